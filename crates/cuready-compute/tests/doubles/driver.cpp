@@ -1,4 +1,4 @@
-// The exported driver API. README.md lists the variables that configure it.
+// The exported driver API for devices, contexts, memory and modules. README.md lists its variables.
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -7,8 +7,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <sstream>
+#include <utility>
 
-#include "state.h"
+#include "api.h"
 
 namespace {
 
@@ -27,39 +28,55 @@ std::vector<int> numbers(const char* variable, const char* otherwise) {
     return result;
 }
 
-struct Driver {
-    const pid_t pid = getpid();
-    const int cuda = number("FAKE_CUDA", 13000);
-    const u64 memory = number("FAKE_MEMORY", 1 << 30);
-    const bool one_thread = number("FAKE_ONE_THREAD", 0), no_jit = number("FAKE_NO_JIT", 0);
-    int status = number("FAKE_INIT", OK), trace = -1;
-    std::deque<Device> devices;
-    Memory portable;  // pinned for every context
-
-    Driver() {
-        const auto busy = numbers("FAKE_BUSY", "");
-        for (int capability : numbers("FAKE_GPUS", "90")) {
-            Device& device = devices.emplace_back();
-            device.ordinal = devices.size() - 1;
-            device.capability = capability;
-            device.busy = std::count(busy.begin(), busy.end(), device.ordinal);
-            // Far from the host's mappings, so that reading a device pointer there crashes.
-            device.next_address = u64(devices.size()) << 40;
-        }
-        if (status == OK && devices.empty()) status = NO_DEVICE;
-        if (const char* path = getenv("FAKE_TRACE"))
-            trace = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-    }
-};
-
 // Never freed, because other threads may still be calling in while the process exits.
 std::atomic<Driver*> instance{nullptr};
-Driver& driver() { return *instance; }
 
-thread_local struct Current {
-    Device* device = nullptr;
-    ~Current() { if (device) device->claimed = false; }
-} current;
+// A thread's stack of contexts. Plain pointers stay usable while its other destructors run.
+struct Frame {
+    Device* device;
+    Frame* below;
+};
+thread_local Frame* top = nullptr;
+
+Device* current() { return top ? top->device : nullptr; }
+
+bool on_stack(const Device* device) {
+    for (const Frame* frame = top; frame; frame = frame->below)
+        if (frame->device == device) return true;
+    return false;
+}
+
+// A thread keeps its claim on a context for as long as that is anywhere on its stack.
+void claim(Device* device) {
+    if (driver().one_thread && !on_stack(device))
+        require(!device->claimed.exchange(true), CONTEXT_ALREADY_IN_USE);
+}
+
+void release(Device* device) {
+    if (!on_stack(device)) device->claimed = false;
+}
+
+Device* pop() {
+    const std::unique_ptr<Frame> frame(top);
+    top = frame->below;
+    release(frame->device);
+    return frame->device;
+}
+
+void push(Device* device) {
+    thread_local struct Unwind {
+        ~Unwind() { while (top) pop(); }
+    } at_thread_exit;
+    claim(device);
+    top = new Frame{device, top};
+}
+
+Device* find_context(void* context) {
+    if (instance)
+        for (Device& device : driver().devices)
+            if (&device == context && device.retained) return &device;
+    return nullptr;
+}
 
 void trace(const char* name, int ordinal, const std::string& detail) {
     if (!instance || driver().trace < 0) return;
@@ -69,10 +86,9 @@ void trace(const char* name, int ordinal, const std::string& detail) {
 }
 
 bool forked() { return instance && driver().pid != getpid(); }
-int current_ordinal() { return current.device ? current.device->ordinal : -1; }
+int ordinal_of(const Device* device) { return device ? device->ordinal : -1; }
 
-int call(const char* name, int ordinal, const std::string& detail,
-         const std::function<void()>& body) {
+int call(const char* name, int ordinal, const std::string& detail, Callback<> body) {
     trace(name, ordinal, detail);
     if (!instance || forked() || driver().status != OK) return NOT_INITIALIZED;
     try {
@@ -85,32 +101,21 @@ int call(const char* name, int ordinal, const std::string& detail,
     }
 }
 
-using Body = std::function<void(Device&)>;
-
-int on_device(const char* name, int ordinal, const Body& body) {
+int on_device(const char* name, int ordinal, Body body) {
     return call(name, ordinal, "0", [&] {
         require(size_t(ordinal) < driver().devices.size(), INVALID_DEVICE);
         body(driver().devices[ordinal]);
     });
 }
 
-int in_context(const char* name, const std::string& detail, const Body& body) {
-    return call(name, current_ordinal(), detail, [&] {
-        require(current.device, INVALID_CONTEXT);
-        Device& device = *current.device;
+int in_context(const char* name, const std::string& detail, Body body) {
+    return call(name, ordinal_of(current()), detail, [&] {
+        require(top, INVALID_CONTEXT);
+        Device& device = *top->device;
         require(device.fault == OK, device.fault);
         body(device);
         require(device.fault == OK, device.fault);
     });
-}
-
-int in_context(const char* name, u64 bytes, const Body& body) {
-    return in_context(name, std::to_string(bytes), body);
-}
-
-template <class T> T& out(T* pointer) {
-    require(pointer);
-    return *pointer;
 }
 
 u32 opt_in_shared(const Device& device) {
@@ -150,10 +155,10 @@ Range pinned(Device& device, const void* pointer, u64 size) {
 }
 
 void submit_copy(Device& device, void* stream, Range to, Range from) {
-    if (!to.size) return void(device.stream(stream));
+    if (!to.size) return submit(device, stream, nullptr);
     to.open(INVALID_VALUE);
     from.open(INVALID_VALUE);
-    device.submit(stream, [=] {
+    submit(device, stream, [=] {
         memmove(to.open(ILLEGAL_ADDRESS).get(), from.open(ILLEGAL_ADDRESS).get(), to.size);
     });
 }
@@ -206,12 +211,37 @@ Program read_image(const Device& device, const char* image) {
 
 // For the trace, which is written before the handle is checked.
 std::string kernel_name(void* handle) try {
-    return current.device && !forked() ? current.device->get<Function>(handle)->name : "?";
+    return top && !forked() ? top->device->get<Function>(handle)->name : "?";
 } catch (const Failure&) {
     return "?";
 }
 
 }  // namespace
+
+Driver::Driver()
+    : pid(getpid()), cuda(number("FAKE_CUDA", 13000)), memory(number("FAKE_MEMORY", 1 << 30)),
+      one_thread(number("FAKE_ONE_THREAD", 0)), no_jit(number("FAKE_NO_JIT", 0)),
+      status(number("FAKE_INIT", OK)) {
+    const auto busy = numbers("FAKE_BUSY", "");
+    for (int capability : numbers("FAKE_GPUS", "90")) {
+        Device& device = devices.emplace_back();
+        device.ordinal = devices.size() - 1;
+        device.capability = capability;
+        device.busy = std::count(busy.begin(), busy.end(), device.ordinal);
+        // Far from the host's mappings, so that reading a device pointer there crashes.
+        device.next_address = u64(devices.size()) << 40;
+    }
+    if (status == OK && devices.empty()) status = NO_DEVICE;
+    if (const char* path = getenv("FAKE_STALL")) stall = path;
+    if (const char* path = getenv("FAKE_TRACE"))
+        trace = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+}
+
+Driver& driver() { return *instance; }
+
+int in_context(const char* name, u64 bytes, Body body) {
+    return in_context(name, std::to_string(bytes), body);
+}
 
 extern "C" {
 
@@ -240,7 +270,9 @@ int cuGetErrorName(int status, const char** name) {
         NAME(NO_BINARY_FOR_GPU) NAME(CONTEXT_ALREADY_IN_USE) NAME(INVALID_PTX)
         NAME(UNSUPPORTED_PTX_VERSION) NAME(JIT_COMPILATION_DISABLED) NAME(INVALID_HANDLE)
         NAME(NOT_FOUND) NAME(ILLEGAL_ADDRESS) NAME(MISALIGNED_ADDRESS) NAME(LAUNCH_FAILED)
-        NAME(NOT_SUPPORTED)
+        NAME(NOT_SUPPORTED) NAME(ILLEGAL_STATE) NAME(NOT_READY) NAME(STREAM_CAPTURE_UNSUPPORTED)
+        NAME(STREAM_CAPTURE_INVALIDATED) NAME(STREAM_CAPTURE_ISOLATION) NAME(CAPTURED_EVENT)
+        NAME(STREAM_CAPTURE_IMPLICIT) NAME(STREAM_CAPTURE_WRONG_THREAD)
     case OK: *name = "CUDA_SUCCESS"; return OK;
     case 34: *name = "CUDA_ERROR_STUB_LIBRARY"; return OK;
     case 802: *name = "CUDA_ERROR_SYSTEM_NOT_READY"; return OK;
@@ -302,22 +334,48 @@ int cuDevicePrimaryCtxRetain(void** context, int ordinal) {
 }
 
 int cuCtxSetCurrent(void* context) {
-    Device* chosen = nullptr;
-    if (instance)
-        for (Device& device : driver().devices)
-            if (&device == context && device.retained) chosen = &device;
-    return call(__func__, chosen ? chosen->ordinal : -1, "0", [&] {
+    Device* const chosen = find_context(context);
+    return call(__func__, ordinal_of(chosen), "0", [&] {
         require(chosen == context, INVALID_CONTEXT);
-        if (chosen == current.device) return;
-        if (chosen && driver().one_thread)
-            require(!chosen->claimed.exchange(true), CONTEXT_ALREADY_IN_USE);
-        if (current.device) current.device->claimed = false;
-        current.device = chosen;
+        if (chosen && top) {
+            claim(chosen);
+            release(std::exchange(top->device, chosen));
+        } else if (chosen) {
+            push(chosen);
+        } else if (top) {
+            pop();
+        }
     });
 }
 
-int cuCtxSynchronize() {
-    return in_context(__func__, 0, [](Device& device) { device.finish_streams(false); });
+int cuCtxPushCurrent_v2(void* context) {
+    Device* const chosen = find_context(context);
+    return call(__func__, ordinal_of(chosen), "0", [&] {
+        require(chosen, INVALID_CONTEXT);
+        push(chosen);
+    });
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+    return call(__func__, ordinal_of(current()), "0", [&] {
+        require(top, INVALID_CONTEXT);
+        Device* const popped = pop();
+        if (context) *context = popped;
+    });
+}
+
+int cuCtxGetCurrent(void** context) {
+    return call(__func__, ordinal_of(current()), "0", [&] { out(context) = current(); });
+}
+
+int cuPointerGetAttribute(void* value, int attribute, u64 address) {
+    return call(__func__, ordinal_of(current()), "0", [&] {
+        require(value && attribute == 9);
+        for (Device& device : driver().devices)
+            if (device.memory.find(address, 1))
+                return void(*static_cast<int*>(value) = device.ordinal);
+        require(false);
+    });
 }
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
@@ -329,6 +387,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 int cuMemAlloc_v2(u64* address, size_t size) {
     return in_context(__func__, size, [&](Device& device) {
+        require_no_capture();
         require(address && size);
         *address = allocate(device, size);
     });
@@ -336,6 +395,7 @@ int cuMemAlloc_v2(u64* address, size_t size) {
 
 int cuMemFree_v2(u64 address) {
     return in_context(__func__, 0, [&](Device& device) {
+        require_no_capture();
         const u64 size = device.memory.remove(address);
         require(size || !address);
         device.used -= size;
@@ -344,6 +404,7 @@ int cuMemFree_v2(u64 address) {
 
 int cuMemHostAlloc(void** pointer, size_t size, unsigned flags) {
     return in_context(__func__, size, [&](Device& device) {
+        require_no_capture();
         require(pointer && size && flags < 8);
         require(size < 1ull << 40, OUT_OF_MEMORY);
         auto allocation = std::make_shared<Allocation>();
@@ -355,6 +416,7 @@ int cuMemHostAlloc(void** pointer, size_t size, unsigned flags) {
 
 int cuMemFreeHost(void* pointer) {
     return in_context(__func__, 0, [&](Device& device) {
+        require_no_capture();
         require(!pointer || pinned(device, pointer, 1).memory->remove(u64(pointer)));
     });
 }
@@ -364,7 +426,7 @@ int cuMemcpyDtoH_v2(void* to, u64 from, size_t size) {
         if (!size) return;
         require(to);
         const auto source = Range{&device.memory, from, size}.open(INVALID_VALUE);
-        device.finish_streams(true);
+        finish_null_stream(device);
         if (device.fault == OK) memcpy(to, source.get(), size);
     });
 }
@@ -389,64 +451,11 @@ int cuMemcpyDtoDAsync_v2(u64 to, u64 from, size_t size, void* stream) {
 
 int cuMemsetD8Async(u64 address, u8 value, size_t size, void* stream) {
     return in_context(__func__, size, [&](Device& device) {
-        if (!size) return void(device.stream(stream));
+        if (!size) return submit(device, stream, nullptr);
         const Range range{&device.memory, address, size};
         range.open(INVALID_VALUE);
-        device.submit(stream, [=] { memset(range.open(ILLEGAL_ADDRESS).get(), value, size); });
+        submit(device, stream, [=] { memset(range.open(ILLEGAL_ADDRESS).get(), value, size); });
     });
-}
-
-int cuStreamCreate(void** stream, unsigned flags) {
-    return in_context(__func__, 0, [&](Device& device) {
-        require(stream && flags < 2);
-        *stream = device.add(std::make_shared<Stream>(flags == 0));
-    });
-}
-
-int cuStreamSynchronize(void* handle) {
-    return in_context(__func__, 0, [&](Device& device) {
-        const auto stream = device.stream(handle);
-        if (stream == device.null_stream) device.finish_streams(true);
-        else device.finish(*stream);
-    });
-}
-
-int cuStreamDestroy_v2(void* stream) {
-    return in_context(__func__, 0, [&](Device& device) {
-        device.finish(*device.get<Stream>(stream, true));
-    });
-}
-
-int cuEventCreate(void** event, unsigned flags) {
-    return in_context(__func__, 0, [&](Device& device) {
-        require(event && flags < 8);
-        *event = device.add(std::make_shared<Event>());
-    });
-}
-
-int cuEventRecord(void* handle, void* stream) {
-    return in_context(__func__, 0, [&](Device& device) {
-        const auto event = device.get<Event>(handle);
-        device.submit(stream, [] {});
-        Lock lock(event->mutex);
-        event->stream = device.stream(stream);
-        event->position = event->stream->position();
-    });
-}
-
-int cuEventSynchronize(void* handle) {
-    return in_context(__func__, 0, [&](Device& device) {
-        const auto event = device.get<Event>(handle);
-        std::unique_lock<std::mutex> lock(event->mutex);
-        const auto stream = event->stream;
-        const u64 position = event->position;
-        lock.unlock();
-        if (stream) device.finish(*stream, position);
-    });
-}
-
-int cuEventDestroy_v2(void* event) {
-    return in_context(__func__, 0, [&](Device& device) { device.get<Event>(event, true); });
 }
 
 int cuLinkCreate_v2(unsigned count, int* options, void** values, void** handle) {
@@ -579,7 +588,7 @@ int cuLaunchKernel(void* handle, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x
             const auto [offset, size] = kernel.parameters[i];
             memcpy(launch.parameters.data() + offset, parameters[i], size);
         }
-        device.submit(stream, [function, launch, memory = &device.memory] {
+        submit(device, stream, [function, launch, memory = &device.memory] {
             execute(function->kernel, launch, [=](u64 at, u64 n) { return memory->find(at, n); });
         });
     });

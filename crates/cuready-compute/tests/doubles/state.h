@@ -43,47 +43,7 @@ struct Object {
     virtual ~Object() = default;
 };
 
-// Work waits here until somebody synchronises, and then runs on that caller's thread.
-class Stream : public Object {
-  public:
-    explicit Stream(bool blocking) : blocking(blocking) {}
-    const bool blocking;  // ordered with the null stream
-
-    void push(std::function<void()> work) {
-        Lock lock(queue_mutex);
-        queue.push_back(std::move(work));
-        submitted++;
-    }
-    u64 position() const { return submitted; }
-
-    void run_to(u64 end, std::atomic<Status>& fault) {
-        while (completed < end) {
-            Lock running(run_mutex);
-            if (completed >= end) return;
-            std::unique_lock<std::mutex> lock(queue_mutex);
-            const auto work = std::move(queue.front());
-            queue.pop_front();
-            lock.unlock();
-            try {
-                if (fault == OK) work();
-            } catch (const Failure& failure) {
-                fault = failure.status;
-            }
-            completed++;
-        }
-    }
-
-  private:
-    std::mutex queue_mutex, run_mutex;
-    std::deque<std::function<void()>> queue;
-    std::atomic<u64> submitted{0}, completed{0};
-};
-
-struct Event : Object {
-    std::mutex mutex;
-    std::shared_ptr<Stream> stream;
-    u64 position = 0;
-};
+struct Stream;
 
 struct Function : Object {
     std::string name;
@@ -111,7 +71,7 @@ struct Device {
     std::atomic<Status> fault{OK};
     std::atomic<u64> used{0}, next_address{0};
     Memory memory, pinned;
-    const std::shared_ptr<Stream> null_stream = std::make_shared<Stream>(false);
+    std::vector<std::shared_ptr<Stream>> streams;  // belongs to streams.cpp
 
     // Handles are never reused, by this device or another, so a stale one is always noticed.
     void* add(std::shared_ptr<Object> object) {
@@ -127,38 +87,9 @@ struct Device {
         if (remove) objects.erase(handle);
         return object;
     }
-    // 0, 1 and 2 are the null, legacy and per-thread streams.
-    std::shared_ptr<Stream> stream(void* handle) {
-        return uintptr_t(handle) <= 2 ? null_stream : get<Stream>(handle);
-    }
-
-    void finish(Stream& stream, u64 position = ~0ull) {
-        stream.run_to(std::min(position, stream.position()), fault);
-    }
-    void finish_streams(bool only_blocking) {
-        std::vector<std::shared_ptr<Stream>> streams{null_stream};
-        {
-            Lock lock(mutex);
-            for (auto& entry : objects)
-                if (auto stream = std::dynamic_pointer_cast<Stream>(entry.second))
-                    if (stream->blocking || !only_blocking) streams.push_back(stream);
-        }
-        for (auto& stream : streams) finish(*stream);
-    }
-    // The null stream and blocking streams wait for each other, so crossing over runs the backlog.
-    void submit(void* handle, std::function<void()> work) {
-        const auto target = stream(handle);
-        if (target->blocking) finish(*null_stream);
-        if (target == null_stream) {
-            std::unique_lock<std::mutex> lock(mutex);
-            bool ordered = false;
-            for (auto& entry : objects)
-                if (auto* other = dynamic_cast<Stream*>(entry.second.get()))
-                    ordered |= other->blocking;
-            lock.unlock();
-            if (ordered) finish_streams(true);
-        }
-        target->push(std::move(work));
+    bool owns(void* handle) {
+        Lock lock(mutex);
+        return objects.count(handle);
     }
 
   private:
