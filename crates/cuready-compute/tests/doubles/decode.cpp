@@ -14,7 +14,7 @@ struct Form {
 
 #define FLOAT " rn rz rm rp ftz sat "
 #define SPACE " global shared local const param "
-#define ATOM " global shared add min max and or xor exch cas "
+#define ATOM " global shared add min max and or xor exch cas inc dec "
 const std::map<std::string, Form> FORMS = {
     {"mov", {Op::Mov, "da", "busfp", ""}},
     {"ld", {Op::Load, "wm", "busf", SPACE "v2 v4 volatile nc ca cg cs cv "}},
@@ -24,7 +24,7 @@ const std::map<std::string, Form> FORMS = {
     {"cvta", {Op::Add, "da", "u", " to global shared local const "}},
     {"cvt", {Op::Cvt, "da", "usf", FLOAT "rni rzi rmi rpi "}},
     {"setp", {Op::Setp, "dab", "busf",
-              " eq ne lt le gt ge lo ls hi hs equ neu ltu leu gtu geu num nan ftz "}},
+              " eq ne lt le gt ge lo ls hi hs equ neu ltu leu gtu geu num nan ftz and or xor "}},
     {"selp", {Op::Selp, "dabc", "busf", ""}},
     {"add", {Op::Add, "dab", "usf", FLOAT "cc "}}, {"addc", {Op::AddCarry, "dab", "us", " cc "}},
     {"sub", {Op::Sub, "dab", "usf", FLOAT "cc "}}, {"subc", {Op::SubCarry, "dab", "us", " cc "}},
@@ -55,9 +55,9 @@ const std::map<std::string, int> COMPARISONS = {
     {"hi", 4}, {"hs", 6}, {"equ", 10}, {"neu", 13}, {"ltu", 9}, {"leu", 11}, {"gtu", 12},
     {"geu", 14}, {"num", 7}, {"nan", 8},
 };
-const std::map<std::string, Op> ATOMICS = {
+const std::map<std::string, Op> COMBINERS = {
     {"add", Op::Add}, {"min", Op::Min}, {"max", Op::Max}, {"and", Op::And}, {"or", Op::Or},
-    {"xor", Op::Xor}, {"exch", Op::Exch}, {"cas", Op::Cas},
+    {"xor", Op::Xor}, {"exch", Op::Exch}, {"cas", Op::Cas}, {"inc", Op::Inc}, {"dec", Op::Dec},
 };
 const std::map<std::string, Space> SPACES = {
     {"global", Space::Global}, {"const", Space::Global}, {"shared", Space::Shared},
@@ -108,7 +108,7 @@ Decoded decode(const std::string& mnemonic, int target) {
                 "Unknown modifier '." + part + "'" + where);
         modifiers.insert(part);
         if (COMPARISONS.count(part)) in.outcomes = COMPARISONS.at(part);
-        if (ATOMICS.count(part)) in.inner = ATOMICS.at(part);
+        if (COMBINERS.count(part)) in.inner = COMBINERS.at(part);
         if (SPACES.count(part)) in.space = SPACES.at(part);
         if (ROUNDINGS.count(part)) {
             in.rounding = ROUNDINGS.at(part);
@@ -133,13 +133,16 @@ Decoded decode(const std::string& mnemonic, int target) {
     needs(atomic && in.type.bits == 64 && !has("add") && !has("exch") && !has("cas"), 32,
           "Instruction '" + mnemonic + "'");
     in.lanes = has("v4") ? 4 : has("v2") ? 2 : 1;
+    require(in.lanes * in.type.bits <= 128, "Vector type too large" + where);
+    require(!(has("inc") || has("dec")) || (in.type.kind == 'u' && in.type.bits == 32),
+            "Unexpected instruction types" + where);
     // The hardware's atomic addition of floats flushes subnormals in global memory.
     in.ftz = has("ftz") || (atomic && real && in.type.bits == 32 && in.space != Space::Shared);
     in.saturate = has("sat");
     in.wrap = has("wrap");
     in.carry_in = name == "addc" || name == "subc";
     in.carry_out = has("cc");
-    if (has("cas")) decoded.operands += 'c';
+    if (has("cas") || (in.op == Op::Setp && in.inner != Op::Nop)) decoded.operands += 'c';
     if (has("l")) in.op = Op::ShfLeft;
     if (has("to")) in.op = Op::Sub;
 

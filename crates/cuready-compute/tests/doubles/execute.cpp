@@ -139,6 +139,8 @@ u64 combine(const Instruction& in, u64 old, u64 b, u64 c) {
     case Op::Or: return old | b;
     case Op::Xor: return old ^ b;
     case Op::Cas: return compare(in, old, b) == EQUAL ? c : old;
+    case Op::Inc: return old >= b ? 0 : old + 1;
+    case Op::Dec: return old == 0 || old > b ? b : old - 1;
     default: return b;
     }
 }
@@ -232,7 +234,11 @@ struct Machine {
                 d = rounded(in.integral ? FE_TONEAREST : in.rounding, r[in.a], 0, 0,
                             [&](u64 x, u64, u64) { return convert(in, x); });
                 break;
-            case Op::Setp: d = (compare(in, a, b) & in.outcomes) != 0; break;
+            case Op::Setp: {
+                const bool holds = compare(in, a, b) & in.outcomes;
+                d = in.inner == Op::Nop ? holds : combine(in, holds, (c & 1) ^ in.negate_c, 0);
+                break;
+            }
             case Op::Selp: d = c & 1 ? a : b; break;
             case Op::Bra: next = code + in.offset; break;
             case Op::Bar: thread.resume = next - code; return;

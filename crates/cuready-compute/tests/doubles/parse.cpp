@@ -354,7 +354,10 @@ class Parser {
         case 'd': in.d = named(next(), true); break;
         case 'a': in.a = source(in.op == Op::Cvt ? in.from : in.type); break;
         case 'b': in.b = source(in.type); break;
-        case 'c': in.c = source(in.type); break;
+        case 'c':
+            in.negate_c = in.op == Op::Setp && accept("!");
+            in.c = source(in.op == Op::Setp ? type_named("pred") : in.type);
+            break;
         case 'e': in.e = source(in.type); break;
         case '_': source(in.type); break;
         case 'l': scopes.back().branches.emplace_back(kernel->code.size(), next()); break;

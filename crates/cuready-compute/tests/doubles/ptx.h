@@ -46,7 +46,7 @@ template <class To, class From> To bit_cast(From from) {
 enum class Op : u8 {
     Mov, Pack, Unpack, Load, Store, Atom, Cvt, Setp, Selp, Bra, Bar, Trap, Ret, Nop,
     Add, Sub, AddCarry, SubCarry, Mad, MadHi, Div, Rem, Neg, Abs, Min, Max,
-    And, Or, Xor, Not, Shl, Shr, ShfLeft, ShfRight, Bfe, Bfi, Clz, Popc, Prmt, Exch, Cas,
+    And, Or, Xor, Not, Shl, Shr, ShfLeft, ShfRight, Bfe, Bfi, Clz, Popc, Prmt, Exch, Cas, Inc, Dec,
     Mul, Fma, Sqrt, Rsqrt, Rcp, Ex2, Lg2, Sin, Cos, Copysign, F32, F64,
 };
 
@@ -73,11 +73,11 @@ enum Outcome : u8 { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 enum Slot : u32 { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, ZERO = 12, SINK, CARRY, FIXED_SLOTS };
 
 struct Instruction {
-    Op op = Op::Nop, inner = Op::Nop;  // inner: what Atom, F32 or F64 computes
+    Op op = Op::Nop, inner = Op::Nop;  // inner: what Atom, F32 or F64 computes, or Setp with c
     Space space = Space::Generic;
     u8 outcomes = 0, lanes = 1;
     bool skip_if = true, ftz = false, saturate = false, integral = false, wrap = false;
-    bool carry_in = false, carry_out = false;
+    bool carry_in = false, carry_out = false, negate_c = false;
     int rounding = 0;  // of <cfenv>
     u32 guard = ZERO, d = SINK, a = ZERO, b = ZERO, c = ZERO, e = ZERO, lane[4] = {};
     i64 offset = 0;  // added to an address, or a branch's target
