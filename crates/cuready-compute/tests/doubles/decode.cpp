@@ -139,6 +139,7 @@ Decoded decode(const std::string& mnemonic, int target) {
     // The hardware's atomic addition of floats flushes subnormals in global memory.
     in.ftz = has("ftz") || (atomic && real && in.type.bits == 32 && in.space != Space::Shared);
     in.saturate = has("sat");
+    in.wide = has("wide");
     in.wrap = has("wrap");
     in.carry_in = name == "addc" || name == "subc";
     in.carry_out = has("cc");

@@ -1,5 +1,6 @@
 // Runs a decoded kernel on the calling thread, one block after another.
 #include <algorithm>
+#include <atomic>
 #include <cfenv>
 #include <cmath>
 
@@ -9,6 +10,8 @@ namespace {
 
 using i128 = __int128;
 using u128 = unsigned __int128;
+
+[[noreturn, gnu::noinline]] void fault(Status status) { throw Failure{status}; }
 
 // Computes in a rounding mode. The fences keep the compiler from moving the arithmetic out of it.
 template <class F> u64 rounded(int mode, u64 a, u64 b, u64 c, F compute) {
@@ -21,6 +24,12 @@ template <class F> u64 rounded(int mode, u64 a, u64 b, u64 c, F compute) {
     return result;
 }
 
+float f32(u64 bits) { return bit_cast<float>(bits); }
+double f64(u64 bits) { return bit_cast<double>(bits); }
+// A GPU's single-precision arithmetic has one NaN.
+u64 bits_of(float x) { return x != x ? 0x7FFFFFFF : bit_cast<u32>(x); }
+u64 bits_of(double x) { return bit_cast<u64>(x); }
+
 template <class T> T flush(T x, bool ftz) {
     return ftz && std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(T(0), x) : x;
 }
@@ -31,8 +40,7 @@ double as_double(Type type, u64 bits, bool ftz) {
 
 template <class T> u64 finish(const Instruction& in, T x) {
     if (in.saturate) x = x > 0 ? std::min(x, T(1)) : 0;
-    // A GPU's single-precision arithmetic has one NaN.
-    return sizeof x == 4 && x != x ? 0x7FFFFFFF : bit_cast<u64>(flush(x, in.ftz));
+    return bits_of(flush(x, in.ftz));
 }
 
 template <class T> u64 arithmetic(const Instruction& in, u64 x, u64 y, u64 z) {
@@ -96,10 +104,15 @@ template <class T> u8 order(T a, T b) {
     return a < b ? LESS : a == b ? EQUAL : a > b ? GREATER : UNORDERED;
 }
 
+[[gnu::always_inline]] inline u8 order(const Type& type, u64 a, u64 b) {
+    const u64 x = (a & type.mask) ^ type.sign, y = (b & type.mask) ^ type.sign;
+    return 1 << ((x >= y) + (x > y));  // LESS, EQUAL or GREATER, without a branch
+}
+
 u8 compare(const Instruction& in, u64 a, u64 b) {
     const Type type = in.type;
     if (type.kind == 'f') return order(as_double(type, a, in.ftz), as_double(type, b, in.ftz));
-    return order((a & type.mask) ^ type.sign, (b & type.mask) ^ type.sign);
+    return order(type, a, b);
 }
 
 u64 low_bits(u64 count) { return count < 64 ? (1ull << count) - 1 : ~0ull; }
@@ -153,21 +166,51 @@ template <class T> u64 atomic(const Instruction& in, u8* place, u64 b, u64 c) {
     return old;
 }
 
+template <class T> void load(const Instruction& in, u64* r, const u8* place) {
+    for (u32 i = 0; i < in.lanes; i++, place += sizeof(T)) {
+        T value;
+        memcpy(&value, place, sizeof value);
+        r[in.lane[i]] = in.type.extend(value);
+    }
+}
+
+template <class T> void store(const Instruction& in, const u64* r, u8* place) {
+    for (u32 i = 0; i < in.lanes; i++, place += sizeof(T)) memcpy(place, r + in.lane[i], sizeof(T));
+}
+
 struct Thread {
-    std::vector<u64> slots;
-    std::vector<u8> local;
-    u32 resume = 0;
-    bool finished = false;
+    u64* slots;
+    u8* local;
+    u32 resume;
+};
+
+struct Span {
+    u64 address, size;
+    u8* bytes;
+
+    bool holds(u64 start, u64 count) const {
+        return start - address < size && count <= size - (start - address);
+    }
 };
 
 struct Machine {
     const Kernel& kernel;
     const Finder& find;
     std::vector<u8> parameters, shared;
-    // The allocation that each instruction last touched, so that most accesses take no lock.
-    std::vector<std::shared_ptr<Allocation>> recent;
+    // The allocations that this launch has touched, so that most accesses take no lock.
+    std::vector<std::shared_ptr<Allocation>> held;
+    std::vector<Span> spans;
+    Span last;
 
-    u8* locate(const Instruction& in, Thread& thread) {
+    [[gnu::noinline]] Span find_span(u64 address, u64 size) {
+        for (const Span& span : spans)
+            if (span.holds(address, size)) return span;
+        const auto& found = held.emplace_back(find(address, size));
+        if (!found) fault(ILLEGAL_ADDRESS);
+        return spans.emplace_back(Span{found->address, found->bytes.size(), found->bytes.data()});
+    }
+
+    [[gnu::always_inline]] u8* locate(const Instruction& in, const Thread& thread) {
         const u64 size = in.type.bits / 8 * in.lanes, address = thread.slots[in.a] + in.offset;
         Space space = in.space;
         if (space == Space::Generic) {
@@ -176,158 +219,210 @@ struct Machine {
                     : high == window(Space::Local) ? Space::Local
                                                    : Space::Global;
         }
-        if (address & (size - 1)) throw Failure{MISALIGNED_ADDRESS};
+        if (address & (size - 1)) fault(MISALIGNED_ADDRESS);
         if (space == Space::Global) {
-            auto& found = recent[&in - kernel.code.data()];
-            if (!found || !found->holds(address, size)) found = find(address, size);
-            if (!found) throw Failure{ILLEGAL_ADDRESS};
-            return found->bytes.data() + (address - found->address);
+            if (!last.holds(address, size)) last = find_span(address, size);
+            return last.bytes + (address - last.address);
         }
-        auto& bytes = space == Space::Shared ? shared
-                      : space == Space::Local ? thread.local : parameters;
-        if (u32(address) + size > bytes.size()) throw Failure{ILLEGAL_ADDRESS};
-        return bytes.data() + u32(address);
+        const Span span = space == Space::Shared  ? Span{0, shared.size(), shared.data()}
+                          : space == Space::Local ? Span{0, kernel.local_bytes, thread.local}
+                                                  : Span{0, parameters.size(), parameters.data()};
+        if (u32(address) + size > span.size) fault(ILLEGAL_ADDRESS);
+        return span.bytes + u32(address);
     }
 
-    void transfer(const Instruction& in, Thread& thread) {
-        u8* place = locate(in, thread);
-        const u32 width = in.type.bits / 8;
-        for (u32 i = 0; i < in.lanes; i++, place += width) {
-            u64& slot = thread.slots[in.lane[i]];
-            void *to = &slot, *from = place;
-            if (in.op == Op::Store) std::swap(to, from);
-            // Sizes known at compile time become single moves.
-            if (width == 4) memcpy(to, from, 4);
-            else if (width == 8) memcpy(to, from, 8);
-            else memcpy(to, from, width);
-            if (in.op == Op::Load) slot = in.type.extend(slot);
+    // Runs an instruction that has no quick form.
+    [[gnu::noinline]] void run_general(const Instruction& in, const Thread& thread) {
+        u64* const r = thread.slots;
+        const Type& type = in.type;
+        const u64 a = type.extend(r[in.a]), b = type.extend(r[in.b]), c = r[in.c];
+        u64& d = r[in.d];
+        switch (in.op) {
+        case Op::Pack: {
+            u64 packed = 0;
+            for (u32 i = 0; i < in.lanes; i++)
+                packed |= (r[in.lane[i]] & in.from.mask) << i * in.from.bits;
+            d = packed;
+            break;
+        }
+        case Op::Unpack:
+            for (u32 i = 0; i < in.lanes; i++) r[in.lane[i]] = a >> i * in.from.bits;
+            break;
+        case Op::Atom:
+            d = (type.bits == 64 ? atomic<u64> : atomic<u32>)(in, locate(in, thread), b, c);
+            break;
+        case Op::Cvt:
+            d = rounded(in.integral ? FE_TONEAREST : in.rounding, r[in.a], 0, 0,
+                        [&](u64 x, u64, u64) { return convert(in, x); });
+            break;
+        case Op::Setp: {
+            const bool holds = compare(in, a, b) & in.outcomes;
+            d = in.inner == Op::Nop ? holds : combine(in, holds, (c & 1) ^ in.negate_c, 0);
+            break;
+        }
+        case Op::Trap: fault(LAUNCH_FAILED);
+        case Op::F32: d = floating<float>(in, a, b, c); break;
+        case Op::F64: d = floating<double>(in, a, b, c); break;
+        case Op::AddCarry: case Op::SubCarry: {
+            const u128 x = a & type.mask, y = u128(b & type.mask) + (in.carry_in && r[CARRY]);
+            const u128 result = in.op == Op::AddCarry ? x + y : x - y;
+            if (in.carry_out) r[CARRY] = result >> type.bits & 1;
+            d = result;
+            break;
+        }
+        case Op::MadHi:
+            d = (u128(as_integer(type, a)) * u128(as_integer(type, b)) >> type.bits) + c;
+            break;
+        case Op::Div: case Op::Rem: d = divide(in, a, b); break;
+        case Op::Neg: d = -a; break;
+        case Op::Abs: d = i64(a) < 0 ? -a : a; break;
+        case Op::Min: d = compare(in, a, b) == LESS ? a : b; break;
+        case Op::Max: d = compare(in, a, b) == GREATER ? a : b; break;
+        case Op::Shr: d = as_integer(type, a) >> std::min<u32>(r[in.b], 64); break;
+        case Op::ShfLeft: case Op::ShfRight: {
+            const u32 amount = in.wrap ? c & 31 : std::min<u32>(c, 32);
+            d = (b << 32 | a) >> (in.op == Op::ShfLeft ? 32 - amount : amount);
+            break;
+        }
+        case Op::Bfe: d = extract(type, a, u8(b), u8(c)); break;
+        case Op::Bfi: {
+            const u64 field = u8(c) < 64 ? low_bits(u8(r[in.e])) << u8(c) : 0;
+            d = (b & ~field) | (a << (c & 63) & field);
+            break;
+        }
+        case Op::Clz: d = a ? __builtin_clzll(a) - (64 - type.bits) : type.bits; break;
+        case Op::Popc: d = __builtin_popcountll(a); break;
+        case Op::Prmt: d = permute(b << 32 | a, c); break;
+        default: break;
         }
     }
 
-    // Runs a thread to its next barrier or its end.
-    void run(Thread& thread) {
-        u64* const r = thread.slots.data();
+    // Runs a thread to its next barrier or its end, and tells whether it is at a barrier.
+    bool run(Thread& thread) {
+        u64* const r = thread.slots;
+        const Step* const steps = kernel.steps.data();
         const Instruction* const code = kernel.code.data();
-        for (const Instruction* next = code + thread.resume;;) {
-            const Instruction& in = *next++;
-            if ((r[in.guard] & 1) == in.skip_if) continue;
-            const Type& type = in.type;
-            const u64 a = type.extend(r[in.a]), b = type.extend(r[in.b]), c = r[in.c];
-            u64& d = r[in.d];
-            switch (in.op) {
-            case Op::Mov: d = a; break;
-            case Op::Pack: {
-                u64 packed = 0;
-                for (u32 i = 0; i < in.lanes; i++)
-                    packed |= (r[in.lane[i]] & in.from.mask) << i * in.from.bits;
-                d = packed;
+        for (size_t next = thread.resume;;) {
+            const Step& s = steps[next];
+            const Instruction& in = code[next++];
+            Quick kind = s.kind;
+            if (kind == Quick::Guard) {
+                if ((r[s.guard] & 1) == s.skip_if) continue;
+                kind = s.guarded;
+            }
+            u64& d = r[s.d];
+            const u64 a = r[s.a], b = r[s.b];
+            switch (kind) {
+            case Quick::Mov: d = a; break;
+            case Quick::Add: d = a + b; break;
+            case Quick::Sub: d = a - b; break;
+            case Quick::Mad: d = a * b + r[s.c]; break;
+            case Quick::MadWide: d = in.type.extend(a) * in.type.extend(b) + r[s.c]; break;
+            case Quick::And: d = a & b; break;
+            case Quick::Or: d = a | b; break;
+            case Quick::Xor: d = a ^ b; break;
+            case Quick::Not: d = ~a; break;
+            case Quick::Shl: d = u32(b) < 64 ? a << u32(b) : 0; break;
+            case Quick::ShrUnsigned: d = u32(b) < 64 ? (a & in.type.mask) >> u32(b) : 0; break;
+            case Quick::Selp: d = r[s.c] & 1 ? a : b; break;
+            case Quick::SetpInteger: d = (order(in.type, a, b) & in.outcomes) != 0; break;
+            case Quick::CvtInteger: d = in.type.extend(in.from.extend(a)); break;
+            case Quick::Bra: next = s.offset; break;
+            case Quick::Bar: thread.resume = next; return true;
+            case Quick::Ret: return false;
+            case Quick::AddF32: d = bits_of(f32(a) + f32(b)); break;
+            case Quick::SubF32: d = bits_of(f32(a) - f32(b)); break;
+            case Quick::MulF32: d = bits_of(f32(a) * f32(b)); break;
+            case Quick::FmaF32: d = bits_of(std::fma(f32(a), f32(b), f32(r[s.c]))); break;
+            case Quick::AddF64: d = bits_of(f64(a) + f64(b)); break;
+            case Quick::SubF64: d = bits_of(f64(a) - f64(b)); break;
+            case Quick::MulF64: d = bits_of(f64(a) * f64(b)); break;
+            case Quick::FmaF64: d = bits_of(std::fma(f64(a), f64(b), f64(r[s.c]))); break;
+            case Quick::LoadShared32: {
+                const u64 address = u32(a + s.offset);
+                if (address & 3) fault(MISALIGNED_ADDRESS);
+                if (address + 4 > shared.size()) fault(ILLEGAL_ADDRESS);
+                u32 value;
+                memcpy(&value, shared.data() + address, 4);
+                d = value;
                 break;
             }
-            case Op::Unpack:
-                for (u32 i = 0; i < in.lanes; i++) r[in.lane[i]] = a >> i * in.from.bits;
-                break;
-            case Op::Load: case Op::Store: transfer(in, thread); break;
-            case Op::Atom:
-                d = (type.bits == 64 ? atomic<u64> : atomic<u32>)(in, locate(in, thread), b, c);
-                break;
-            case Op::Cvt:
-                d = rounded(in.integral ? FE_TONEAREST : in.rounding, r[in.a], 0, 0,
-                            [&](u64 x, u64, u64) { return convert(in, x); });
-                break;
-            case Op::Setp: {
-                const bool holds = compare(in, a, b) & in.outcomes;
-                d = in.inner == Op::Nop ? holds : combine(in, holds, (c & 1) ^ in.negate_c, 0);
+            case Quick::Load: {
+                const u8* place = locate(in, thread);
+                if (in.type.bits == 32) load<u32>(in, r, place);
+                else if (in.type.bits == 64) load<u64>(in, r, place);
+                else if (in.type.bits == 16) load<uint16_t>(in, r, place);
+                else load<u8>(in, r, place);
                 break;
             }
-            case Op::Selp: d = c & 1 ? a : b; break;
-            case Op::Bra: next = code + in.offset; break;
-            case Op::Bar: thread.resume = next - code; return;
-            case Op::Ret: thread.finished = true; return;
-            case Op::Trap: throw Failure{LAUNCH_FAILED};
-            case Op::F32: d = floating<float>(in, a, b, c); break;
-            case Op::F64: d = floating<double>(in, a, b, c); break;
-            case Op::Add: d = a + b; break;
-            case Op::Sub: d = a - b; break;
-            case Op::AddCarry: case Op::SubCarry: {
-                const u128 x = a & type.mask, y = u128(b & type.mask) + (in.carry_in && r[CARRY]);
-                const u128 result = in.op == Op::AddCarry ? x + y : x - y;
-                if (in.carry_out) r[CARRY] = result >> type.bits & 1;
-                d = result;
+            case Quick::Store: {
+                u8* place = locate(in, thread);
+                if (in.type.bits == 32) store<u32>(in, r, place);
+                else if (in.type.bits == 64) store<u64>(in, r, place);
+                else if (in.type.bits == 16) store<uint16_t>(in, r, place);
+                else store<u8>(in, r, place);
                 break;
             }
-            case Op::Mad: d = a * b + c; break;
-            case Op::MadHi:
-                d = (u128(as_integer(type, a)) * u128(as_integer(type, b)) >> type.bits) + c;
-                break;
-            case Op::Div: case Op::Rem: d = divide(in, a, b); break;
-            case Op::Neg: d = -a; break;
-            case Op::Abs: d = i64(a) < 0 ? -a : a; break;
-            case Op::Min: d = compare(in, a, b) == LESS ? a : b; break;
-            case Op::Max: d = compare(in, a, b) == GREATER ? a : b; break;
-            case Op::And: d = a & b; break;
-            case Op::Or: d = a | b; break;
-            case Op::Xor: d = a ^ b; break;
-            case Op::Not: d = ~a; break;
-            case Op::Shl: d = u32(r[in.b]) < 64 ? a << u32(r[in.b]) : 0; break;
-            case Op::Shr: d = as_integer(type, a) >> std::min<u32>(r[in.b], 64); break;
-            case Op::ShfLeft: case Op::ShfRight: {
-                const u32 amount = in.wrap ? c & 31 : std::min<u32>(c, 32);
-                d = (b << 32 | a) >> (in.op == Op::ShfLeft ? 32 - amount : amount);
-                break;
-            }
-            case Op::Bfe: d = extract(type, a, u8(b), u8(c)); break;
-            case Op::Bfi: {
-                const u64 field = u8(c) < 64 ? low_bits(u8(r[in.e])) << u8(c) : 0;
-                d = (b & ~field) | (a << (c & 63) & field);
-                break;
-            }
-            case Op::Clz: d = a ? __builtin_clzll(a) - (64 - type.bits) : type.bits; break;
-            case Op::Popc: d = __builtin_popcountll(a); break;
-            case Op::Prmt: d = permute(b << 32 | a, c); break;
-            default: break;
+            default: run_general(in, thread);
             }
         }
     }
 };
 
-void set_position(u64* slots, u64 index, const u32* extent) {
-    slots[0] = index % extent[0];
-    slots[1] = index / extent[0] % extent[1];
-    slots[2] = index / extent[0] / extent[1];
+// Room for a block's threads. It is passed on to the next launch, because mapping fresh pages
+// takes longer than running a small kernel.
+class Arena {
+  public:
+    explicit Arena(size_t words) : room(spare.exchange(nullptr)) {
+        if (!room) room = new std::vector<u64>;
+        if (room->size() < words) room->resize(words);
+    }
+    ~Arena() { delete spare.exchange(room); }
+    u64* data() const { return room->data(); }
+
+  private:
+    static inline std::atomic<std::vector<u64>*> spare{nullptr};
+    std::vector<u64>* room;
+};
+
+// Steps through a grid or a block, x first. Gives false once it is back at the start.
+bool advance(u64* position, const u32* extent) {
+    for (int i = 0; i < 3; i++) {
+        if (++position[i] < extent[i]) return true;
+        position[i] = 0;
+    }
+    return false;
 }
 
 }  // namespace
 
 void execute(const Kernel& kernel, Launch launch, const Finder& find) {
-    Machine machine{kernel, find, std::move(launch.parameters), {}, {}};
-    machine.recent.resize(kernel.code.size());
-    Thread fresh{kernel.slots, std::vector<u8>(kernel.local_bytes, POISON)};
-    std::copy_n(launch.block, 3, &fresh.slots[NTID]);
-    std::copy_n(launch.grid, 3, &fresh.slots[NCTAID]);
-    const u32 count = launch.block[0] * launch.block[1] * launch.block[2];
-    const u64 blocks = u64(launch.grid[0]) * launch.grid[1] * launch.grid[2];
-    // Without a barrier each thread ends before the next begins, so one state serves them all.
-    std::vector<Thread> threads(kernel.has_barrier ? count : 1, fresh);
-    std::vector<u64> positions(3 * count);
-    for (u32 i = 0; i < count; i++) set_position(&positions[3 * i], i, launch.block);
-    for (u64 block = 0; block < blocks; block++) {
+    Machine machine{kernel, find, std::move(launch.parameters), {}, {}, {}, {}};
+    std::vector<u64> first(kernel.slots.begin(), kernel.slots.begin() + kernel.filled_per_launch);
+    std::copy_n(launch.block, 3, &first[NTID]);
+    std::copy_n(launch.grid, 3, &first[NCTAID]);
+    const size_t count = launch.block[0] * launch.block[1] * launch.block[2];
+    const size_t stride = kernel.slots.size() + (kernel.local_bytes + 7) / 8;
+    const Arena arena(stride * (kernel.has_barrier ? count : 1));
+    size_t filled = 0;  // how many of the arena's places hold the constants
+    std::vector<Thread> waiting;
+    do {
         machine.shared.assign(kernel.shared_bytes + launch.dynamic_shared, POISON);
-        for (Thread& thread : threads) set_position(&thread.slots[CTAID], block, launch.grid);
-        bool waiting = false;
-        for (u32 i = 0; i < count; i++) {
-            Thread& thread = threads[kernel.has_barrier ? i : 0];
-            memcpy(&thread.slots[TID], &positions[3 * i], 3 * sizeof(u64));
-            thread.resume = 0;
-            thread.finished = false;
-            machine.run(thread);
-            waiting |= !thread.finished;
+        do {
+            // A thread that ends before any barrier leaves its place to the next.
+            u64* const slots = arena.data() + stride * waiting.size();
+            Thread thread{slots, reinterpret_cast<u8*>(slots + kernel.slots.size()), 0};
+            const bool fresh = waiting.size() == filled;
+            std::copy_n(first.data(), fresh ? first.size() : kernel.filled_per_thread, slots);
+            if (fresh) memset(thread.local, POISON, kernel.local_bytes);
+            filled += fresh;
+            if (machine.run(thread)) waiting.push_back(thread);
+        } while (advance(&first[TID], launch.block));
+        while (!waiting.empty()) {
+            size_t kept = 0;
+            for (Thread& thread : waiting)
+                if (machine.run(thread)) waiting[kept++] = thread;
+            waiting.resize(kept);
         }
-        while (waiting) {
-            waiting = false;
-            for (Thread& thread : threads) {
-                if (!thread.finished) machine.run(thread);
-                waiting |= !thread.finished;
-            }
-        }
-    }
+    } while (advance(&first[CTAID], launch.grid));
 }

@@ -40,8 +40,8 @@ std::vector<Token> tokenize(const std::string& text) {
     int line = 1;
     for (size_t at = 0, end; at < text.size(); at = end) {
         end = at + 1;
-        if (!text.compare(at, 2, "//")) end = past("\n", at);
-        else if (!text.compare(at, 2, "/*")) end = past("*/", at + 2);
+        if (text[at] == '/' && text[end] == '/') end = past("\n", at);
+        else if (text[at] == '/' && text[end] == '*') end = past("*/", at + 2);
         else if (!isspace(u8(text[at]))) {
             if (text[at] == '"') end = past("\"", end);
             while (in_word(text[at]) && in_word(text[end])) end++;
@@ -97,6 +97,7 @@ class Parser {
     Kernel* kernel = nullptr;
     std::vector<Scope> scopes;
     std::map<u64, u32> constants;
+    std::map<std::string, Decoded> mnemonics;  // decoding is slow, and a module repeats a few
     std::vector<u32> dynamic_shared_slots;
 
     [[noreturn]] void fail(const std::string& message) { throw Failure{INVALID_PTX, message}; }
@@ -105,7 +106,7 @@ class Parser {
     }
     const std::string& peek() { return tokens[at].text; }
     const std::string& next() { return peek().empty() ? syntax(""), peek() : tokens[at++].text; }
-    bool accept(const char* text) { return peek() == text && ++at; }
+    bool accept(const char* text) { return peek()[0] == *text && peek() == text && ++at; }
     void expect(const char* text) { if (!accept(text)) syntax(next()); }
     void skip_line() { for (int line = tokens[at - 1].line; tokens[at].line == line;) next(); }
     void skip_past(const char* text) { while (next() != text) {} }
@@ -231,6 +232,7 @@ class Parser {
         if (!dynamic_shared_slots.empty()) kernel->shared_bytes = (kernel->shared_bytes + 15) & ~15;
         for (u32 slot : dynamic_shared_slots) kernel->slots[slot] = kernel->shared_bytes;
         if (kernel->shared_bytes > 49152) fail("Entry function uses too much shared data");
+        prepare(*kernel);
     }
 
     void block() {
@@ -308,7 +310,8 @@ class Parser {
         if (written && name == "_") return SINK;
         const size_t digits = name.find_last_not_of("0123456789") + 1;
         for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-            if (scope->registers.count(name)) return scope->registers[name];
+            const auto found = scope->registers.find(name);
+            if (found != scope->registers.end()) return found->second;
             if (!written && scope->addresses.count(name)) return scope->addresses[name];
             const auto range = scope->ranges.find(name.substr(0, digits));
             if (range != scope->ranges.end() && digits < name.size() &&
@@ -380,7 +383,10 @@ class Parser {
             guard = named(next(), true);
             mnemonic = next();
         }
-        auto [in, roles] = decode(mnemonic, target);
+        auto known = mnemonics.find(mnemonic);
+        if (known == mnemonics.end())
+            known = mnemonics.emplace(mnemonic, decode(mnemonic, target)).first;
+        auto [in, roles] = known->second;
         in.guard = guard;
         in.skip_if = skip_if;
         if (!mnemonic.compare(0, 5, "cvta.")) in.b = constant(window(in.space));

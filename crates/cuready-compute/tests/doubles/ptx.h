@@ -77,22 +77,43 @@ struct Instruction {
     Space space = Space::Generic;
     u8 outcomes = 0, lanes = 1;
     bool skip_if = true, ftz = false, saturate = false, integral = false, wrap = false;
-    bool carry_in = false, carry_out = false, negate_c = false;
+    bool carry_in = false, carry_out = false, negate_c = false, wide = false;
     int rounding = 0;  // of <cfenv>
     u32 guard = ZERO, d = SINK, a = ZERO, b = ZERO, c = ZERO, e = ZERO, lane[4] = {};
     i64 offset = 0;  // added to an address, or a branch's target
     Type type, from;
 };
 
+// The common instructions, told apart finely enough to need no further tests when they run.
+enum class Quick : u8 {
+    None, Guard, Mov, Add, Sub, Mad, MadWide, And, Or, Xor, Not, Shl, ShrUnsigned, Selp,
+    SetpInteger, CvtInteger, Bra, Bar, Ret, Load, LoadShared32, Store,
+    AddF32, SubF32, MulF32, FmaF32, AddF64, SubF64, MulF64, FmaF64,
+};
+
+// The part of an instruction that most need, small enough to stay in the cache.
+struct Step {
+    Quick kind, guarded;  // guarded: the kind once a Guard has let it through
+    bool skip_if;
+    u32 guard, d, a, b, c, offset;
+};
+
 struct Kernel {
     struct Parameter { u32 offset, size; };
     std::vector<Instruction> code;
+    std::vector<Step> steps;  // one for each of `code`
     std::vector<u64> slots = std::vector<u64>(FIXED_SLOTS);
     std::vector<Parameter> parameters;
     std::vector<std::pair<u32, u32>> relocations;  // a slot, and the variable it points at
     u32 parameter_bytes = 0, shared_bytes = 0, local_bytes = 0, max_threads = 1024;
+    // How many leading slots need their first values: those that may be read before they are
+    // written, then the constants too.
+    u32 filled_per_thread = 0, filled_per_launch = 0;
     bool has_barrier = false;
 };
+
+// Renumbers the slots of a parsed kernel and makes its steps.
+void prepare(Kernel& kernel);
 
 struct Program {
     std::map<std::string, Kernel> kernels;
