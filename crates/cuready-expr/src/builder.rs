@@ -60,16 +60,11 @@ impl Builder {
         self.node(Node::Scalar(self.scalars.len() - 1), dtype)
     }
 
-    /// A narrow integer is only ever cast to or from an `I32`, and to a truth value.
-    fn cast(&mut self, id: Id, to: DType) -> Id {
-        let from = self.dtype(id);
-        if from == to {
-            return id;
+    fn cast(&mut self, mut id: Id, to: DType) -> Id {
+        while self.dtype(id) != to {
+            id = self.node(Node::Cast(id), self.dtype(id).step_to(to));
         }
-        let is_narrow = from != from.widened() && to != DType::Bool || to != to.widened();
-        let is_direct = !is_narrow || from == DType::I32 || to == DType::I32;
-        let id = if is_direct { id } else { self.cast(id, DType::I32) };
-        self.node(Node::Cast(id), to)
+        id
     }
 
     fn convert(&mut self, value: Value, to: DType) -> Result<Id, TypeError> {
@@ -131,6 +126,7 @@ impl Builder {
             (And | Or | Xor, DType::F32 | DType::F64) | (Sub, DType::Bool) => {
                 return Err(undefined(op.name(), common));
             }
+            (Shl | Shr | CopySign | Philox, _) => return Err(undefined(op.name(), common)),
             (Add | Max, DType::Bool) => (Or, common),
             (Mul | Min, DType::Bool) => (And, common),
             (FloorDiv | Rem | Pow, DType::Bool) => (op, DType::I32),
@@ -196,6 +192,9 @@ impl Builder {
                 Kind::Literal(number) => Value::Bare(*number),
                 kind => Value::Typed(self.apply(kind, &operands)?),
             };
+            if self.own_type(value) == DType::U64 {
+                return Err(TypeError("expressions cannot hold uint64".to_owned()));
+            }
             done.insert(key(top), value);
             pending.pop();
         }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// The type of a column's values. Expressions read the three narrow integers as `I32`.
+/// The type of a column's or an array's values. Expressions on columns read integers of one or two
+/// bytes as `I32` and `U32` as `I64`, and do not read `U64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(missing_docs)]
@@ -16,10 +17,13 @@ pub enum DType {
     I64,
     F32,
     F64,
+    U16,
+    U32,
+    U64,
 }
 
 impl DType {
-    const NAMES: [(Self, &str); 8] = [
+    const NAMES: [(Self, &str); 11] = [
         (Self::Bool, "bool"),
         (Self::U8, "uint8"),
         (Self::I8, "int8"),
@@ -28,6 +32,9 @@ impl DType {
         (Self::I64, "int64"),
         (Self::F32, "float32"),
         (Self::F64, "float64"),
+        (Self::U16, "uint16"),
+        (Self::U32, "uint32"),
+        (Self::U64, "uint64"),
     ];
 
     /// The type that NumPy calls `name`, such as `float32`.
@@ -39,9 +46,9 @@ impl DType {
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
-            Self::I16 => 2,
-            Self::I32 | Self::F32 => 4,
-            Self::I64 | Self::F64 => 8,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
         }
     }
 
@@ -51,8 +58,23 @@ impl DType {
     }
 
     /// The type in which operations read this one.
-    pub(crate) fn widened(self) -> Self {
-        if matches!(self, Self::U8 | Self::I8 | Self::I16) { Self::I32 } else { self }
+    #[doc(hidden)]
+    pub fn widened(self) -> Self {
+        match self {
+            Self::U8 | Self::I8 | Self::I16 | Self::U16 => Self::I32,
+            Self::U32 => Self::I64,
+            _ => self,
+        }
+    }
+
+    /// The next type on the way to another. A narrow integer is only ever cast to or from its
+    /// widened type, and to a truth value.
+    pub(crate) fn step_to(self, to: Self) -> Self {
+        match self {
+            _ if self != self.widened() && to != Self::Bool => self.widened(),
+            _ if self == to.widened() => to,
+            _ => to.widened(),
+        }
     }
 
     /// The type that holds both, as in NumPy.
@@ -112,6 +134,9 @@ impl Scalar {
             DType::I16 => i16::MIN.into()..=i16::MAX.into(),
             DType::I32 => i32::MIN.into()..=i32::MAX.into(),
             DType::I64 => i64::MIN..=i64::MAX,
+            DType::U16 => 0..=u16::MAX.into(),
+            DType::U32 => 0..=u32::MAX.into(),
+            DType::U64 => 0..=i64::MAX,
         };
         self.as_i64().filter(|value| range.contains(value)).map(|value| value as u64)
     }

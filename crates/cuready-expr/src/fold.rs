@@ -44,7 +44,7 @@ impl Fold {
     }
 
     /// The bits of the value that changes nothing.
-    pub(crate) fn neutral(self, dtype: DType) -> u64 {
+    pub fn neutral(self, dtype: DType) -> u64 {
         let value = match (self, dtype) {
             (Self::Sum, _) => Scalar::Int(0),
             (Self::Product, _) => Scalar::Int(1),

@@ -3,6 +3,7 @@
 //! An [`Expr`] is what a user writes. A [`Builder`] gives it types and fuses it with others into a
 //! [`Program`], which holds no length and no constant, so that new ones need no new kernel.
 //! [`cpu`] evaluates a program and [`ptx`] writes it out, and their results agree bit for bit.
+//! A [`Nest`] is a program over arrays of any strides, which may fold some of their axes.
 
 mod builder;
 pub mod cpu;
@@ -10,7 +11,9 @@ mod dtype;
 mod expr;
 mod fold;
 mod maths;
+mod nest;
 mod op;
+mod philox;
 mod program;
 pub mod ptx;
 
@@ -18,5 +21,6 @@ pub use builder::{Builder, TypeError};
 pub use dtype::{DType, Scalar};
 pub use expr::{Expr, col, lit};
 pub use fold::{Fold, TILE, cut};
+pub use nest::{Call, Dims, Nest, Place, Source};
 pub use op::{Binary, Compare, Unary};
 pub use program::{Fused, Id, Program};

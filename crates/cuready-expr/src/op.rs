@@ -42,6 +42,7 @@ operations! {
         Add "add", Sub "subtract", Mul "multiply", Div "divide",
         FloorDiv "floor_divide", Rem "remainder", Pow "power", Atan2 "arctan2",
         Min "minimum", Max "maximum", And "bitwise_and", Or "bitwise_or", Xor "bitwise_xor",
+        Shl "left_shift", Shr "right_shift", CopySign "copysign", Philox "random.Philox",
     }
 }
 

@@ -1,6 +1,6 @@
 //! The typed graph that the back ends run.
 
-use crate::{Binary, Compare, DType, Unary};
+use crate::{Binary, Compare, DType, Fold, Unary};
 
 /// A value in a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +16,9 @@ pub(crate) enum Node {
     Binary(Binary, Id, Id),
     Compare(Compare, Id, Id),
     Select(Id, Id, Id),
+    /// An input's value at a position. This and the next are only in a nest.
+    Gather(usize, Id),
+    Fold(Fold, Id),
 }
 
 impl Node {
@@ -28,6 +31,8 @@ impl Node {
             Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
             Self::Compare(op, a, b) => Self::Compare(op, new(a), new(b)),
             Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
+            Self::Gather(table, a) => Self::Gather(table, new(a)),
+            Self::Fold(fold, a) => Self::Fold(fold, new(a)),
         }
     }
 

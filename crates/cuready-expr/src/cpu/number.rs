@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use crate::maths::trig::{self, TWO_OVER_PI, Turns};
 use crate::maths::{Operand, Real};
-use crate::{Binary, Unary};
+use crate::{Binary, Unary, philox};
 
 /// A float that takes `f64` constants.
 #[derive(Clone, Copy)]
@@ -124,12 +124,13 @@ pub trait Integer: Pod + PartialOrd {
 
 macro_rules! integer {
     ($($type:ty),*) => {$(
+        #[allow(unused_comparisons, clippy::absurd_extreme_comparisons)]
         impl Integer for $type {
             #[inline(always)]
             fn unary(op: Unary, a: Self) -> Self {
                 match op {
                     Unary::Neg => a.wrapping_neg(),
-                    Unary::Abs => a.wrapping_abs(),
+                    Unary::Abs => if a < 0 { a.wrapping_neg() } else { a },
                     Unary::Not => !a,
                     _ => unreachable!("the builder casts to a float for it"),
                 }
@@ -145,9 +146,9 @@ macro_rules! integer {
                     Binary::FloorDiv | Binary::Rem if b == 0 => 0,
                     Binary::FloorDiv => a.wrapping_div(b) - Self::from(is_over()),
                     Binary::Rem => a.wrapping_rem(b) + if is_over() { b } else { 0 },
-                    Binary::Pow if b < 0 && a.unsigned_abs() != 1 => 0,
+                    Binary::Pow if b < 0 && Self::unary(Unary::Abs, a) != 1 => 0,
                     Binary::Pow => {
-                        let (mut product, mut base, mut bits) = (1 as Self, a, b.cast_unsigned());
+                        let (mut product, mut base, mut bits) = (1 as Self, a, b as u64 & (u64::MAX >> (64 - Self::BITS)));
                         while bits != 0 {
                             product = product.wrapping_mul(if bits & 1 == 1 { base } else { 1 });
                             (base, bits) = (base.wrapping_mul(base), bits >> 1);
@@ -159,10 +160,13 @@ macro_rules! integer {
                     Binary::And => a & b,
                     Binary::Or => a | b,
                     Binary::Xor => a ^ b,
-                    Binary::Div | Binary::Atan2 => unreachable!("the builder casts to a float for it"),
+                    Binary::Shl => a.unbounded_shl(u32::try_from(b).unwrap_or(u32::MAX)),
+                    Binary::Shr => a.unbounded_shr(u32::try_from(b).unwrap_or(u32::MAX)),
+                    Binary::Philox => philox::bits(a as u64, b as u64) as Self,
+                    Binary::Div | Binary::Atan2 | Binary::CopySign => unreachable!("it is cast to a float for it"),
                 }
             }
         }
     )*};
 }
-integer!(i32, i64);
+integer!(i32, i64, u64);

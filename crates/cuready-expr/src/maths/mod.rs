@@ -222,6 +222,9 @@ pub fn binary<R: Real>(op: Binary, a: R, b: R) -> R {
         Binary::Atan2 => angle::atan2(a, b),
         Binary::Min => b.unless(a.lt(b) | a.is_nan(), a),
         Binary::Max => b.unless(a.gt(b) | a.is_nan(), a),
-        Binary::And | Binary::Or | Binary::Xor => unreachable!("the builder refuses it for floats"),
+        Binary::CopySign => a.with_sign_of(b),
+        Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr | Binary::Philox => {
+            unreachable!("it is refused for floats")
+        }
     }
 }

@@ -4,6 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display, Write};
 
 use crate::DType;
+use crate::maths::trig::TWO_OVER_PI;
+
+pub const HEADER: &str = ".version 4.3\n.target sm_30\n.address_size 64\n\n";
 
 /// The prefix and the declared type of each class of register.
 const CLASSES: [(&str, &str); 5] =
@@ -12,8 +15,8 @@ const CLASSES: [(&str, &str); 5] =
 fn class(dtype: DType) -> usize {
     match dtype {
         DType::Bool => 0,
-        DType::U8 | DType::I8 | DType::I16 | DType::I32 => 1,
-        DType::I64 => 2,
+        DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 | DType::U32 => 1,
+        DType::I64 | DType::U64 => 2,
         DType::F32 => 3,
         DType::F64 => 4,
     }
@@ -30,6 +33,9 @@ pub fn suffix(dtype: DType) -> &'static str {
         DType::I64 => "s64",
         DType::F32 => "f32",
         DType::F64 => "f64",
+        DType::U16 => "u16",
+        DType::U32 => "u32",
+        DType::U64 => "u64",
     }
 }
 
@@ -98,8 +104,55 @@ impl Code {
         text.lines().filter(|it| !it.starts_with("//")).for_each(|it| self.push(it));
     }
 
+    /// A new register that holds these bits.
+    pub fn constant(&self, dtype: DType, bits: u64) -> Value<'_> {
+        let bits = if dtype.size() == 8 { bits } else { bits & u64::from(u32::MAX) };
+        emit!(self, dtype, "mov", self::bits(dtype); "{bits:#x}")
+    }
+
+    /// One of the 64-bit words that are the kernel's parameter.
+    pub fn word(&self, index: usize, dtype: DType) -> Value<'_> {
+        emit!(self, dtype, "ld.param", suffix(dtype); "[words+{}]", index * 8)
+    }
+
+    /// A special register, such as `tid.x`.
+    pub fn special(&self, name: &str) -> Value<'_> {
+        emit!(self, DType::I32, "mov.u32"; "%{name}")
+    }
+
+    /// Appends what `body` does, to be skipped where the condition is false.
+    pub fn when<T>(&self, condition: Value, body: impl FnOnce() -> T) -> T {
+        let done = self.label();
+        line!(self, "@!{condition} bra {done};");
+        let result = body();
+        line!(self, "{done}:");
+        result
+    }
+
+    /// Appends a loop that runs while its condition holds.
+    pub fn repeat<'a>(&'a self, condition: impl FnOnce() -> Value<'a>, body: impl FnOnce()) {
+        let again = self.label();
+        line!(self, "{again}:");
+        self.when(condition(), || {
+            body();
+            line!(self, "bra {again};");
+        });
+    }
+
+    /// The whole kernel, after what it needs declared. `bounds` are directives on its blocks.
+    pub fn entry(&self, name: &str, words: usize, bounds: &str) -> String {
+        let mut text = String::new();
+        if self.needs_two_over_pi.get() {
+            let words = TWO_OVER_PI.map(|word| format!("{word:#x}"));
+            let (len, words) = (words.len(), words.join(", "));
+            text += &format!(".const .align 8 .u64 two_over_pi[{len}] = {{{words}}};\n\n");
+        }
+        text += &format!(".visible .entry {name}(.param .align 8 .b8 words[{}])\n", words * 8);
+        text + &format!("{bounds}\n{{\n{}    ret;\n}}\n", self.body())
+    }
+
     /// The registers' declarations, and then the instructions.
-    pub fn body(&self) -> String {
+    fn body(&self) -> String {
         let used = CLASSES.iter().zip(&self.registers).filter(|(_, count)| count.get() > 0);
         let declared =
             used.map(|((prefix, name), it)| format!("    .reg .{name} %{prefix}<{}>;\n", it.get()));

@@ -5,13 +5,14 @@
 //! scalar, and then the address of each output or, for a reduction, of its results.
 
 mod code;
+pub mod matmul;
+pub mod nest;
 mod operations;
 mod real;
 
-use self::code::{Code, Value, emit, put, suffix};
+use self::code::{Code, HEADER, Value, emit, put, suffix};
 use crate::DType::{self, *};
 use crate::fold::{STRANDS, total_type};
-use crate::maths::trig::TWO_OVER_PI;
 use crate::program::Node;
 use crate::{Fold, Program, TILE};
 
@@ -34,7 +35,7 @@ pub fn map(program: &Program) -> String {
     let is_past = frame.word(0, I64).test("le", row);
     put!(code, "@{is_past} ret;");
     for (index, value) in frame.evaluate(row).into_iter().enumerate() {
-        let value = if value.dtype == Bool { stored_truth(value) } else { value };
+        let value = operations::stored(value);
         let address = frame.element(frame.first_output + index, row, value.dtype);
         put!(code, "st.global.{} [{address}], {value};", value.suffix());
     }
@@ -101,10 +102,6 @@ fn halve(fold: Fold, total: Value, thread: Value, own: Value) {
     put!(code, "@{goes_on} bra {again};");
 }
 
-fn stored_truth(truth: Value) -> Value {
-    emit!(truth.code, U8, "selp.u32"; "1, 0, {truth}")
-}
-
 /// What both kinds of kernel have: their words, and the program.
 struct Frame<'a> {
     code: &'a Code,
@@ -129,7 +126,7 @@ impl<'a> Frame<'a> {
             (_, Some(table)) => {
                 emit!(code, dtype, "ld.global", suffix(dtype); "[{table}+{offset}]")
             }
-            (_, None) => emit!(code, dtype, "ld.param", suffix(dtype); "[words+{offset}]"),
+            (_, None) => code.word(index, dtype),
         }
     }
 
@@ -155,25 +152,14 @@ impl<'a> Frame<'a> {
                     emit!(self.code, dtype, "ld.global", suffix(dtype); "[{address}]")
                 }
                 Node::Scalar(index) => self.word(1 + self.program.inputs + index, dtype),
-                Node::Cast(a) => operations::cast(get(a), dtype),
-                Node::Unary(op, a) => operations::unary(op, get(a)),
-                Node::Binary(op, a, b) => operations::binary(op, get(a), get(b)),
-                Node::Compare(op, a, b) => operations::compare(op, get(a), get(b)),
-                Node::Select(c, a, b) => operations::select(get(c), get(a), get(b)),
+                _ => operations::apply(node, dtype, get),
             });
         }
         self.program.outputs.iter().map(|id| values[id.0]).collect()
     }
 
     fn finish(&self) -> String {
-        let mut text = ".version 4.3\n.target sm_30\n.address_size 64\n\n".to_owned();
-        if self.code.needs_two_over_pi.get() {
-            let words = TWO_OVER_PI.map(|word| format!("{word:#x}"));
-            let (len, words) = (words.len(), words.join(", "));
-            text += &format!(".const .align 8 .u64 two_over_pi[{len}] = {{{words}}};\n\n");
-        }
-        let size = if self.table.is_some() { 8 } else { self.words * 8 };
-        text += &format!(".visible .entry {KERNEL}(.param .align 8 .b8 words[{size}])\n");
-        text + &format!(".maxntid {THREADS}, 1, 1\n{{\n{}    ret;\n}}\n", self.code.body())
+        let words = if self.table.is_some() { 1 } else { self.words };
+        HEADER.to_owned() + &self.code.entry(KERNEL, words, &format!(".maxntid {THREADS}, 1, 1"))
     }
 }

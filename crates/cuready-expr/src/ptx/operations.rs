@@ -3,20 +3,41 @@
 use super::code::{Value, bits, emit, put, suffix};
 use crate::DType::{self, *};
 use crate::maths::{self, Real};
-use crate::{Binary, Compare, Unary};
+use crate::program::Node;
+use crate::{Binary, Compare, Id, Unary, philox};
+
+/// A node that reads no memory, whose operands `get` gives.
+pub fn apply<'a>(node: Node, dtype: DType, get: impl Fn(Id) -> Value<'a>) -> Value<'a> {
+    match node {
+        Node::Cast(a) => cast(get(a), dtype),
+        Node::Unary(op, a) => unary(op, get(a)),
+        Node::Binary(op, a, b) => binary(op, get(a), get(b)),
+        Node::Compare(op, a, b) => compare(op, get(a), get(b)),
+        Node::Select(c, a, b) => select(get(c), get(a), get(b)),
+        _ => unreachable!("each kind of kernel has its own way with memory and folds"),
+    }
+}
+
+/// The value as memory holds it.
+pub fn stored(value: Value) -> Value {
+    if value.dtype == Bool { emit!(value.code, U8, "selp.u32"; "1, 0, {value}") } else { value }
+}
 
 pub fn cast(a: Value, to: DType) -> Value {
-    let (code, from, name) = (a.code, a.dtype.widened(), suffix(to));
+    let (code, from, name) =
+        (a.code, if a.dtype == U32 { U32 } else { a.dtype.widened() }, suffix(to));
     match (from, to) {
         _ if a.dtype == to => a,
         (F32 | F64, Bool) => a.test("neu", a.lit(0.0)),
         (_, Bool) => emit!(code, to, "setp.ne", suffix(from); "{a}, 0"),
         (Bool, F32 | F64) => cast(cast(a, I32), to),
         (Bool, _) => emit!(code, to, "selp", name; "1, 0, {a}"),
-        (I32, I32) => emit!(code, to, "mov.b32"; "{a}"),
-        (_, U8) => emit!(code, to, "and.b32"; "{a}, 255"),
+        (I32, I32) | (I64 | U64, I64 | U64) => emit!(code, to, "mov", bits(to); "{a}"),
+        (_, U8 | U16) => emit!(code, to, "and.b32"; "{a}, {}", (1 << (to.size() * 8)) - 1),
         (_, I8 | I16) => emit!(code, to, "bfe.s32"; "{a}, 0, {}", to.size() * 8),
-        (F32, F64) | (I32 | I64, I32 | I64) => emit!(code, to, "cvt", name, suffix(from); "{a}"),
+        (F32, F64) | (I32 | I64 | U32 | U64, I32 | I64 | U32 | U64) => {
+            emit!(code, to, "cvt", name, suffix(from); "{a}")
+        }
         (_, F32 | F64) => emit!(code, to, "cvt.rn", name, suffix(from); "{a}"),
         // What the instruction makes of NaN depends on the types.
         _ => {
@@ -30,7 +51,9 @@ pub fn unary(op: Unary, a: Value) -> Value {
     match op {
         Unary::Not => !a,
         _ if a.dtype.is_float() => maths::unary(op, a),
+        Unary::Neg if a.dtype == U64 => binary(Binary::Sub, whole(a, 0), a),
         Unary::Neg => -a,
+        _ if a.dtype == U64 => a,
         _ => a.abs(),
     }
 }
@@ -50,7 +73,12 @@ pub fn binary<'a>(op: Binary, a: Value<'a>, b: Value<'a>) -> Value<'a> {
         Binary::FloorDiv => div_mod(a, b).0,
         Binary::Rem => div_mod(a, b).1,
         Binary::Pow => pow(a, b),
-        Binary::Div | Binary::Atan2 => unreachable!("the builder casts to a float for it"),
+        Binary::Shl => emit!(a.code, a.dtype, "shl", bits(a.dtype); "{a}, {}", distance(b)),
+        Binary::Shr => emit!(a.code, a.dtype, "shr", a.suffix(); "{a}, {}", distance(b)),
+        Binary::Philox => random(a, b),
+        Binary::Div | Binary::Atan2 | Binary::CopySign => {
+            unreachable!("it is cast to a float for it")
+        }
     }
 }
 
@@ -78,10 +106,40 @@ fn whole(like: Value, value: i64) -> Value {
     emit!(like.code, like.dtype, "mov", like.suffix(); "{value}")
 }
 
+/// A shift's count, which is 32 bits wide. One beyond the type's width leaves no bit in place.
+fn distance(count: Value) -> Value {
+    if count.dtype == I32 {
+        return count;
+    }
+    cast(emit!(count.code, U64, "min.u64"; "{count}, 64"), U32)
+}
+
+/// The steps of [`philox::bits`].
+fn random<'a>(counter: Value<'a>, key: Value<'a>) -> Value<'a> {
+    let code = counter.code;
+    let halves = |wide: Value| {
+        let [low, high] = [(); 2].map(|()| code.register(I32));
+        put!(code, "mov.b64 {{{low}, {high}}}, {wide};");
+        [low, high]
+    };
+    let ([first, second], mut key, zero) = (halves(counter), halves(key), code.constant(I32, 0));
+    let mut words = [first, second, zero, zero];
+    for _ in 0..philox::ROUNDS {
+        let [[low, high], [other_low, other_high]] = [0, 1].map(|it| {
+            halves(
+                emit!(code, I64, "mul.wide.u32"; "{}, {:#x}", words[2 * it], philox::FACTORS[it]),
+            )
+        });
+        words = [other_high ^ words[1] ^ key[0], other_low, high ^ words[3] ^ key[1], low];
+        key = [0, 1].map(|it| emit!(code, I32, "add.u32"; "{}, {:#x}", key[it], philox::BUMPS[it]));
+    }
+    emit!(code, counter.dtype, "mov.b64"; "{{{}, {}}}", words[0], words[1])
+}
+
 /// Rounds down, as Python does. PTX leaves division by 0, and of the least number by -1, undefined.
 fn div_mod<'a>(a: Value<'a>, b: Value<'a>) -> (Value<'a>, Value<'a>) {
     let (zero, one) = (whole(a, 0), whole(a, 1));
-    let is_special = b.eq(zero) | b.eq(-one);
+    let is_special = if a.dtype == U64 { b.eq(zero) } else { b.eq(zero) | b.eq(-one) };
     let divisor = b.unless(is_special, one);
     let quotient = emit!(a.code, a.dtype, "div", a.suffix(); "{a}, {divisor}");
     let rest = binary(Binary::Sub, a, binary(Binary::Mul, quotient, divisor));
@@ -100,5 +158,5 @@ fn pow<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
     put!(code, "shr.{} {left}, {left}, 1;", bits(a.dtype));
     let is_done = left.eq(zero);
     put!(code, "@!{is_done} bra {again};");
-    product.unless(b.lt(zero) & !a.abs().eq(one), zero)
+    product.unless(b.lt(zero) & !unary(Unary::Abs, a).eq(one), zero)
 }

@@ -1,0 +1,237 @@
+//! A thread's addresses, loads and stores. Whether four neighbours are one aligned vector is found
+//! at run time, so one kernel serves all strides and sizes.
+
+use super::grid::{self, LANES};
+use crate::DType::{self, *};
+use crate::ptx::code::{Code, Value, emit, put, suffix};
+use crate::ptx::operations::{cast, stored};
+use crate::{Nest, Source};
+
+pub type Lanes<'a> = [Value<'a>; LANES];
+
+/// The elements that a thread takes in one turn: some vectors, each of which has some lanes left.
+pub struct Tile<'a> {
+    /// For each vector, the index of its first column and how many lanes exist, if any.
+    pub vectors: Vec<(Value<'a>, Value<'a>)>,
+    /// Whether each vector has all its lanes or none.
+    is_even: Value<'a>,
+    /// For each vector and then each lane along a row, its index on each axis of the columns.
+    digits: Vec<Vec<Vec<Value<'a>>>>,
+}
+
+pub struct Memory<'a> {
+    code: &'a Code,
+    nest: &'a Nest,
+    /// For each operand, the start of each of the thread's rows.
+    starts: Vec<Vec<Value<'a>>>,
+}
+
+fn plus(value: Value, more: usize) -> Value {
+    emit!(value.code, value.dtype, "add", value.suffix(); "{value}, {more}")
+}
+
+/// Whether a lane exists, given how many do.
+pub fn has(left: Value, lane: usize) -> Value {
+    emit!(left.code, Bool, "setp.gt.s32"; "{left}, {lane}")
+}
+
+/// An index on each of these axes. Multiplying by the inverse gives a quotient at most one short.
+fn digits<'a>(nest: &Nest, axes: std::ops::Range<usize>, mut index: Value<'a>) -> Vec<Value<'a>> {
+    let (code, mut digits) = (index.code, Vec::new());
+    for axis in axes.skip(1).rev() {
+        let [size, inverse] = [0, 1].map(|it| code.word(grid::divisor(nest, axis) + it, I64));
+        let quotient = emit!(code, I64, "mul.hi.u64"; "{index}, {inverse}");
+        let rest = emit!(code, I64, "mad.lo.s64"; "{}, {size}, {index}", -quotient);
+        let is_short = size.test("le", rest);
+        put!(code, "@{is_short} sub.s64 {rest}, {rest}, {size};");
+        put!(code, "@{is_short} add.s64 {quotient}, {quotient}, 1;");
+        digits.push(rest);
+        index = quotient;
+    }
+    digits.push(index);
+    digits.reverse();
+    digits
+}
+
+impl<'a> Memory<'a> {
+    /// `row` is the thread's, or the first of its four.
+    pub fn new(nest: &'a Nest, row: Value<'a>) -> Self {
+        let (code, rows) = (row.code, if nest.is_across { LANES } else { 1 });
+        let mut memory = Self { code, nest, starts: Vec::new() };
+        let rows: Vec<_> =
+            (0..rows).map(|it| digits(nest, 0..nest.ranks[0], plus(row, it))).collect();
+        for (operand, (source, _)) in nest.operands.iter().enumerate() {
+            let start = code.word(grid::place(nest, operand), I64);
+            let rows = rows.iter().filter(|_| *source != Source::Table);
+            memory.starts.push(rows.map(|row| memory.advanced(operand, 0, row, start)).collect());
+        }
+        memory
+    }
+
+    fn stride(&self, operand: usize, axis: usize) -> Value<'a> {
+        self.code.word(grid::place(self.nest, operand) + 1 + axis, I64)
+    }
+
+    fn advanced(
+        &self,
+        operand: usize,
+        axis: usize,
+        digits: &[Value],
+        from: Value<'a>,
+    ) -> Value<'a> {
+        digits.iter().zip(axis..).fold(from, |address, (digit, axis)| {
+            emit!(self.code, I64, "mad.lo.s64"; "{digit}, {}, {address}", self.stride(operand, axis))
+        })
+    }
+
+    /// The axis along which a vector lies, if that is only one.
+    fn vector_axis(&self) -> Option<usize> {
+        let [rows, columns] = self.nest.ranks;
+        if self.nest.is_across { (rows == 1).then_some(0) } else { (columns == 1).then_some(rows) }
+    }
+
+    pub fn tile(&self, vectors: Vec<(Value<'a>, Value<'a>)>) -> Tile<'a> {
+        let (code, [rows, columns]) = (self.code, self.nest.ranks);
+        let is_even = |&(_, left): &(Value, Value)| {
+            let short = emit!(code, I32, "sub.s32"; "{left}, 1");
+            emit!(code, Bool, "setp.ge.u32"; "{short}, {}", LANES - 1)
+        };
+        let is_even = vectors.iter().map(is_even).reduce(|a, b| a & b).expect("there is a vector");
+        let lanes = if self.nest.is_across || columns == 1 { 1 } else { LANES };
+        let digits = vectors.iter().map(|&(column, _)| {
+            (0..lanes).map(|it| digits(self.nest, rows..rows + columns, plus(column, it))).collect()
+        });
+        Tile { digits: digits.collect(), vectors, is_even }
+    }
+
+    fn address(&self, operand: usize, tile: &Tile<'a>, vector: usize, lane: usize) -> Value<'a> {
+        let (starts, digits) = (&self.starts[operand], &tile.digits[vector]);
+        let (start, digits) = (starts[lane % starts.len()], &digits[lane % digits.len()]);
+        self.advanced(operand, self.nest.ranks[0], digits, start)
+    }
+
+    fn addresses(&self, operand: usize, tile: &Tile<'a>, vector: usize) -> Lanes<'a> {
+        let Some(axis) = self.vector_axis() else {
+            return std::array::from_fn(|lane| self.address(operand, tile, vector, lane));
+        };
+        let (mut next, stride) =
+            (self.address(operand, tile, vector, 0), self.stride(operand, axis));
+        std::array::from_fn(|_| {
+            let after = emit!(self.code, I64, "add.s64"; "{next}, {stride}");
+            std::mem::replace(&mut next, after)
+        })
+    }
+
+    /// Whether each of the tile's vectors is contiguous and aligned in this operand.
+    fn is_packed(&self, operand: usize, tile: &Tile<'a>) -> Option<Value<'a>> {
+        let (code, size) = (self.code, self.nest.operands[operand].1.size());
+        let is_dense = emit!(code, Bool, "setp.eq.s64"; "{}, {size}", self.stride(operand, self.vector_axis()?));
+        let steps = self.nest.is_across.then(|| 1..=self.nest.ranks[1]).into_iter().flatten();
+        let all = steps.fold(self.starts[operand][0], |all, axis| all | self.stride(operand, axis));
+        let low = emit!(code, I32, "and.b32"; "{}, {}", cast(all, I32), (size * LANES).min(16) - 1);
+        Some(is_dense & emit!(code, Bool, "setp.eq.s32"; "{low}, 0") & tile.is_even)
+    }
+
+    /// Does `packed` if the operand's vectors are, and `apart` if not.
+    fn either(&self, is_packed: Option<Value>, packed: impl FnOnce(), apart: impl FnOnce()) {
+        let done = self.code.label();
+        if let Some(is_packed) = is_packed {
+            self.code.when(is_packed, || {
+                packed();
+                put!(self.code, "bra {done};");
+            });
+        }
+        apart();
+        put!(self.code, "{done}:");
+    }
+
+    /// The instruction's type, the address and the registers of each access to a whole vector.
+    fn pieces(&self, address: Value, lanes: &Lanes) -> Vec<[String; 3]> {
+        let (dtype, len) = (lanes[0].dtype, LANES.min(16 / lanes[0].dtype.size()));
+        let piece = |(index, lanes): (usize, &[Value])| {
+            let registers: Vec<_> = lanes.iter().map(Value::to_string).collect();
+            let at = format!("[{address}+{}]", index * 16);
+            [format!("v{len}.{}", suffix(dtype)), at, format!("{{{}}}", registers.join(", "))]
+        };
+        lanes.chunks(len).enumerate().map(piece).collect()
+    }
+
+    /// Each vector of an input.
+    pub fn load(&self, operand: usize, tile: &Tile<'a>) -> Vec<Lanes<'a>> {
+        let (code, (source, dtype)) = (self.code, self.nest.operands[operand]);
+        if source == Source::Position {
+            return (0..tile.vectors.len()).map(|it| self.addresses(operand, tile, it)).collect();
+        }
+        let values: Vec<Lanes> =
+            tile.vectors.iter().map(|_| [(); LANES].map(|()| code.register(dtype))).collect();
+        let each = || values.iter().zip(&tile.vectors).enumerate();
+        let packed = || {
+            for (vector, (lanes, &(_, left))) in each() {
+                let exists = has(left, 0);
+                for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), lanes)
+                {
+                    put!(code, "@{exists} ld.global.{name} {lanes}, {at};");
+                }
+            }
+        };
+        let apart = || {
+            let done = code.label();
+            for (vector, (lanes, &(_, left))) in each() {
+                put!(code, "@!{} bra {done};", has(left, 0));
+                for (lane, at) in self.addresses(operand, tile, vector).into_iter().enumerate() {
+                    put!(
+                        code,
+                        "@{} ld.global.{} {}, [{at}];",
+                        has(left, lane),
+                        suffix(dtype),
+                        lanes[lane]
+                    );
+                }
+            }
+            put!(code, "{done}:");
+        };
+        self.either(self.is_packed(operand, tile), packed, apart);
+        values
+    }
+
+    /// Stores a vector that has at least one lane.
+    pub fn store(&self, operand: usize, tile: &Tile<'a>, vector: usize, lanes: Lanes<'a>) {
+        let (code, lanes) = (self.code, lanes.map(stored));
+        let packed = || {
+            for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), &lanes) {
+                put!(code, "st.global.{name} {at}, {lanes};");
+            }
+        };
+        let apart =
+            || self.scatter(self.addresses(operand, tile, vector), tile.vectors[vector].1, &lanes);
+        self.either(self.is_packed(operand, tile), packed, apart);
+    }
+
+    /// Stores each value that exists at its address.
+    pub fn scatter(
+        &self,
+        addresses: impl IntoIterator<Item = Value<'a>>,
+        left: Value,
+        values: &[Value],
+    ) {
+        for (lane, (at, &value)) in addresses.into_iter().zip(values).enumerate() {
+            let value = stored(value);
+            put!(self.code, "@{} st.global.{} [{at}], {value};", has(left, lane), value.suffix());
+        }
+    }
+
+    /// The address of an operand that does not vary, for each of the thread's rows.
+    pub fn of_rows(&self, operand: usize) -> impl Iterator<Item = Value<'a>> {
+        self.starts[operand].iter().copied()
+    }
+
+    /// The address of a table's entry. It is inside, whatever a lane that does not exist computed.
+    pub fn entry(&self, table: usize, position: Value) -> Value<'a> {
+        let (code, dtype): (_, DType) = (self.code, self.nest.operands[table].1);
+        let last = emit!(code, I64, "sub.s64"; "{}, 1", self.stride(table, 0));
+        let position = emit!(code, I64, "min.s64"; "{position}, {last}");
+        put!(code, "max.s64 {position}, {position}, 0;");
+        let start = code.word(grid::place(self.nest, table), I64);
+        emit!(code, I64, "mad.lo.s64"; "{position}, {}, {start}", dtype.size())
+    }
+}

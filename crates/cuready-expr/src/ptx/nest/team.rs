@@ -1,0 +1,152 @@
+//! Folds across the threads that share a row, and across the blocks that do.
+
+use super::grid::{self, MAX_THREADS};
+use super::memory::has;
+use crate::DType::*;
+use crate::Fold;
+use crate::ptx::code::{Code, Value, emit, put};
+use crate::ptx::operations::{binary, cast};
+
+/// A fold's total for each of a thread's rows.
+pub type Totals<'a> = (Fold, Vec<Value<'a>>);
+
+pub struct Team<'a> {
+    code: &'a Code,
+    /// The thread's place in it, and its size, which is a power of two.
+    pub member: Value<'a>,
+    pub size: Value<'a>,
+    /// The thread's shared word, and the bytes from there to the next member's.
+    own: Value<'a>,
+    spacing: Value<'a>,
+    is_first_of_block: Value<'a>,
+}
+
+impl<'a> Team<'a> {
+    pub fn new(code: &'a Code, is_across: bool, folds: bool) -> Self {
+        let [x, y, width, height] =
+            ["tid.x", "tid.y", "ntid.x", "ntid.y"].map(|it| code.special(it));
+        let thread = emit!(code, I32, "mad.lo.u32"; "{y}, {width}, {x}");
+        let own = code.constant(I32, 0);
+        if folds {
+            let rows = if is_across { grid::LANES } else { 1 };
+            put!(code, ".shared .align 8 .b8 totals[{}];", rows * MAX_THREADS * 8);
+            put!(code, "mov.u32 {own}, totals;");
+            put!(code, "mad.lo.u32 {own}, {thread}, 8, {own};");
+        }
+        let (member, size, spacing) = match is_across {
+            true => (y, height, emit!(code, I32, "mul.lo.u32"; "{width}, 8")),
+            false => (x, width, code.constant(I32, 8)),
+        };
+        let is_first_of_block = emit!(code, Bool, "setp.eq.u32"; "{thread}, 0");
+        Self { code, member, size, own, spacing, is_first_of_block }
+    }
+
+    fn share(&self, totals: &[Value]) {
+        for (row, total) in totals.iter().enumerate() {
+            put!(
+                self.code,
+                "st.shared.{} [{}+{}], {total};",
+                total.suffix(),
+                self.own,
+                row * MAX_THREADS * 8
+            );
+        }
+    }
+
+    /// The shared totals of the member that is so many places on.
+    fn shared(&self, places: Value, like: &[Value]) -> Vec<Value<'a>> {
+        let at = emit!(self.code, I32, "mad.lo.s32"; "{places}, {}, {}", self.spacing, self.own);
+        let read = |(row, like): (usize, &Value)| emit!(self.code, like.dtype, "ld.shared", like.suffix(); "[{at}+{}]", row * MAX_THREADS * 8);
+        like.iter().enumerate().map(read).collect()
+    }
+
+    /// Gives every member the fold of all their totals.
+    pub fn combine(&self, (fold, totals): &Totals<'a>) {
+        let code = self.code;
+        code.when(has(self.size, 1), || {
+            put!(code, "bar.sync 0;");
+            self.share(totals);
+            put!(code, "bar.sync 0;");
+            let half = emit!(code, I32, "shr.u32"; "{}, 1", self.size);
+            code.repeat(
+                || has(half, 0),
+                || {
+                    code.when(self.member.test("lt", half), || {
+                        for (total, other) in totals.iter().zip(self.shared(half, totals)) {
+                            total.assign(binary(fold.op(), *total, other));
+                        }
+                        self.share(totals);
+                    });
+                    put!(code, "bar.sync 0;");
+                    put!(code, "shr.u32 {half}, {half}, 1;");
+                },
+            );
+            totals
+                .iter()
+                .zip(self.shared(-self.member, totals))
+                .for_each(|(it, all)| it.assign(all));
+        });
+    }
+
+    /// Where rows are split, each block leaves its totals in memory, and all but the last to finish
+    /// return. That one folds them, in an order that does not depend on which it is.
+    pub fn join(&self, folds: &[Totals<'a>], row: Value<'a>, rows_left: Value<'a>) {
+        let (code, splits) = (self.code, self.code.special("nctaid.y"));
+        let each = |split: Value, visit: &dyn Fn(Fold, Value<'a>, Value<'a>, String)| {
+            for (index, (fold, totals)) in folds.iter().enumerate() {
+                let slab = cast(emit!(code, I32, "mad.lo.s32"; "{splits}, {index}, {split}"), I64);
+                let entry =
+                    emit!(code, I64, "mad.lo.s64"; "{slab}, {}, {row}", code.word(grid::ROWS, I64));
+                let at = emit!(code, I64, "mad.lo.s64"; "{entry}, 8, {}", code.word(grid::PARTIALS, I64));
+                for (lane, &total) in totals.iter().enumerate() {
+                    visit(*fold, total, has(rows_left, lane), format!("[{at}+{}]", lane * 8));
+                }
+            }
+        };
+        code.when(has(splits, 1), || {
+            code.when(!has(self.member, 0), || {
+                each(code.special("ctaid.y"), &|_, total, exists, at| {
+                    put!(code, "@{exists} st.global.{} {at}, {total};", total.suffix());
+                });
+                put!(code, "membar.gl;");
+            });
+            self.leave_unless_last(splits);
+            for (fold, totals) in folds {
+                totals
+                    .iter()
+                    .for_each(|it| it.assign(code.constant(it.dtype, fold.neutral(it.dtype))));
+            }
+            let split = emit!(code, I32, "mov.u32"; "{}", self.member);
+            code.repeat(
+                || split.test("lt", splits),
+                || {
+                    each(split, &|fold, total, exists, at| {
+                        let part = code.constant(total.dtype, fold.neutral(total.dtype));
+                        put!(code, "@{exists} ld.global.cg.{} {part}, {at};", total.suffix());
+                        total.assign(binary(fold.op(), total, part));
+                    });
+                    put!(code, "add.s32 {split}, {split}, {};", self.size);
+                },
+            );
+            folds.iter().for_each(|totals| self.combine(totals));
+        });
+    }
+
+    fn leave_unless_last(&self, splits: Value) {
+        let code = self.code;
+        let last = emit!(code, I32, "sub.u32"; "{splits}, 1");
+        put!(code, ".shared .align 4 .b32 ticket;");
+        put!(code, "bar.sync 0;");
+        code.when(self.is_first_of_block, || {
+            let (block, counters) = (code.special("ctaid.x"), code.word(grid::COUNTER, I64));
+            let counter = emit!(code, I64, "mad.wide.u32"; "{block}, 4, {counters}");
+            // The last ticket sets the counter back to zero.
+            let ticket = emit!(code, I32, "atom.global.inc.u32"; "[{counter}], {last}");
+            put!(code, "membar.gl;");
+            put!(code, "st.shared.u32 [ticket], {ticket};");
+        });
+        put!(code, "bar.sync 0;");
+        let ticket = emit!(code, I32, "ld.shared.u32"; "[ticket]");
+        put!(code, "@{} ret;", ticket.test("ne", last));
+    }
+}
