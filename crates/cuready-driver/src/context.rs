@@ -52,6 +52,12 @@ impl<'cuda> Context<'cuda> {
         Ok(free as u64)
     }
 
+    /// Waits for all the work in it, other libraries' too.
+    pub fn wait(&self) -> Result<(), CallError> {
+        // SAFETY: the function takes nothing.
+        unsafe { call!(self.cuda, cuCtxSynchronize()) }
+    }
+
     /// What other threads need to make it current.
     pub fn shared(&self) -> SharedContext<'cuda> {
         SharedContext { cuda: self.cuda, handle: self.handle }
@@ -59,6 +65,23 @@ impl<'cuda> Context<'cuda> {
 }
 
 impl<'cuda> SharedContext<'cuda> {
+    /// Makes it current for a while, and then restores whichever another library had chosen.
+    pub fn visit<T>(self, work: impl FnOnce(&Context<'cuda>) -> T) -> Result<T, CallError> {
+        struct Visit<'cuda>(Context<'cuda>);
+        impl Drop for Visit<'_> {
+            fn drop(&mut self) {
+                let mut left = Handle::NULL;
+                // SAFETY: the type is that of cuda.h, and the pointer is to a live handle.
+                let _ = unsafe { call!(self.0.cuda, cuCtxPopCurrent_v2(&mut left => *mut Handle)) };
+            }
+        }
+        // SAFETY: the type is that of cuda.h, and the context is never released.
+        unsafe { call!(self.cuda, cuCtxPushCurrent_v2(self.handle => Handle)) }?;
+        Ok(work(
+            &Visit(Context { cuda: self.cuda, handle: self.handle, one_thread: PhantomData }).0,
+        ))
+    }
+
     /// Makes it current on this thread too. In exclusive-thread mode that fails with 216.
     pub fn enter(self) -> Result<Context<'cuda>, CallError> {
         // SAFETY: the type is that of cuda.h, and the context is never released.

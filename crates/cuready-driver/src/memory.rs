@@ -1,5 +1,8 @@
 //! Memory on a device.
 
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+
 use crate::symbols::call;
 use crate::{CallError, Context, Libcuda};
 
@@ -17,6 +20,27 @@ impl<'cuda> Context<'cuda> {
         // SAFETY: the types are those of cuda.h, and the pointer is to a live integer.
         unsafe { call!(self.cuda, cuMemAlloc_v2(&mut address => *mut u64, size => usize)) }?;
         Ok(Buffer { cuda: self.cuda, address, size })
+    }
+
+    /// Memory that something else owns.
+    ///
+    /// # Safety
+    /// The bytes must be on the device, and outlive the work that is started on them.
+    pub unsafe fn borrow(&self, address: u64, size: usize) -> ManuallyDrop<Buffer<'cuda>> {
+        ManuallyDrop::new(Buffer { cuda: self.cuda, address, size })
+    }
+}
+
+impl Libcuda {
+    /// The index of the device whose memory is at this address.
+    pub fn device_at(&self, address: u64) -> Result<usize, CallError> {
+        const DEVICE_ORDINAL: c_int = 9;
+        let mut index = 0;
+        // SAFETY: the types are those of cuda.h, where this attribute is an int.
+        unsafe {
+            call!(self, cuPointerGetAttribute(&mut index => *mut c_int, DEVICE_ORDINAL => c_int, address => u64))
+        }?;
+        Ok(index.unsigned_abs() as usize)
     }
 }
 

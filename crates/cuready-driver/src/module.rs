@@ -128,11 +128,23 @@ impl Function<'_> {
     pub(crate) unsafe fn launch(
         self,
         stream: Handle,
-        Launch { grid, block, shared }: Launch,
+        launch: Launch,
         arguments: &[impl AsRef<[u8]>],
     ) -> Result<(), CallError> {
         let aligned: Vec<_> = arguments.iter().map(|it| terminated(it.as_ref())).collect();
         let pointers: Vec<_> = aligned.iter().map(Vec::as_ptr).collect();
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.launch_with(stream, launch, &pointers) }
+    }
+
+    /// # Safety
+    /// As for [`crate::Queue::launch`], with the address of each argument.
+    pub(crate) unsafe fn launch_with(
+        self,
+        stream: Handle,
+        Launch { grid, block, shared }: Launch,
+        pointers: &[*const u64],
+    ) -> Result<(), CallError> {
         // SAFETY: the types are those of cuda.h, and the caller vouches for the arguments.
         unsafe {
             if shared > USUAL_SHARED {

@@ -1,47 +1,38 @@
 //! A stream, with the pinned memory through which its copies go.
 
-use std::ffi::{c_uchar, c_uint};
+use std::ffi::c_uint;
 use std::{ptr, slice};
 
 use crate::symbols::{Handle, call};
-use crate::{Buffer, CallError, Context, Function, Launch, Libcuda, staging};
-
-/// Work on such a stream does not wait for other libraries' on the default stream.
-const NON_BLOCKING: c_uint = 1;
-const DISABLE_TIMING: c_uint = 2;
+use crate::{Buffer, CallError, Context, Event, Function, Launch, Libcuda, Stream, staging};
 
 /// Work for one device, done in order. It has two pinned slots, so that the host fills or empties
 /// one while the bus moves the other. A buffer must be kept until [`Queue::wait`] has returned.
 pub struct Queue<'cuda> {
     cuda: &'cuda Libcuda,
-    stream: Option<Handle>,
+    stream: Stream<'cuda>,
     pinned: *mut u8,
     slot_size: usize,
     /// For each slot, the end of the last copy that used it.
-    events: Vec<Handle>,
+    events: [Event<'cuda>; 2],
     turn: usize,
 }
 
 impl<'cuda> Queue<'cuda> {
     /// Pins twice `slot_size` bytes.
     pub fn new(context: &Context<'cuda>, slot_size: usize) -> Result<Self, CallError> {
-        let (cuda, pinned, mut handle) = (context.cuda, ptr::null_mut(), Handle::NULL);
-        let mut queue = Self { cuda, stream: None, pinned, slot_size, events: Vec::new(), turn: 0 };
-        // SAFETY: the types are those of cuda.h, and the pointers are to live handles.
+        let (cuda, mut pinned) = (context.cuda, ptr::null_mut());
+        let (stream, events) =
+            (Stream::apart(context)?, [Event::new(context)?, Event::new(context)?]);
+        // SAFETY: the types are those of cuda.h, and the pointer is to a live one.
         unsafe {
-            call!(cuda, cuStreamCreate(&mut handle => *mut Handle, NON_BLOCKING => c_uint))?;
-            queue.stream = Some(handle);
-            for _ in 0..2 {
-                call!(cuda, cuEventCreate(&mut handle => *mut Handle, DISABLE_TIMING => c_uint))?;
-                queue.events.push(handle);
-            }
-            call!(cuda, cuMemHostAlloc(&mut queue.pinned => *mut *mut u8, 2 * slot_size => usize, 0 => c_uint))?;
-        }
-        Ok(queue)
+            call!(cuda, cuMemHostAlloc(&mut pinned => *mut *mut u8, 2 * slot_size => usize, 0 => c_uint))
+        }?;
+        Ok(Self { cuda, stream, pinned, slot_size, events, turn: 0 })
     }
 
     fn stream(&self) -> Handle {
-        self.stream.unwrap_or(Handle::NULL)
+        self.stream.handle
     }
 
     fn slot(&self, turn: usize) -> *mut u8 {
@@ -50,16 +41,13 @@ impl<'cuda> Queue<'cuda> {
 
     /// Waits until the device has done with a slot.
     fn wait_for(&self, turn: usize) -> Result<(), CallError> {
-        // SAFETY: the type is that of cuda.h, and the event is live.
-        unsafe { call!(self.cuda, cuEventSynchronize(self.events[turn] => Handle)) }
+        self.events[turn].wait()
     }
 
     /// Notes that the device is using this turn's slot, and moves on to the other.
     fn pass(&mut self) -> Result<(), CallError> {
-        let event = self.events[self.turn];
         self.turn ^= 1;
-        // SAFETY: the types are those of cuda.h, and both handles are live.
-        unsafe { call!(self.cuda, cuEventRecord(event => Handle, self.stream() => Handle)) }
+        self.stream.mark(&self.events[self.turn ^ 1])
     }
 
     /// Copies the parts, one after another, to the start of the buffer.
@@ -138,10 +126,7 @@ impl<'cuda> Queue<'cuda> {
 
     /// Fills a buffer with zeros.
     pub fn clear(&self, buffer: &Buffer) -> Result<(), CallError> {
-        // SAFETY: the types are those of cuda.h, and the length is the buffer's.
-        unsafe {
-            call!(self.cuda, cuMemsetD8Async(buffer.address() => u64, 0 => c_uchar, buffer.size() => usize, self.stream() => Handle))
-        }
+        self.stream.clear(buffer)
     }
 
     /// Starts a kernel.
@@ -161,24 +146,14 @@ impl<'cuda> Queue<'cuda> {
 
     /// Waits for all the work so far.
     pub fn wait(&self) -> Result<(), CallError> {
-        // SAFETY: the type is that of cuda.h, and the stream is live.
-        unsafe { call!(self.cuda, cuStreamSynchronize(self.stream() => Handle)) }
+        self.stream.wait()
     }
 }
 
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
-        let Some(stream) = self.stream else { return };
         let _ = self.wait();
-        // SAFETY: the types are those of cuda.h, and nothing here is used again.
-        unsafe {
-            if !self.pinned.is_null() {
-                let _ = call!(self.cuda, cuMemFreeHost(self.pinned => *mut u8));
-            }
-            for &event in &self.events {
-                let _ = call!(self.cuda, cuEventDestroy_v2(event => Handle));
-            }
-            let _ = call!(self.cuda, cuStreamDestroy_v2(stream => Handle));
-        }
+        // SAFETY: the type is that of cuda.h, and the memory is not used again.
+        let _ = unsafe { call!(self.cuda, cuMemFreeHost(self.pinned => *mut u8)) };
     }
 }

@@ -5,6 +5,8 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{CallError, Failure};
 
@@ -14,7 +16,10 @@ macro_rules! call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),* $(,)?)) => {
         $library
             .symbols
-            .function::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($name))
+            .function::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(stringify!($name), {
+                static FOUND: $crate::symbols::Found = $crate::symbols::Found::new();
+                &FOUND
+            })
             .and_then(|function| match function($($argument),*) {
                 0 => Ok(()),
                 code => Err($crate::CallError {
@@ -38,11 +43,23 @@ unsafe impl Sync for Handle {}
 
 impl Handle {
     pub const NULL: Self = Self(std::ptr::null_mut());
+
+    pub fn at(address: usize) -> Self {
+        Self(std::ptr::with_exposed_provenance_mut(address))
+    }
+
+    pub fn address(self) -> usize {
+        self.0.expose_provenance()
+    }
 }
+
+/// What one call site first found, and in which library. A lookup is a tenth of a launch.
+pub type Found = OnceLock<(usize, Option<Handle>)>;
 
 pub struct Symbols {
     /// Never unloaded: the driver leaves threads running in it.
     library: ManuallyDrop<libloading::Library>,
+    id: usize,
     before_call: fn(&'static str),
 }
 
@@ -54,9 +71,11 @@ pub fn c_text(buffer: &[u8]) -> String {
 impl Symbols {
     /// The error is the loader's message.
     pub fn load(soname: impl AsRef<OsStr>, before_call: fn(&'static str)) -> Result<Self, String> {
+        static LOADED: AtomicUsize = AtomicUsize::new(0);
+        let id = LOADED.fetch_add(1, Ordering::Relaxed);
         // SAFETY: this runs the library's initialisers, which every CUDA program trusts as well.
         match unsafe { libloading::Library::new(soname.as_ref()) } {
-            Ok(library) => Ok(Self { library: ManuallyDrop::new(library), before_call }),
+            Ok(library) => Ok(Self { library: ManuallyDrop::new(library), id, before_call }),
             Err(error) => {
                 Err(error.source().map_or_else(|| error.to_string(), ToString::to_string))
             }
@@ -72,11 +91,20 @@ impl Symbols {
 
     /// # Safety
     /// `F` must be the type of the function.
-    pub unsafe fn function<F: Copy>(&self, name: &'static str) -> Result<F, CallError> {
+    pub unsafe fn function<F: Copy>(
+        &self,
+        name: &'static str,
+        found: &Found,
+    ) -> Result<F, CallError> {
         (self.before_call)(name);
-        // SAFETY: the caller vouches for the type.
-        unsafe { self.find(name) }
-            .ok_or(CallError { call: name.to_owned(), failure: Failure::NoSymbol })
+        // SAFETY: any symbol has an address, and the caller vouches for what is there.
+        let function = unsafe {
+            match *found.get_or_init(|| (self.id, self.find(name))) {
+                (id, address) if id == self.id => address.map(|it| std::mem::transmute_copy(&it)),
+                _ => self.find(name),
+            }
+        };
+        function.ok_or_else(|| CallError { call: name.to_owned(), failure: Failure::NoSymbol })
     }
 
     /// The file that defines a symbol, with its links unresolved.
