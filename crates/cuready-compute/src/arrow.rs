@@ -162,6 +162,9 @@ fn array(column: &Column) -> Result<ArrayRef> {
         DType::I16 => primitive::<Int16Type>(column)?,
         DType::I32 => primitive::<Int32Type>(column)?,
         DType::I64 => primitive::<Int64Type>(column)?,
+        DType::U16 => primitive::<UInt16Type>(column)?,
+        DType::U32 => primitive::<UInt32Type>(column)?,
+        DType::U64 => primitive::<UInt64Type>(column)?,
         DType::F32 => primitive::<Float32Type>(column)?,
         _ => primitive::<Float64Type>(column)?,
     };

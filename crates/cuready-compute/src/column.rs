@@ -14,9 +14,9 @@ use crate::bytes::Rope;
 use crate::error::refuse;
 use crate::{DType, Error, Result};
 
-/// A Rust type that a column can hold.
+/// A Rust type that a column or an array can hold.
 pub trait Element: NoUninit + CheckedBitPattern + Send + Sync + sealed::Sealed {
-    /// The column's type.
+    /// The type of such values.
     const DTYPE: DType;
 }
 
@@ -33,6 +33,7 @@ macro_rules! elements {
     )*};
 }
 elements!(bool => Bool, u8 => U8, i8 => I8, i16 => I16, i32 => I32, i64 => I64, f32 => F32, f64 => F64);
+elements!(u16 => U16, u32 => U32, u64 => U64);
 
 /// A column that no step can read, such as one of strings. Its row numbers go through the steps in
 /// its place, and whoever made it picks those rows at the end.

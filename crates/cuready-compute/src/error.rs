@@ -16,13 +16,23 @@ pub enum Error {
     /// A function of the caller's failed.
     #[error(transparent)]
     Callback(Box<dyn std::error::Error + Send + Sync>),
+    /// An operation is not defined for an array's type.
+    #[error("{0}")]
+    Type(String),
+    /// An index or an axis is outside an array.
+    #[error("{0}")]
+    Index(String),
+    /// A number does not fit in an array's type.
+    #[error("{0}")]
+    Overflow(String),
 }
 
 /// A result with this crate's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Returns an [`Error::Invalid`].
+/// Returns an [`Error::Invalid`], or the variant that is named first.
 macro_rules! refuse {
+    ($variant:ident: $($format:tt)*) => { return Err($crate::Error::$variant(format!($($format)*))) };
     ($($format:tt)*) => { return Err($crate::Error::Invalid(format!($($format)*))) };
 }
 pub(crate) use refuse;

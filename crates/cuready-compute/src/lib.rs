@@ -12,7 +12,9 @@
 //! ```
 //!
 //! A step can also be a [`Kernel`] from a [`Module`] of your own. A [`Runtime`] says where it runs.
+//! [`array`](mod@array) has arrays like NumPy's, on the same runtimes.
 
+pub mod array;
 #[cfg(feature = "arrow")]
 mod arrow;
 mod bytes;
@@ -30,6 +32,7 @@ mod parquet;
 mod runtime;
 mod schedule;
 mod shelf;
+mod toolkit;
 mod worker;
 
 pub use column::{Column, Element, Field, Table};
@@ -48,6 +51,7 @@ pub use runtime::{Runtime, Usage};
 pub mod bindings {
     pub use cuready_expr::{Binary, Compare, Unary};
 
+    pub use crate::array::bindings::*;
     pub use crate::column::Carried;
-    pub use crate::cuda::gpu_count;
+    pub use crate::cuda::{gpu_at, gpu_count};
 }

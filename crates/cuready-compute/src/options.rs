@@ -41,7 +41,7 @@ pub struct Options {
     pub(crate) gpus: Option<Vec<String>>,
     pub(crate) memory_budget: Option<usize>,
     pub(crate) prober: Option<Prober>,
-    pub(crate) nvrtc_folders: Vec<PathBuf>,
+    pub(crate) library_folders: Vec<PathBuf>,
     pub(crate) reporter: Option<Box<Reporter>>,
     pub(crate) poll: Option<Box<Poll>>,
 }
@@ -73,9 +73,9 @@ impl Options {
         Self { prober: Some(Prober { program: program.into(), arguments }), ..self }
     }
 
-    /// Also looks for NVRTC in this folder.
+    /// Also looks for NVRTC and cuBLAS in this folder.
     pub fn nvrtc_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.nvrtc_folders.push(folder.into());
+        self.library_folders.push(folder.into());
         self
     }
 

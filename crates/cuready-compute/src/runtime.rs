@@ -1,14 +1,15 @@
-//! Where datasets run.
+//! Where datasets and arrays run.
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cuready_host::probe::Prober;
 
+use crate::array::Space;
 use crate::cuda::{self, Driver, Share};
 use crate::error::refuse;
 use crate::shelf::Shelf;
@@ -43,6 +44,7 @@ struct Inner {
     /// All so far, and how many of them have been delivered.
     notices: Mutex<(Vec<Finding>, usize)>,
     host_shelf: Shelf,
+    space: OnceLock<Space>,
 }
 
 #[derive(Default)]
@@ -62,8 +64,8 @@ pub(crate) enum Engine {
 
 impl Runtime {
     pub(crate) fn new(options: Options) -> Self {
-        let (state, notices) = Default::default();
-        Self(Arc::new(Inner { options, state, notices, host_shelf: Shelf::new(usize::MAX) }))
+        let (state, notices, space) = Default::default();
+        Self(Arc::new(Inner { options, state, notices, host_shelf: Shelf::new(usize::MAX), space }))
     }
 
     /// Starts to describe one.
@@ -96,6 +98,31 @@ impl Runtime {
             usage.pinned += share.gpu.pinned.load(Ordering::Relaxed);
         }
         usage
+    }
+
+    /// Gives the driver back the device memory that it keeps for later work.
+    pub fn trim(&self) -> Result<()> {
+        for share in self.shares() {
+            share.heap.trim(self)?;
+            share.pool.free_idle();
+        }
+        Ok(())
+    }
+
+    /// Where its arrays are: on the first of its GPUs, or on the host. That never changes.
+    pub(crate) fn space(&self) -> Result<&Space> {
+        if let Some(space) = self.0.space.get() {
+            return Ok(space);
+        }
+        let share = match self.engine(1)? {
+            Engine::Cpu(_) => None,
+            Engine::Cuda(shares) => shares.into_iter().next(),
+        };
+        Ok(self.0.space.get_or_init(|| Space::new(share)))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     fn shares(&self) -> Vec<Arc<Share>> {
@@ -225,8 +252,8 @@ impl Runtime {
         self.0.options.prober.as_ref()
     }
 
-    pub(crate) fn nvrtc_folders(&self) -> &[PathBuf] {
-        &self.0.options.nvrtc_folders
+    pub(crate) fn library_folders(&self) -> &[PathBuf] {
+        &self.0.options.library_folders
     }
 }
 

@@ -13,7 +13,7 @@ use crate::runtime::{Engine, locked};
 use crate::worker::Worker;
 use crate::{Error, Finding, Result, Runtime};
 
-const POLL: Duration = Duration::from_millis(50);
+pub const POLL: Duration = Duration::from_millis(50);
 
 pub fn cores() -> usize {
     // Asking reads several files.
@@ -52,6 +52,18 @@ pub fn run<T: Send + Sync>(
     let failure = locked(&job.failure).take();
     failure
         .map_or_else(|| Ok(job.results.into_iter().filter_map(OnceLock::into_inner).collect()), Err)
+}
+
+/// Does tasks on the host's cores.
+pub fn on_host<T: Send + Sync>(
+    runtime: &Runtime,
+    count: usize,
+    task: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    match count {
+        1 => Ok(vec![task(0)]),
+        _ => run(runtime, &Engine::Cpu(None), count, |index, _: &mut dyn Worker| Ok(task(index))),
+    }
 }
 
 impl<T: Send + Sync> Job<'_, T> {

@@ -128,6 +128,23 @@ pub fn out_of_memory(gpu: &Gpu, facts: impl IntoIterator<Item = String>) -> Find
         )
 }
 
+/// Words a shortage for arrays, which have no partitions.
+pub fn of_array(gpu: &Gpu, size: String, mut shortage: Finding) -> Finding {
+    shortage.summary = format!("an array of {size} does not fit on {gpu}");
+    shortage.fixes[0].text =
+        "Drop the arrays that you no longer need, or work in pieces".to_owned();
+    shortage
+}
+
+pub fn without_blas(gpu: &Gpu, facts: Vec<String>) -> Finding {
+    Finding::new(Cause::ToolkitWrongForGpu, format!("multiplying matrices without cuBLAS on {gpu}"))
+        .severity(Severity::Note)
+        .confidence(Confidence::Possible)
+        .evidence(facts)
+        .advice("For faster large products, install a cuBLAS that suits this GPU and its driver")
+        .fix("Or do without it and this note", "export CUREADY_CUBLAS=0")
+}
+
 pub fn not_pinned(error: &CallError) -> Finding {
     Finding::new(Cause::OutOfMemory, "the host has no memory that the driver can pin")
         .evidence([error.to_string()])

@@ -1,4 +1,4 @@
-//! One GPU: its primary context, the threads that alone use it, and what is loaded there.
+//! One GPU: its primary context, the threads that do jobs there, and what is loaded there.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,7 +13,8 @@ use cuready_expr::{Fold, Program, ptx};
 use cuready_host::probe::Identity;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Driver, diagnosis, is_forked};
+use super::station::Station;
+use super::{Driver, diagnosis, is_forked, refuse_forked};
 use crate::error::refuse;
 use crate::module::{Digest, Loaded};
 use crate::runtime::locked;
@@ -38,6 +39,9 @@ pub struct Gpu {
     pub identity: Identity,
     pub context: SharedContext<'static>,
     pub threads: ThreadPool,
+    /// Whether no other thread may use the context.
+    is_exclusive: bool,
+    pub(super) station: OnceLock<Station>,
     /// What was free when it was opened.
     pub memory: usize,
     pub pinned: AtomicUsize,
@@ -86,12 +90,12 @@ impl Gpu {
         let lanes = (schedule::cores() * 3 / 4 / gpus).clamp(2, MAX_LANES);
         let lanes = threads(index, lanes.min(MAX_LANES_IN_ALL / gpus).max(1))?;
         // In exclusive-thread mode, only the thread that opened the context may use it.
-        let threads = match lanes.install(|| context.enter().map(drop)) {
-            Ok(()) => lanes,
-            Err(error) if error.code() == Some(CONTEXT_ALREADY_IN_USE) => first,
+        let (threads, is_exclusive) = match lanes.install(|| context.enter().map(drop)) {
+            Ok(()) => (lanes, false),
+            Err(error) if error.code() == Some(CONTEXT_ALREADY_IN_USE) => (first, true),
             Err(error) => return Err(failed(Some(identity), error).into()),
         };
-        let (pinned, running, fault, modules, generated) = Default::default();
+        let (pinned, running, fault, modules, generated, station) = Default::default();
         let memory = memory as usize;
         Ok(Self {
             driver,
@@ -99,6 +103,8 @@ impl Gpu {
             identity,
             context,
             threads,
+            is_exclusive,
+            station,
             memory,
             pinned,
             running,
@@ -128,6 +134,29 @@ impl Gpu {
                 runtime,
             ),
         })
+    }
+
+    /// Does brief work with the context current: on this thread, unless only one may.
+    pub fn visit<T: Send>(
+        &self,
+        runtime: &Runtime,
+        work: impl FnOnce(&Context<'static>) -> Result<T> + Send,
+    ) -> Result<T> {
+        refuse_forked()?;
+        let done = match self.is_exclusive {
+            true => self.threads.install(|| self.context.enter().map(|context| work(&context))),
+            false => self.context.visit(work),
+        };
+        done.map_err(|error| self.explain(error, runtime))?
+    }
+
+    /// The same for work that only calls the driver.
+    pub fn call<T: Send>(
+        &self,
+        runtime: &Runtime,
+        work: impl FnOnce(&Context<'static>) -> Result<T, CallError> + Send,
+    ) -> Result<T> {
+        self.visit(runtime, |context| work(context).map_err(|error| self.explain(error, runtime)))
     }
 
     pub fn module(
@@ -167,6 +196,27 @@ impl Gpu {
         }
         self.threads.spawn(work);
         let _ = wait.recv_timeout(Duration::from_secs(1));
+    }
+
+    /// Drops another library's memory: now, unless the arrays have work left that may use it.
+    pub fn dispose_after_arrays(&'static self, garbage: impl Send + 'static) {
+        let is_idle =
+            |station: &Station| self.context.visit(|_| station.stream.is_done()) == Ok(Ok(true));
+        if is_forked() || !self.station.get().is_none_or(is_idle) {
+            self.dispose_later(garbage);
+        }
+    }
+
+    /// Drops something once the arrays' work so far is done, without waiting for that.
+    pub fn dispose_later(&'static self, garbage: impl Send + 'static) {
+        if is_forked() {
+            return std::mem::forget(garbage);
+        }
+        self.threads.spawn(move || {
+            let _ = self.context.enter();
+            self.station.get().map(|station| station.stream.wait());
+            drop(garbage);
+        });
     }
 }
 

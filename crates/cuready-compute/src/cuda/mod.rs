@@ -1,10 +1,14 @@
-//! The CUDA back end. The driver is started once, and callers' own threads never hold a context.
+//! The CUDA back end. The driver is started once, and callers' own threads never keep a context.
 
+mod blas;
 mod diagnosis;
 mod gpu;
+mod heap;
 mod lane;
 mod pool;
 mod share;
+mod station;
+mod transfer;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -14,8 +18,11 @@ use cuready_driver::Libcuda;
 use cuready_host::probe::{Library, MAX_GPUS, Probe};
 
 pub(crate) use self::gpu::Gpu;
+pub(crate) use self::heap::Block;
 pub(crate) use self::pool::Allocation;
 pub(crate) use self::share::Share;
+pub(crate) use self::station::{Replay, Visitor};
+use crate::error::refuse;
 use crate::runtime::locked;
 use crate::{Finding, Result, Runtime};
 
@@ -37,7 +44,23 @@ pub(crate) struct Driver {
 /// Whether this is a child of the process that started the driver. It then has none of that one's
 /// threads, and must wait for nothing of theirs.
 pub(crate) fn is_forked() -> bool {
-    ![0, process::id()].contains(&STARTER.load(Ordering::Relaxed))
+    cuready_driver::has_forked() && ![0, process::id()].contains(&STARTER.load(Ordering::Relaxed))
+}
+
+pub(crate) fn refuse_forked() -> Result<()> {
+    if is_forked() {
+        Err(diagnosis::forked(STARTER.load(Ordering::Relaxed)).into())
+    } else {
+        Ok(())
+    }
+}
+
+/// The index of the GPU whose memory is at this address.
+pub fn gpu_at(address: u64, runtime: &Runtime) -> Result<usize> {
+    match Driver::get(runtime)?.cuda.device_at(address) {
+        Ok(index) => Ok(index),
+        Err(error) => refuse!("{address:#x} is in no GPU's memory: {error}"),
+    }
 }
 
 /// How many GPUs are visible; none if the driver does not start.
@@ -47,10 +70,9 @@ pub fn gpu_count(runtime: &Runtime) -> usize {
 
 impl Driver {
     pub fn get(runtime: &Runtime) -> Result<&'static Self> {
-        if is_forked() {
-            return Err(diagnosis::forked(STARTER.load(Ordering::Relaxed)).into());
-        }
+        refuse_forked()?;
         let started = DRIVER.get_or_init(|| {
+            cuready_driver::watch_forks();
             STARTER.store(process::id(), Ordering::Relaxed);
             Self::start().map_err(|probe| {
                 STARTER.store(0, Ordering::Relaxed);

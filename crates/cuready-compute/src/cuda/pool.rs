@@ -33,9 +33,9 @@ pub struct Allocation {
     pool: Arc<Pool>,
 }
 
-/// Rounds up by at most a sixteenth, so that like batches share buffers.
-fn rounded(len: usize) -> usize {
-    let step = (1usize << len.max(1).ilog2() >> 4).max(512);
+/// Rounds up by at most a sixteenth, so that like sizes share buffers.
+pub fn rounded(len: usize, max_step: usize) -> usize {
+    let step = (1usize << len.max(1).ilog2() >> 4).clamp(512, max_step);
     len.max(1).checked_next_multiple_of(step).unwrap_or(len)
 }
 
@@ -66,7 +66,18 @@ impl Pool {
         context: &Context<'static>,
         runtime: &Runtime,
     ) -> Result<Allocation> {
-        let (size, mut state) = (rounded(len), locked(&self.state));
+        self.allocate_in(len, rounded(len, usize::MAX), context, runtime)
+    }
+
+    /// `len` bytes in a buffer of exactly `size`.
+    pub fn allocate_in(
+        self: &Arc<Self>,
+        len: usize,
+        size: usize,
+        context: &Context<'static>,
+        runtime: &Runtime,
+    ) -> Result<Allocation> {
+        let mut state = locked(&self.state);
         let buffer = match state.idle.iter().rposition(|buffer| buffer.size() == size) {
             Some(index) => state.idle.remove(index),
             None => self.grow(&mut state, size, context, runtime)?,
@@ -137,7 +148,7 @@ impl Pool {
     }
 }
 
-fn shown(bytes: usize) -> String {
+pub fn shown(bytes: usize) -> String {
     match bytes {
         ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
         _ => format!("{} MiB", bytes.div_ceil(1 << 20)),

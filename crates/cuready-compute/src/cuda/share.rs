@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use cuready_driver::{Context, Queue};
 
 use super::Gpu;
+use super::heap::Heap;
 use super::lane::Lane;
 use super::pool::Pool;
 use crate::shelf::Shelf;
@@ -22,17 +23,33 @@ thread_local! {
 
 pub struct Share {
     pub gpu: &'static Gpu,
+    /// The bytes that it can hope for.
+    pub capacity: usize,
     pub shelf: Shelf,
     pub pool: Arc<Pool>,
+    pub heap: Arc<Heap>,
+    /// Whether its arrays may use cuBLAS.
+    pub(super) wants_blas: OnceLock<bool>,
     /// Held for writing by a batch that needs all the memory.
     room: RwLock<()>,
 }
 
 impl Share {
     pub fn new(gpu: &'static Gpu, budget: Option<usize>) -> Self {
+        let capacity = budget.unwrap_or(usize::MAX).min(gpu.memory);
         // The rest is to compute in.
-        let shelf = Shelf::new(budget.unwrap_or(usize::MAX).min(gpu.memory) / 4 * 3);
-        Self { gpu, shelf, pool: Pool::new(gpu, budget), room: RwLock::default() }
+        let shelf = Shelf::new(capacity / 4 * 3);
+        let pool = Pool::new(gpu, budget);
+        let heap = Heap::new(gpu, pool.clone());
+        Self {
+            gpu,
+            capacity,
+            shelf,
+            pool,
+            heap,
+            wants_blas: OnceLock::new(),
+            room: RwLock::default(),
+        }
     }
 
     /// Does a task on this thread, which is one of the GPU's. If memory runs out it tries again alone,
@@ -51,6 +68,9 @@ impl Share {
             return (result, false);
         }
         let _alone = self.room.write().unwrap_or_else(PoisonError::into_inner);
+        if let Err(error) = self.heap.trim(runtime) {
+            return (Err(error), true);
+        }
         loop {
             let result = self.attempt(runtime, &task);
             if !is_short(&result) || !self.shelf.drop_oldest() {
@@ -64,6 +84,15 @@ impl Share {
         runtime: &Runtime,
         task: impl Fn(&mut dyn Worker) -> Result<T>,
     ) -> Result<T> {
+        self.on_lane(runtime, |context, queue| task(&mut Lane::new(self, runtime, context, queue)))
+    }
+
+    /// Lends the queue of this thread, which is one of the GPU's.
+    pub(super) fn on_lane<T>(
+        &self,
+        runtime: &Runtime,
+        work: impl FnOnce(&Context<'static>, &mut Queue<'static>) -> Result<T>,
+    ) -> Result<T> {
         QUEUE.with_borrow_mut(|slot| {
             let open = || {
                 let context = self.gpu.context.enter()?;
@@ -75,7 +104,7 @@ impl Share {
                 Some(opened) => opened,
                 None => slot.insert(open().map_err(|error| self.gpu.explain(error, runtime))?),
             };
-            task(&mut Lane::new(self, runtime, context, queue))
+            work(context, queue)
         })
     }
 }

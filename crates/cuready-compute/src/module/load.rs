@@ -46,7 +46,7 @@ impl Module {
         match &self.0.content {
             Content::Built(code) => loader.load(code),
             Content::Source { text, options } => {
-                let (named, folders) = ((self.name(), self.digest()), runtime.nvrtc_folders());
+                let (named, folders) = ((self.name(), self.digest()), runtime.library_folders());
                 let ptx = nvrtc::compile(named, text, options, gpu.identity.capability, folders)?;
                 match Code::read(ptx) {
                     Ok(code) => loader.load(&code),

@@ -2,47 +2,28 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use cuready_arch::{Capability, CudaVersion};
 use cuready_driver::Nvrtc;
 
 use super::{Digest, disk};
 use crate::error::refuse;
-use crate::{Cause, Finding, Result};
+use crate::{Cause, Finding, Result, toolkit};
 
 const SONAMES: [&str; 8] = ["13", "12", "11.2", "11.1", "11.0", "10.2", "10.1", "10.0"];
 
-/// The loader's own search, and then the usual folders.
-fn candidates(folders: &[PathBuf]) -> Vec<PathBuf> {
-    let homes = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    let homes =
-        homes.filter(|it| !it.is_empty()).map(PathBuf::from).chain(["/usr/local/cuda".into()]);
-    let toolkits = homes.flat_map(|home| [home.join("lib64"), home.join("lib")]);
-    let mut found = Vec::from(SONAMES.map(|version| format!("libnvrtc.so.{version}").into()));
-    for folder in folders.iter().cloned().chain(toolkits) {
-        let files = fs::read_dir(folder).into_iter().flatten().flatten();
-        let is_nvrtc =
-            |it: &fs::DirEntry| it.file_name().to_string_lossy().starts_with("libnvrtc.so.");
-        found.extend(files.filter(is_nvrtc).map(|it| it.path()).min());
-    }
-    found
-}
-
 /// The newest target that both the toolkit and the GPU know.
-fn target(toolkit: CudaVersion, gpu: Capability) -> Option<Capability> {
-    let is_built = |it: &Capability| {
-        it.first_toolkit() <= Some(toolkit) && it.last_toolkit().is_none_or(|last| toolkit <= last)
-    };
+fn target(version: CudaVersion, gpu: Capability) -> Option<Capability> {
     Capability::known()
         .filter(|it| *it <= gpu && (*it == gpu || !it.is_tegra()))
-        .filter(is_built)
+        .filter(|&it| toolkit::builds_for(version, it))
         .last()
 }
 
 fn find(name: &str, gpu: Capability, folders: &[PathBuf]) -> Result<(Nvrtc, Capability)> {
     let mut unsuited = Vec::new();
-    for path in candidates(folders) {
+    let files = toolkit::files("libnvrtc", folders.iter().cloned().chain(toolkit::folders()));
+    for path in toolkit::sonames("libnvrtc", &SONAMES).chain(files) {
         let Ok(nvrtc) = Nvrtc::load(path.as_os_str()) else { continue };
         let Ok(version) = nvrtc.version() else { continue };
         let Some(target) = target(version, gpu) else {

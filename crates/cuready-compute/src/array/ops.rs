@@ -1,0 +1,244 @@
+//! Operations on each value.
+
+use std::ops;
+
+use cuready_expr::{Binary, Compare, Dims, Unary};
+use smallvec::smallvec;
+
+use super::node::{Op, Term};
+use super::session::Session;
+use super::{Array, layout, types};
+use crate::error::refuse;
+use crate::{DType, Result, Scalar};
+
+/// An array, or a bare number, which takes the type of the array beside it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum Operand {
+    Array(Array),
+    Scalar(Scalar),
+}
+
+impl Operand {
+    pub(super) fn array(&self) -> Option<&Array> {
+        match self {
+            Self::Array(array) => Some(array),
+            Self::Scalar(_) => None,
+        }
+    }
+}
+
+impl From<Array> for Operand {
+    fn from(array: Array) -> Self {
+        Self::Array(array)
+    }
+}
+
+impl From<&Array> for Operand {
+    fn from(array: &Array) -> Self {
+        Self::Array(array.clone())
+    }
+}
+
+impl<T: Into<Scalar>> From<T> for Operand {
+    fn from(value: T) -> Self {
+        Self::Scalar(value.into())
+    }
+}
+
+/// An operation that is chosen by NumPy's name for it.
+#[derive(Clone, Copy)]
+pub struct Operation(Op);
+
+impl Operation {
+    /// The one with that name and so many operands.
+    pub fn named(name: &str, operands: usize) -> Option<Self> {
+        let op = match operands {
+            1 => Unary::named(name).map(Op::Unary),
+            2 => Binary::named(name)
+                .map(Op::Binary)
+                .or_else(|| Compare::named(name).map(Op::Compare)),
+            _ => (operands == 3 && name == "where").then_some(Op::Select),
+        };
+        op.map(Self)
+    }
+
+    /// Applies it.
+    pub fn apply(self, operands: &[Operand]) -> Result<Array> {
+        apply(self.0, operands)
+    }
+
+    /// Applies it, and stores the result as NumPy's `out` does.
+    pub fn apply_into(self, operands: &[Operand], out: &Array) -> Result<()> {
+        out.receive(|| apply(self.0, operands))
+    }
+}
+
+fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
+    let mut arrays = operands.iter().filter_map(Operand::array);
+    let Some(first) = arrays.next() else { refuse!(Type: "one operand must be an array") };
+    let shape = arrays
+        .try_fold(Dims::from_slice(first.shape()), |all, it| layout::broadcast(&all, it.shape()))?;
+    let (op, taken, dtype) = types::resolve(op, operands)?;
+    let mut session = Session::open(first.runtime())?;
+    let mut term = |(index, operand): (usize, &Operand)| match *operand {
+        Operand::Array(ref array) => session.term(array, &shape),
+        Operand::Scalar(it) if (op, index) == (Op::Select, 0) => {
+            Ok(Term::Scalar(types::stored_bits(it, DType::Bool)?, DType::Bool))
+        }
+        Operand::Scalar(it) => Ok(Term::Scalar(types::bits(it, taken)?, taken)),
+    };
+    let (op, terms) = match (op, operands) {
+        (Op::Binary(Binary::Pow), [_, Operand::Scalar(power)])
+            if power.as_f64() < 0.0 && !taken.is_float() =>
+        {
+            refuse!("an integer cannot be raised to a negative power");
+        }
+        (Op::Binary(Binary::Pow), [base, Operand::Scalar(power)]) if power.as_f64() == 2.0 => {
+            (Op::Binary(Binary::Mul), smallvec![term((0, base))?; 2])
+        }
+        _ => (op, operands.iter().enumerate().map(term).collect::<Result<_>>()?),
+    };
+    session.record((op, taken), terms, &shape, dtype)
+}
+
+macro_rules! methods {
+    (Unary: $($name:ident $op:ident $doc:literal,)*) => {$(
+        #[doc = $doc]
+        pub fn $name(&self) -> Result<Self> {
+            apply(Op::Unary(Unary::$op), &[self.into()])
+        }
+    )*};
+    ($type:ident: $($name:ident $op:ident $doc:literal,)*) => {$(
+        #[doc = $doc]
+        pub fn $name(&self, other: impl Into<Operand>) -> Result<Self> {
+            apply(Op::$type($type::$op), &[self.into(), other.into()])
+        }
+    )*};
+}
+
+impl Array {
+    /// A copy in another type. Integers wrap; floats go toward zero, and NaN gives 0.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        let mut session = Session::open(self.runtime())?;
+        let terms = smallvec![session.term(self, self.shape())?];
+        session.record((Op::Copy, dtype), terms, self.shape(), dtype)
+    }
+
+    /// Its values, in an array of their own.
+    pub fn copy(&self) -> Result<Self> {
+        self.cast(self.dtype())
+    }
+
+    pub(super) fn as_type(&self, dtype: DType) -> Result<Self> {
+        if self.dtype() == dtype { Ok(self.clone()) } else { self.cast(dtype) }
+    }
+
+    pub(super) fn as_float(&self) -> Result<Self> {
+        self.as_type(types::floating(self.dtype()))
+    }
+
+    /// `then` where this is true, and `otherwise` elsewhere.
+    pub fn select(&self, then: impl Into<Operand>, otherwise: impl Into<Operand>) -> Result<Self> {
+        apply(Op::Select, &[self.into(), then.into(), otherwise.into()])
+    }
+
+    /// Each value, or the bound that it is beyond.
+    pub fn clip(&self, least: impl Into<Operand>, most: impl Into<Operand>) -> Result<Self> {
+        self.maximum(least)?.minimum(most)
+    }
+
+    /// Each value times itself.
+    pub fn square(&self) -> Result<Self> {
+        self.pow(2)
+    }
+
+    /// The random bits that a key gives each of these counters.
+    pub(super) fn philox(&self, key: Operand) -> Result<Self> {
+        apply(Op::Binary(Binary::Philox), &[self.into(), key])
+    }
+
+    methods! { Unary:
+        abs Abs "The magnitude.",
+        floor Floor "Rounds down.",
+        ceil Ceil "Rounds up.",
+        trunc Trunc "Rounds toward zero.",
+        round Round "Rounds to the nearest whole number, and halves to the even one.",
+        sqrt Sqrt "The square root.",
+        exp Exp "e to this power.",
+        expm1 Expm1 "`exp(x) - 1`, accurate near zero.",
+        log Log "The natural logarithm.",
+        log2 Log2 "The logarithm to base 2.",
+        log10 Log10 "The logarithm to base 10.",
+        log1p Log1p "`log(1 + x)`, accurate near zero.",
+        sin Sin "The sine.",
+        cos Cos "The cosine.",
+        tan Tan "The tangent.",
+        asin Asin "The inverse sine.",
+        acos Acos "The inverse cosine.",
+        atan Atan "The inverse tangent.",
+        sinh Sinh "The hyperbolic sine.",
+        cosh Cosh "The hyperbolic cosine.",
+        tanh Tanh "The hyperbolic tangent.",
+    }
+
+    methods! { Binary:
+        floor_div FloorDiv "Divides and rounds down. An integer divided by zero gives 0.",
+        pow Pow "Raises to a power.",
+        atan2 Atan2 "The angle of the point (`other`, this).",
+        copysign CopySign "This magnitude with the other's sign.",
+        minimum Min "The smaller, or NaN if either is.",
+        maximum Max "The larger, or NaN if either is.",
+    }
+
+    methods! { Compare:
+        eq Eq "`==`",
+        ne Ne "`!=`",
+        lt Lt "`<`",
+        le Le "`<=`",
+        gt Gt "`>`",
+        ge Ge "`>=`",
+    }
+}
+
+macro_rules! operators {
+    ($array:ty: $($trait:ident $method:ident $op:ident),*) => {$(
+        impl<T: Into<Operand>> ops::$trait<T> for $array {
+            type Output = Result<Array>;
+            fn $method(self, other: T) -> Result<Array> {
+                apply(Op::Binary(Binary::$op), &[self.into(), other.into()])
+            }
+        }
+        operators!(@left i64, $array, $trait $method $op);
+        operators!(@left f64, $array, $trait $method $op);
+    )*};
+    (@left $number:ty, $array:ty, $trait:ident $method:ident $op:ident) => {
+        impl ops::$trait<$array> for $number {
+            type Output = Result<Array>;
+            fn $method(self, other: $array) -> Result<Array> {
+                apply(Op::Binary(Binary::$op), &[self.into(), other.into()])
+            }
+        }
+    };
+    ($array:ty) => {
+        operators!($array: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+        operators!($array: BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr);
+
+        impl ops::Neg for $array {
+            type Output = Result<Array>;
+            fn neg(self) -> Result<Array> {
+                apply(Op::Unary(Unary::Neg), &[self.into()])
+            }
+        }
+
+        impl ops::Not for $array {
+            type Output = Result<Array>;
+            fn not(self) -> Result<Array> {
+                apply(Op::Unary(Unary::Not), &[self.into()])
+            }
+        }
+    };
+}
+operators!(Array);
+operators!(&Array);

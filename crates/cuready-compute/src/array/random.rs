@@ -1,0 +1,76 @@
+//! Random numbers, whose bits are the same on every back end.
+
+use std::f64::consts::TAU;
+use std::sync::{Arc, Mutex};
+
+use super::session::Session;
+use super::{Array, Index, Operand, layout};
+use crate::error::refuse;
+use crate::runtime::locked;
+use crate::{DType, Result, Runtime};
+
+/// A stream of numbers: Philox4x32-10, with the seed as its key. Clones share their place in it.
+#[derive(Clone, Debug)]
+pub struct Generator(pub(super) Arc<Mutex<[i64; 2]>>);
+
+impl Generator {
+    /// One at the start of this seed's stream.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new([seed.cast_signed(), 0])))
+    }
+
+    /// Starts again with this seed, for the captured functions that use it too.
+    pub fn seed(&self, seed: u64) {
+        *locked(&self.0) = [seed.cast_signed(), 0];
+    }
+
+    /// The key, and the first of so many counters.
+    pub(super) fn reserve(&self, count: usize) -> [i64; 2] {
+        let mut state = locked(&self.0);
+        let next = [state[0], state[1].wrapping_add(count as i64)];
+        std::mem::replace(&mut state, next)
+    }
+
+    fn bits(&self, runtime: &Runtime, shape: &[usize]) -> Result<Array> {
+        let count = layout::checked(shape)?;
+        let traced = Session::open(runtime)?.draw(self, count)?;
+        let (key, first) = match traced {
+            Some((state, drawn)) => (
+                state.index(&[Index::At(0)])?.into(),
+                (state.index(&[Index::At(1)])? + drawn as i64)?.into(),
+            ),
+            None => self.reserve(count).map(Operand::from).into(),
+        };
+        (Array::arange(runtime, shape)? + first)?.philox(key)
+    }
+
+    /// Floats from 0 up to 1.
+    pub fn uniform(&self, runtime: &Runtime, shape: &[usize], dtype: DType) -> Result<Array> {
+        let digits = match dtype {
+            DType::F32 => f32::MANTISSA_DIGITS,
+            DType::F64 => f64::MANTISSA_DIGITS,
+            _ => refuse!(Type: "random floats cannot be {dtype}"),
+        };
+        (self.bits(runtime, shape)? & ((1i64 << digits) - 1))?.cast(dtype)?
+            * 0.5f64.powi(digits as i32)
+    }
+
+    /// Floats of mean 0 and variance 1, by Box and Muller's method.
+    pub fn normal(&self, runtime: &Runtime, shape: &[usize], dtype: DType) -> Result<Array> {
+        let radius = (-2.0 * (1.0 - self.uniform(runtime, shape, dtype)?)?.log()?)?.sqrt()?;
+        radius * (TAU * self.uniform(runtime, shape, dtype)?)?.cos()?
+    }
+
+    /// `I64` numbers in the range, each as likely as another to within its length over 2⁶⁴.
+    pub fn integers(
+        &self,
+        runtime: &Runtime,
+        shape: &[usize],
+        range: std::ops::Range<i64>,
+    ) -> Result<Array> {
+        let Some(len) = range.end.checked_sub(range.start).filter(|&len| len > 0) else {
+            refuse!("no numbers can be drawn from {} up to {}", range.start, range.end);
+        };
+        (self.bits(runtime, shape)?.cast(DType::U64)? % len)?.cast(DType::I64)? + range.start
+    }
+}
