@@ -2,12 +2,13 @@
 
 `check`, `require`, `scan`, `devices` and `which` each run the command in a fresh process. Their
 caller never loads the driver or starts a thread, so it can fork afterwards, and a driver that hangs
-or crashes cannot take it down. `Dataset` computes in this process, on its GPUs or its cores.
+or crashes cannot take it down. `Dataset` and `cuready.array` compute in this process.
 """
 
 # The command starts through this file, and importing `typing` would be a tenth of its time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import array as array
     from . import spark as spark
     from ._api import check, devices, require, scan, which
     from ._dataset import Dataset
@@ -37,8 +38,8 @@ else:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        if name == "spark":
-            return import_module(".spark", __name__)
+        if name in ("array", "spark"):
+            return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         home = next((home for home, names in _HOMES.items() if name in names.split()), "_report")

@@ -1,4 +1,4 @@
-"""Where datasets run."""
+"""Where datasets and arrays run."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ._report import FindingWarning, UsageError, error_of
 
 Backend = Literal["cuda", "cpu"]
 
-# Where NVIDIA's wheels put NVRTC, from CUDA 13 on and before.
-_NVRTC_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
+# Where NVIDIA's wheels put NVRTC and cuBLAS, from CUDA 13 on and before.
+_LIBRARY_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cublas/lib")
 
 
 class Usage(NamedTuple):
@@ -70,19 +70,23 @@ class Runtime:
             else [str(it) for it in ([gpus] if isinstance(gpus, str) else gpus)],
             positive("memory_budget", memory_budget),
             (program or "", arguments),
-            [os.path.join(site, it) for site in sys.path if site for it in _NVRTC_FOLDERS],
+            [os.path.join(site, it) for site in sys.path if site for it in _LIBRARY_FOLDERS],
             _warn,
         )
 
     @staticmethod
     @cache
     def shared() -> Runtime:
-        """The one that datasets use unless they are given another."""
+        """The one that datasets and arrays use unless they are given another."""
         return Runtime()
 
     def backend(self) -> Backend:
         """Starts it, and says which back end it uses."""
         return "cuda" if self._native.is_cuda() else "cpu"
+
+    def trim(self) -> None:
+        """Gives the driver back the device memory that it keeps for later work."""
+        self._native.trim()
 
     def usage(self) -> Usage:
         """The memory that it holds."""

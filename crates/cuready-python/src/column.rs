@@ -13,14 +13,14 @@ use crate::error::{raised, usage};
 pub struct Column(pub compute::Column<'static>);
 
 /// The memory of a contiguous array, which is kept alive.
-struct Borrowed {
+pub struct Borrowed {
     _array: Py<PyAny>,
     address: usize,
     len: usize,
 }
 
 impl Borrowed {
-    fn new(array: Bound<PyAny>) -> PyResult<Self> {
+    pub fn new(array: Bound<PyAny>) -> PyResult<Self> {
         let interface = array.getattr("__array_interface__")?;
         if !interface.get_item("strides")?.is_none() {
             return Err(usage("an array is not contiguous".to_owned()));
@@ -45,9 +45,25 @@ impl AsRef<[u8]> for Borrowed {
     }
 }
 
+impl Borrowed {
+    /// # Safety
+    /// The array must be writable, and nothing else may use it meanwhile.
+    #[allow(unsafe_code)]
+    pub unsafe fn as_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the array has this many bytes there, at an address that is never null.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                std::ptr::with_exposed_provenance_mut(self.address),
+                self.len,
+            )
+        }
+    }
+}
+
 pub fn dtype(name: &str) -> PyResult<DType> {
     let known = "bool, uint8, int8, int16, int32, int64, float32 and float64";
-    DType::named(name).ok_or_else(|| usage(format!("{name} is none of the types {known}")))
+    let dtype = DType::named(name).filter(|it| !matches!(it, DType::U16 | DType::U32 | DType::U64));
+    dtype.ok_or_else(|| usage(format!("{name} is none of the types {known}")))
 }
 
 pub fn field(name: &str, width: Option<usize>) -> PyResult<Field> {

@@ -1,6 +1,7 @@
 //! Errors, as they cross between the languages.
 
 use cuready_compute::{Error, Finding};
+use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 
 pub fn json(finding: &Finding) -> String {
@@ -15,6 +16,9 @@ pub fn raised(error: Error) -> PyErr {
             Ok(exception) => return *exception,
             Err(other) => ("Error", other.to_string()),
         },
+        Error::Type(text) => return PyTypeError::new_err(text),
+        Error::Index(text) => return PyIndexError::new_err(text),
+        Error::Overflow(text) => return PyOverflowError::new_err(text),
         other => ("UsageError", other.to_string()),
     };
     Python::attach(|py| {

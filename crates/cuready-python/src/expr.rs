@@ -12,7 +12,7 @@ use crate::error::usage;
 #[derive(Clone)]
 pub struct Expr(pub compute::Expr);
 
-fn scalar(value: &Bound<PyAny>) -> PyResult<Scalar> {
+pub fn scalar(value: &Bound<PyAny>) -> PyResult<Scalar> {
     if value.is_instance_of::<PyBool>() {
         value.extract().map(Scalar::Bool)
     } else if value.is_instance_of::<PyFloat>() {

@@ -1,11 +1,15 @@
 //! `cuready._native`: the command, since a wheel cannot hold both a program and a module, and the
 //! runtime, which the Python package wraps.
 
+mod array;
+mod capture;
 mod column;
 mod dataset;
+mod dlpack;
 mod error;
 mod expr;
 mod kernel;
+mod nnet;
 mod runtime;
 
 use pyo3::pymodule;
@@ -20,10 +24,14 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        array::{Array, apply},
+        capture::{Captured, Generator},
         column::Column,
         dataset::Dataset,
+        dlpack::{from_address, from_capsule, to_address, to_capsule},
         expr::Expr,
         kernel::{Kernel, Module},
+        nnet::{Window, activate, cross_entropy, lrnorm, one_hot, rescale, softmax},
         runtime::Runtime,
     };
 

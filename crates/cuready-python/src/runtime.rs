@@ -19,7 +19,7 @@ impl Runtime {
         gpus: Option<Vec<String>>,
         memory_budget: Option<usize>,
         command: (PathBuf, Vec<OsString>),
-        nvrtc_folders: Vec<PathBuf>,
+        library_folders: Vec<PathBuf>,
         warn: Py<PyAny>,
     ) -> PyResult<Self> {
         let mut options = compute::Runtime::options()
@@ -30,7 +30,7 @@ impl Runtime {
         options = backend.into_iter().fold(options, compute::Options::backend);
         options = gpus.into_iter().fold(options, compute::Options::gpus);
         options = memory_budget.into_iter().fold(options, compute::Options::memory_budget);
-        Ok(Self(nvrtc_folders.into_iter().fold(options, compute::Options::nvrtc_folder).build()))
+        Ok(Self(library_folders.into_iter().fold(options, compute::Options::nvrtc_folder).build()))
     }
 
     fn is_cuda(&self, py: Python) -> PyResult<bool> {
@@ -39,6 +39,19 @@ impl Runtime {
 
     fn gpu_count(&self, py: Python) -> usize {
         py.detach(|| compute::bindings::gpu_count(&self.0))
+    }
+
+    fn trim(&self, py: Python) -> PyResult<()> {
+        py.detach(|| self.0.trim()).map_err(raised)
+    }
+
+    /// The index of the GPU that has its arrays, and their stream.
+    fn location(&self, py: Python) -> PyResult<Option<(usize, usize)>> {
+        py.detach(|| compute::bindings::location(&self.0)).map_err(raised)
+    }
+
+    fn gpu_at(&self, py: Python, address: u64) -> PyResult<usize> {
+        py.detach(|| compute::bindings::gpu_at(address, &self.0)).map_err(raised)
     }
 
     fn usage(&self, py: Python) -> [usize; 4] {

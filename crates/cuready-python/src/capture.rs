@@ -1,0 +1,87 @@
+//! Captured functions, and the random numbers that they can draw.
+
+use cuready_compute::array as compute;
+use pyo3::prelude::*;
+
+use crate::array::{Array, DTYPES, inners, made, runtime_of};
+use crate::error::{in_python, raised};
+
+#[pyclass(frozen, module = "cuready._native")]
+pub struct Captured {
+    inner: compute::Captured,
+    device: Py<PyAny>,
+}
+
+fn wrapped(py: Python, arrays: &[compute::Array], device: &Py<PyAny>) -> Vec<Array> {
+    arrays.iter().map(|it| Array { inner: it.clone(), device: device.clone_ref(py) }).collect()
+}
+
+#[pymethods]
+impl Captured {
+    /// `function` takes a list of arrays and gives one.
+    #[new]
+    fn new(
+        py: Python,
+        device: Py<PyAny>,
+        examples: Vec<Py<Array>>,
+        function: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let runtime = runtime_of(device.bind(py))?;
+        let traced = |arguments: &[compute::Array]| {
+            in_python(|py| {
+                Ok(inners(
+                    &function
+                        .call1(py, (wrapped(py, arguments, &device),))?
+                        .extract::<Vec<_>>(py)?,
+                ))
+            })
+        };
+        let inner = py
+            .detach(|| compute::Captured::new(&runtime, &inners(&examples), traced))
+            .map_err(raised)?;
+        Ok(Self { inner, device })
+    }
+
+    #[staticmethod]
+    fn is_tracing() -> bool {
+        compute::Captured::is_tracing()
+    }
+
+    fn call(&self, py: Python, arguments: Vec<Py<Array>>) -> PyResult<Vec<Array>> {
+        let results = py.detach(|| self.inner.call(&inners(&arguments))).map_err(raised)?;
+        Ok(wrapped(py, &results, &self.device))
+    }
+}
+
+#[pyclass(frozen, module = "cuready._native")]
+pub struct Generator(compute::Generator);
+
+#[pymethods]
+impl Generator {
+    #[new]
+    fn new(seed: u64) -> Self {
+        Self(compute::Generator::new(seed))
+    }
+
+    fn seed(&self, seed: u64) {
+        self.0.seed(seed);
+    }
+
+    fn uniform(&self, device: &Bound<PyAny>, shape: Vec<usize>, dtype: usize) -> PyResult<Array> {
+        made(device, |runtime| self.0.uniform(runtime, &shape, DTYPES[dtype]))
+    }
+
+    fn normal(&self, device: &Bound<PyAny>, shape: Vec<usize>, dtype: usize) -> PyResult<Array> {
+        made(device, |runtime| self.0.normal(runtime, &shape, DTYPES[dtype]))
+    }
+
+    fn integers(
+        &self,
+        device: &Bound<PyAny>,
+        shape: Vec<usize>,
+        low: i64,
+        high: i64,
+    ) -> PyResult<Array> {
+        made(device, |runtime| self.0.integers(runtime, &shape, low..high))
+    }
+}

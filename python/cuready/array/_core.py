@@ -1,0 +1,438 @@
+"""The array, and how other things become one."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .. import _native
+from .._native import apply
+from .._report import UsageError
+from .._runtime import Runtime
+from . import _exchange, _index
+from ._basics import DTYPES, Axes, DType, Like, Shape, code_of, device_of, numbers
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+# Exactly these, since NumPy's float64 is a float too and keeps its type.
+_BARE = (int, float, bool)
+
+
+def wrap(native: _native.Array) -> ndarray:
+    """The array for a native one."""
+    array = object.__new__(ndarray)
+    array._native = native
+    return array
+
+
+def operands(*values: Like, out: ndarray | None = None) -> list[Any]:
+    """Native arrays on one device, and bare numbers. At least one is an array."""
+    device = next((it.device for it in (*values, out) if type(it) is ndarray), None)
+    found = [it if type(it) in _BARE else native_of(it, device) for it in values]
+    if all(type(it) in _BARE for it in found):
+        found[-1] = native_of(found[-1], device)
+    return found
+
+
+def native_of(value: Like, device: Runtime | None = None) -> _native.Array:
+    """The native array for a value. One that is not an array yet goes to the device."""
+    if type(value) is ndarray:
+        return value._native
+    return asarray(value, device=device)._native
+
+
+def arrays(*values: Like) -> list[ndarray]:
+    """The values as arrays, each beside the first that already is one."""
+    device = next((it.device for it in values if type(it) is ndarray), None)
+    return [it if type(it) is ndarray else asarray(it, device=device) for it in values]
+
+
+def checked_out(out: object) -> ndarray:
+    """An `out` argument."""
+    if not isinstance(out, ndarray):
+        raise TypeError(f"out must be one of cuready's arrays, and not {type(out).__name__}")
+    return out
+
+
+def elementwise(name: str, out: ndarray | None, *values: Like) -> ndarray:
+    """Applies the operation that NumPy calls `name`."""
+    if out is None:
+        return wrap(apply(name, None, *operands(*values)))
+    apply(name, checked_out(out)._native, *operands(*values, out=out))
+    return out
+
+
+def into(out: ndarray | None, result: ndarray, *, may_spread: bool = False) -> ndarray:
+    """The result, stored in `out` if that is given."""
+    if out is None:
+        return result
+    if checked_out(out).shape != result.shape and not may_spread:
+        raise UsageError(f"the result's shape is {result.shape}, and that of out {out.shape}")
+    out._native.receive(result._native)
+    return out
+
+
+def _is_operand(value: object) -> bool:
+    protocols = ("__array__", "__dlpack__", "__cuda_array_interface__")
+    return isinstance(value, int | float | list | tuple | range) or any(
+        hasattr(type(value), it) or it in getattr(value, "__dict__", ()) for it in protocols
+    )
+
+
+_Operator = Callable[["ndarray", Like], "ndarray"]
+
+
+def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    """An operator, its reflection and its form in place."""
+
+    def forward(self: ndarray, other: Like) -> Any:
+        if type(other) is ndarray:
+            return wrap(apply(name, None, self._native, other._native))
+        if type(other) in _BARE:
+            return wrap(apply(name, None, self._native, other))
+        return elementwise(name, None, self, other) if _is_operand(other) else NotImplemented
+
+    def reflected(self: ndarray, other: Like) -> Any:
+        if type(other) in _BARE:
+            return wrap(apply(name, None, other, self._native))
+        return elementwise(name, None, other, self) if _is_operand(other) else NotImplemented
+
+    def in_place(self: ndarray, other: Like) -> Any:
+        if type(other) is ndarray:
+            apply(name, self._native, self._native, other._native)
+            return self
+        return elementwise(name, self, self, other) if _is_operand(other) else NotImplemented
+
+    return forward, reflected, in_place
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """A method that is the package's function of that name."""
+
+    def method(self: ndarray, *args: Any, **options: Any) -> Any:
+        return getattr(_package, name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"See `cuready.array.{name}`."
+    return method
+
+
+class ndarray:
+    """Values of one type along any number of axes, on a GPU or the host. `asarray` makes one."""
+
+    __slots__ = ("__weakref__", "_native")
+    _native: _native.Array
+    # NumPy's operators then leave the work to ours.
+    __array_priority__ = 100
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
+
+    def __init__(self) -> None:
+        raise TypeError("make an array with asarray, zeros or another function")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return self._native.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of its values, as NumPy names it."""
+        return DTYPES[self._native.dtype]
+
+    @property
+    def device(self) -> Runtime:
+        """The runtime that it is on."""
+        return self._native.device  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._native.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return math.prod(self._native.shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one value."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all of them."""
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one index to the next, on each axis."""
+        return tuple(it * self.itemsize for it in self._native.strides)
+
+    @property
+    def T(self) -> ndarray:
+        """A view with its axes reversed."""
+        return wrap(self._native.transpose())
+
+    @property
+    def mT(self) -> ndarray:
+        """A view with its last two axes exchanged."""
+        if self.ndim < 2:
+            raise UsageError(f"an array of shape {self.shape} holds no matrix")
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def view(self) -> ndarray:
+        """Another array of the same values."""
+        return self[...]
+
+    def copy(self) -> ndarray:
+        """Its values, in an array of their own."""
+        return wrap(self._native.cast(self._native.dtype))
+
+    def astype(self, dtype: DType, *, copy: bool = True) -> ndarray:
+        """Converts. Integers wrap; floats go toward zero, and NaN gives 0."""
+        code = code_of(dtype)
+        return wrap(self._native.cast(code)) if copy or code != self._native.dtype else self
+
+    def to_device(self, device: Runtime, /, *, stream: None = None) -> ndarray:
+        """Itself if it is there, and otherwise a copy."""
+        if stream is not None:
+            raise UsageError("a copy between devices takes no stream")
+        return asarray(self, device=device)
+
+    def reshape(self, *shape: Shape) -> ndarray:
+        """Its values in another shape, one size of which may be -1. It is a view if it can be."""
+        return wrap(self._native.reshape(numbers(shape[0] if len(shape) == 1 else shape), True))  # type: ignore[arg-type]
+
+    def transpose(self, *axes: Axes) -> ndarray:
+        """A view with its axes in this order, or else reversed."""
+        order: Any = axes[0] if len(axes) == 1 else axes or None
+        return self.T if order is None else wrap(self._native.permute(numbers(order)))
+
+    def flatten(self) -> ndarray:
+        """A copy with one axis."""
+        return self.copy().reshape(-1)
+
+    def fill(self, value: Like) -> None:
+        """Overwrites every value."""
+        self[...] = value
+
+    def item(self) -> Any:
+        """Its only value, as a Python number."""
+        if self.size != 1:
+            raise UsageError(f"an array of shape {self.shape} is not one value")
+        return self.__array__().item()
+
+    def tolist(self) -> Any:
+        """Its values, as nested lists."""
+        return self.__array__().tolist()
+
+    all, any, sum, prod, mean = map(_function, ("all", "any", "sum", "prod", "mean"))
+    min, max, argmin, argmax = map(_function, ("min", "max", "argmin", "argmax"))
+    std, var, clip, dot, round = map(_function, ("std", "var", "clip", "dot", "round"))
+    ravel, squeeze, swapaxes, take = map(_function, ("ravel", "squeeze", "swapaxes", "take"))
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    __lt__, __le__ = _operators("less")[0], _operators("less_equal")[0]
+    __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
+
+    def __neg__(self) -> ndarray:
+        return wrap(apply("negative", None, self._native))
+
+    def __pos__(self) -> ndarray:
+        return self.copy()
+
+    def __abs__(self) -> ndarray:
+        return wrap(apply("absolute", None, self._native))
+
+    def __invert__(self) -> ndarray:
+        return wrap(apply("invert", None, self._native))
+
+    def __divmod__(self, other: Like) -> tuple[ndarray, ndarray]:
+        return self // other, self % other
+
+    def __matmul__(self, other: Like) -> ndarray:
+        return wrap(self._native.matmul(native_of(other, self.device)))
+
+    def __rmatmul__(self, other: Like) -> ndarray:
+        return wrap(native_of(other, self.device).matmul(self._native))
+
+    def __imatmul__(self, other: Like) -> ndarray:
+        return into(self, self @ other)
+
+    def __getitem__(self, key: Any) -> ndarray:
+        key = key if type(key) is tuple else (key,)
+        view = self._native.index(key)
+        if view is None:
+            key = tuple(map(self._entry, key))
+            view = self._native.index(key)
+        if view is None:
+            return wrap(_index.read(self._native, key))
+        # NumPy gives a number here, which later writes do not change.
+        return wrap(view if view.shape or ... in key else view.cast(view.dtype))
+
+    def __setitem__(self, key: Any, value: Like) -> None:
+        key = tuple(map(self._entry, key if type(key) is tuple else (key,)))
+        if isinstance(value, list | tuple):
+            value = np.asarray(value, self.dtype)
+        stored = value if type(value) in _BARE else native_of(value, self.device)
+        view = self._native.index(key)
+        if view is None:
+            _index.write(self._native, key, stored)
+        else:
+            view.assign(stored)
+
+    def _entry(self, entry: object) -> Any:
+        if type(entry) is ndarray:
+            return entry._native
+        return native_of(entry, self.device) if _exchange.is_on_gpu(entry) else _index.plain(entry)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[ndarray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Like) -> bool:
+        return bool((self == value).any())
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise UsageError(f"the truth of {self.size} values is ambiguous; use any() or all()")
+        return bool(self.item())
+
+    def _number(self) -> Any:
+        if self.size != 1:
+            raise TypeError(f"an array of shape {self.shape} is not a number")
+        return self.item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only an integer without axes can be used as an index")
+        return operator.index(self.item())
+
+    def __array__(self, dtype: DType = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise UsageError("NumPy gets a copy; numpy.from_dlpack shares the host's memory")
+        host = _index.downloaded(self._native)
+        return host if dtype is None else host.astype(dtype, copy=False)
+
+    def __repr__(self) -> str:
+        if _native.Captured.is_tracing():
+            return f"array(<being captured>, shape={self.shape}, dtype={self.dtype})"
+        return repr(self.__array__())
+
+    def __str__(self) -> str:
+        return repr(self) if _native.Captured.is_tracing() else str(self.__array__())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.__array__(), spec) if spec else str(self)
+
+    def __copy__(self) -> ndarray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> ndarray:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _package.asarray, (self.__array__(),)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *API_VERSIONS):
+            raise UsageError(f"version {api_version!r} of the array API is none of {API_VERSIONS}")
+        return _package
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _exchange.place_of(self.device)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            return _exchange.capsule(self._native, stream, max_version, copy)
+        if copy is False or tuple(dl_device) != _exchange.HOST:
+            raise BufferError(f"the array is not on DLPack's device {dl_device}")
+        options: Any = {"max_version": max_version} if max_version else {}
+        return self.__array__().__dlpack__(**options)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _exchange.interface(self._native)
+
+
+def asarray(
+    obj: Like,
+    /,
+    dtype: DType = None,
+    *,
+    device: Runtime | None = None,
+    copy: bool | None = None,
+) -> ndarray:
+    """An array of these values. The host's are copied, and another library's on a GPU are shared."""
+    if _exchange.is_on_gpu(obj) and type(obj) is not ndarray:
+        obj = wrap(_exchange.shared(obj, device))
+    if type(obj) is ndarray:
+        is_as_it_is = dtype is None or code_of(dtype) == obj._native.dtype
+        if device is None or device is obj.device:
+            if copy is False and not is_as_it_is:
+                raise UsageError(f"{obj.dtype} cannot become {np.dtype(dtype)} without a copy")
+            return obj.astype(obj.dtype if dtype is None else dtype, copy=bool(copy))
+    device = device_of(device)
+    if copy is False:
+        if type(obj) is ndarray or isinstance(obj, int | float | list | tuple):
+            raise UsageError("these values cannot become an array there without a copy")
+        return asarray(from_dlpack(np.asarray(obj), device=device, copy=False), dtype, copy=False)
+    host = np.asarray(obj, dtype)
+    code = code_of(host.dtype)
+    if not host.shape:
+        return filled(device, [], host.item(), code)
+    flat = np.ascontiguousarray(host, DTYPES[code]).reshape(-1)
+    return wrap(_native.Array.upload(device, flat, host.shape, code))
+
+
+def filled(device: Runtime, shape: list[int], value: Like, code: int) -> ndarray:
+    """An array of one value, which takes no memory until it must."""
+    native = _native.Array.zeros(device, shape, code)
+    native.assign(value if type(value) in _BARE else native_of(value, device))
+    return wrap(native)
+
+
+def from_dlpack(x: Any, /, *, device: Runtime | None = None, copy: bool | None = None) -> ndarray:
+    """An array that shares another library's memory, on the host or a GPU."""
+    array = x[...] if type(x) is ndarray else wrap(_exchange.from_dlpack(x, device))
+    return asarray(array, device=device, copy=copy)
+
+
+_package: Any = import_module(__package__)

@@ -1,0 +1,200 @@
+"""New arrays. Each takes a `device`, which is a runtime; the default is `Runtime.shared()`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._native import Array
+from .._report import UsageError
+from .._runtime import Runtime
+from ._basics import DType, Like, Shape, code_of, device_of, sizes
+from ._core import arrays, asarray, checked_out, elementwise, filled, ndarray, wrap
+
+Device = Runtime | None
+
+
+def array(
+    obj: Like, dtype: DType = None, *, copy: bool | None = True, device: Device = None
+) -> ndarray:
+    """`asarray`, but a copy by default."""
+    return asarray(obj, dtype, device=device, copy=copy)
+
+
+def full(shape: Shape, fill_value: Like, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """The same value everywhere."""
+    if isinstance(fill_value, ndarray) and device is None:
+        device = fill_value.device
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, ndarray) else np.asarray(fill_value)).dtype
+    return filled(device_of(device), sizes(shape), fill_value, code_of(dtype))
+
+
+def zeros(shape: Shape, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """Zeros, as float64 by default. They cost nothing if they are all overwritten."""
+    return wrap(Array.zeros(device_of(device), sizes(shape), code_of(dtype)))
+
+
+def ones(shape: Shape, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """Ones, as float64 by default."""
+    return full(shape, 1.0, dtype, device=device)
+
+
+def empty(shape: Shape, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """An array that is to be overwritten."""
+    return zeros(shape, dtype, device=device)
+
+
+def full_like(
+    x: Like, /, fill_value: Like, dtype: DType = None, *, device: Device = None
+) -> ndarray:
+    """`full`, with the shape, type and device of another array."""
+    like = x if isinstance(x, ndarray | np.ndarray) else asarray(x)
+    device = device or (like.device if isinstance(like, ndarray) else None)
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, device=device)
+
+
+def zeros_like(x: Like, /, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """`zeros`, with the shape, type and device of another array."""
+    return full_like(x, 0, dtype, device=device)
+
+
+def ones_like(x: Like, /, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """`ones`, with the shape, type and device of another array."""
+    return full_like(x, 1, dtype, device=device)
+
+
+def empty_like(x: Like, /, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """`empty`, with the shape, type and device of another array."""
+    return zeros_like(x, dtype, device=device)
+
+
+def counting(shape: Shape, device: Device) -> ndarray:
+    """The int64 numbers from 0, in C's order."""
+    return wrap(Array.arange(device_of(device), sizes(shape)))
+
+
+def _bare(number: Any) -> Any:
+    return number.item() if isinstance(number, ndarray | np.generic) else number
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DType = None,
+    *,
+    device: Device = None,
+) -> ndarray:
+    """The numbers from `start`, or from 0, up to but without `stop`."""
+    first, end, by = map(_bare, (0, start, step) if stop is None else (start, stop, step))
+    if by == 0 or not math.isfinite((end - first) / by):
+        raise UsageError(f"there is no range from {first} to {end} in steps of {by}")
+    if all(isinstance(it, int) for it in (first, end, by)):
+        count = -((first - end) // by)
+        # Wrapped, these also give the upper half of uint64.
+        first, by = ((it + 2**63) % 2**64 - 2**63 for it in (first, by))
+    else:
+        count, by = math.ceil((end - first) / by), float(first + by - first)
+    values = counting(max(count, 0), device) * by + first
+    return values if dtype is None else values.astype(dtype, copy=False)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+) -> ndarray:
+    """`num` evenly spaced numbers."""
+    counts, first, last = counting(num, device), float(start), float(stop)
+    values = counts * ((last - first) / max(num - endpoint, 1)) + first
+    if endpoint and num > 1:
+        values = elementwise("where", None, counts == num - 1, last, values)
+    if np.dtype(dtype).kind in "iu":
+        values = elementwise("floor", None, values)
+    return values.astype(dtype, copy=False)
+
+
+def _diagonals(rows: int, columns: int, device: Device) -> ndarray:
+    return counting(columns, device) - counting((rows, 1), device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    k: int = 0,
+    dtype: DType = None,
+    *,
+    device: Device = None,
+) -> ndarray:
+    """Ones on the `k`th diagonal above the main one, and zeros elsewhere."""
+    diagonals = _diagonals(n_rows, n_rows if n_cols is None else n_cols, device)
+    return (diagonals == operator.index(k)).astype(dtype)
+
+
+def _triangle(x: Like, relation: str, k: int) -> ndarray:
+    x = asarray(x)
+    if x.ndim < 2:
+        raise UsageError(f"an array of shape {x.shape} holds no matrix")
+    is_kept = elementwise(relation, None, _diagonals(x.shape[-2], x.shape[-1], x.device), k)
+    return elementwise("where", None, is_kept, x, False)
+
+
+def tril(x: Like, /, k: int = 0) -> ndarray:
+    """Zeros above the `k`th diagonal of each matrix."""
+    return _triangle(x, "less_equal", k)
+
+
+def triu(x: Like, /, k: int = 0) -> ndarray:
+    """Zeros below the `k`th diagonal of each matrix."""
+    return _triangle(x, "greater_equal", k)
+
+
+def meshgrid(*vectors: Like, indexing: str = "xy") -> tuple[ndarray, ...]:
+    """For each vector, a grid that has its values along one axis."""
+    if indexing not in ("xy", "ij"):
+        raise UsageError(f"indexing is xy or ij, and not {indexing!r}")
+    given, axes = arrays(*vectors), list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [given[axis].size for axis in axes]
+    lines = (
+        it.reshape([it.size if other == axis else 1 for other in range(len(axes))])
+        for it, axis in zip(given, axes, strict=True)
+    )
+    return tuple(wrap(it._native.broadcast_to(shape)).copy() for it in lines)
+
+
+def ascontiguousarray(x: Like, /, dtype: DType = None) -> ndarray:
+    """A view if its values are in C's order without gaps, and otherwise a copy. It has an axis."""
+    x = asarray(x, dtype)
+    return wrap(x._native.packed()) if x.ndim else x.reshape(1)
+
+
+def copyto(dst: ndarray | np.ndarray[Any, Any], src: Like) -> None:
+    """Overwrites one of our arrays or of NumPy's. Floats are not turned into integers."""
+    if isinstance(dst, np.ndarray):
+        np.copyto(dst, np.asarray(src) if isinstance(src, ndarray) else src)
+    else:
+        is_bare = type(src) in (int, float, bool)
+        dtype = np.result_type(checked_out(dst).dtype, src) if is_bare else None
+        dst._native.receive(asarray(src, dtype, device=checked_out(dst).device)._native)
+
+
+def wait(*given: ndarray) -> None:
+    """Computes the arrays into memory, and waits for that and for all that was started before."""
+    natives = [it._native for it in arrays(*given)] or [Array.zeros(Runtime.shared(), [0], 0)]
+    for native in reversed(natives):
+        native.start()
+    for native in {id(it.device): it for it in natives}.values():
+        native.wait()

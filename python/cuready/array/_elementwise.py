@@ -1,0 +1,245 @@
+"""Functions of each value. All broadcast, and all but `where` take `out`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._native import apply
+from ._basics import Like
+from ._core import asarray, elementwise, into, ndarray, operands, wrap
+
+
+class _Unary(Protocol):
+    def __call__(self, x: Like, /, out: ndarray | None = None) -> ndarray: ...
+
+
+class _Binary(Protocol):
+    def __call__(self, x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray: ...
+
+
+def _named(function: Any, name: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = __package__, f"NumPy's `{name}`."
+    return function
+
+
+def _unary(name: str) -> _Unary:
+    def function(x: Like, /, out: ndarray | None = None) -> ndarray:
+        if out is None and type(x) is ndarray:
+            return wrap(apply(name, None, x._native))
+        return elementwise(name, out, x)
+
+    return _named(function, name)  # type: ignore[no-any-return]
+
+
+def _binary(name: str) -> _Binary:
+    def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
+        return elementwise(name, out, x1, x2)
+
+    return _named(function, name)  # type: ignore[no-any-return]
+
+
+def unary(formula: Callable[[ndarray], ndarray]) -> _Unary:
+    """Makes a formula take anything like an array, and `out`."""
+
+    def function(x: Like, /, out: ndarray | None = None) -> ndarray:
+        device = out.device if isinstance(out, ndarray) and type(x) is not ndarray else None
+        return into(out, formula(asarray(x, device=device)), may_spread=True)
+
+    return _like(function, formula)  # type: ignore[no-any-return]
+
+
+def _binary_of(formula: Callable[[Any, Any], ndarray]) -> _Binary:
+    """The same for two operands, one of which can be a bare number."""
+
+    def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
+        a, b = (it if type(it) in (int, float, bool) else wrap(it) for it in operands(x1, x2))
+        return into(out, formula(a, b), may_spread=True)
+
+    return _like(function, formula)  # type: ignore[no-any-return]
+
+
+def _like(function: Any, formula: Any) -> Any:
+    del wraps(formula, assigned=("__name__", "__qualname__", "__module__", "__doc__"))(
+        function
+    ).__wrapped__
+    return function
+
+
+absolute, negative, invert = map(_unary, ("absolute", "negative", "invert"))
+floor, ceil, trunc, sqrt = map(_unary, ("floor", "ceil", "trunc", "sqrt"))
+exp, expm1, log, log2, log10, log1p = map(_unary, ("exp", "expm1", "log", "log2", "log10", "log1p"))
+sin, cos, tan, sinh, cosh, tanh = map(_unary, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
+arcsin, arccos, arctan = map(_unary, ("arcsin", "arccos", "arctan"))
+add, subtract, multiply, divide = map(_binary, ("add", "subtract", "multiply", "divide"))
+floor_divide, remainder, power = map(_binary, ("floor_divide", "remainder", "power"))
+minimum, maximum, arctan2, copysign = map(_binary, ("minimum", "maximum", "arctan2", "copysign"))
+bitwise_and, bitwise_or, bitwise_xor = map(_binary, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+left_shift, right_shift = map(_binary, ("left_shift", "right_shift"))
+equal, not_equal, less, less_equal = map(_binary, ("equal", "not_equal", "less", "less_equal"))
+greater, greater_equal = map(_binary, ("greater", "greater_equal"))
+
+
+def where(condition: Like, x1: Like, x2: Like, /) -> ndarray:
+    """`x1` where the condition is true, and `x2` elsewhere."""
+    return elementwise("where", None, condition, x1, x2)
+
+
+def clip(x: Like, /, min: Like = None, max: Like = None, out: ndarray | None = None) -> ndarray:
+    """Each value, or the bound that it is beyond."""
+    x = asarray(x)
+    if x.dtype.kind in "iu":
+        # A bound that the type cannot reach is no bound.
+        min = None if type(min) is int and min <= np.iinfo(x.dtype).min else min
+        max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
+    x = x.copy() if min is None else maximum(x, min)
+    return into(out, x if max is None else minimum(x, max), may_spread=True)
+
+
+def round(x: Like, /, decimals: int = 0, out: ndarray | None = None) -> ndarray:
+    """Rounds to so many decimals, and halves to the even digit."""
+    x, scale = asarray(x), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return into(out, (elementwise("rint", None, x / scale) * scale).astype(x.dtype))
+    if decimals > 0 and x.dtype.kind == "f":
+        return into(out, elementwise("rint", None, x * scale) / scale)
+    return elementwise("rint", out, x)
+
+
+def _floats(*values: Any) -> list[ndarray]:
+    """The values in the one type of float that holds them."""
+    dtype = np.result_type(*(getattr(it, "dtype", it) for it in values))
+    device = next(it.device for it in values if type(it) is ndarray)
+    return [asarray(it, np.promote_types(dtype, np.float32), device=device) for it in values]
+
+
+@unary
+def rint(x: ndarray) -> ndarray:
+    """The nearest whole number as a float, and of two the even one."""
+    return round(*_floats(x))  # type: ignore[arg-type]
+
+
+@unary
+def fabs(x: ndarray) -> ndarray:
+    """The magnitude, as a float."""
+    return absolute(*_floats(x))
+
+
+@unary
+def positive(x: ndarray) -> ndarray:
+    """A copy."""
+    return +x
+
+
+@unary
+def square(x: ndarray) -> ndarray:
+    """`x * x`"""
+    return x**2
+
+
+@unary
+def reciprocal(x: ndarray) -> ndarray:
+    """`1 / x`, in the type of `x`."""
+    return (1 / x).astype(x.dtype, copy=False)
+
+
+@unary
+def sign(x: ndarray) -> ndarray:
+    """-1, 0 or 1, or NaN for NaN."""
+    return where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
+
+
+@unary
+def signbit(x: ndarray) -> ndarray:
+    """Whether the sign is a minus, as that of -0.0 is."""
+    return copysign(1.0, x) < 0
+
+
+@unary
+def isnan(x: ndarray) -> ndarray:
+    """Whether it is NaN."""
+    return x != x
+
+
+@unary
+def isinf(x: ndarray) -> ndarray:
+    """Whether it is infinite."""
+    return absolute(x) == math.inf
+
+
+@unary
+def isfinite(x: ndarray) -> ndarray:
+    """Whether it is neither infinite nor NaN."""
+    return absolute(x) < math.inf
+
+
+@unary
+def logical_not(x: ndarray) -> ndarray:
+    """Whether it is zero."""
+    return x == 0
+
+
+@_binary_of
+def logical_and(x1: Any, x2: Any) -> ndarray:
+    """Whether neither is zero."""
+    return bitwise_and(x1 != 0, x2 != 0)
+
+
+@_binary_of
+def logical_or(x1: Any, x2: Any) -> ndarray:
+    """Whether either is not zero."""
+    return bitwise_or(x1 != 0, x2 != 0)
+
+
+@_binary_of
+def logical_xor(x1: Any, x2: Any) -> ndarray:
+    """Whether exactly one is zero."""
+    return bitwise_xor(x1 != 0, x2 != 0)
+
+
+# From here on, 1 is lost beside the square in either type of float.
+_LARGE = 2.0**28
+
+
+@unary
+def arcsinh(x: ndarray) -> ndarray:
+    """The inverse of `sinh`."""
+    size = fabs(x)
+    usual = log1p(size + size * size / (1 + sqrt(1 + size * size)))
+    return copysign(where(size > _LARGE, log(size) + math.log(2), usual), x)
+
+
+@unary
+def arccosh(x: ndarray) -> ndarray:
+    """The inverse of `cosh`."""
+    (x,) = _floats(x)
+    usual = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))
+    return where(x > _LARGE, log(x) + math.log(2), usual)
+
+
+@unary
+def arctanh(x: ndarray) -> ndarray:
+    """The inverse of `tanh`."""
+    size = fabs(x)
+    return copysign(where(size > 1, math.nan, log1p(2 * size / (1 - size)) / 2), x)
+
+
+@_binary_of
+def hypot(x1: Any, x2: Any) -> ndarray:
+    """`sqrt(x1**2 + x2**2)`, without overflow on the way."""
+    a, b = map(absolute, _floats(x1, x2))
+    short, long = minimum(a, b), maximum(a, b)
+    usual = where(long == 0, 0, long * sqrt(1 + (short / long) ** 2))
+    return where(isinf(a) | isinf(b), math.inf, usual)
+
+
+@_binary_of
+def logaddexp(x1: Any, x2: Any) -> ndarray:
+    """`log(exp(x1) + exp(x2))`, without overflow on the way."""
+    a, b = _floats(x1, x2)
+    return maximum(a, b) + log1p(exp(where(a == b, 0, -absolute(a - b))))

@@ -1,0 +1,133 @@
+"""Indexing with arrays of numbers or of truth values, by NumPy's rules."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._native import Array, apply
+from ._basics import DTYPES, code_of
+
+Key = tuple[Any, ...]
+_ALL = slice(None)
+
+
+def downloaded(array: Array) -> np.ndarray[Any, Any]:
+    """A copy on the host."""
+    host = np.empty(array.shape, DTYPES[array.dtype])
+    array.download(host)
+    return host
+
+
+def plain(entry: Any) -> Any:
+    """An entry that is on the host, as an int, a slice, None, an ellipsis or a NumPy array."""
+    if entry is None or entry is ... or type(entry) in (int, slice):
+        return entry
+    if hasattr(entry, "__index__") and not isinstance(entry, bool | np.bool_ | np.ndarray):
+        if not getattr(entry, "ndim", 0):
+            return operator.index(entry)
+    host = np.asarray(entry)
+    if host.size == 0 and not isinstance(entry, np.ndarray):
+        return host.astype(np.int64)
+    if host.dtype.kind not in "biu":
+        raise IndexError(f"{type(entry).__name__} of {host.dtype} is no index")
+    return host
+
+
+def _is_mask(entry: Any) -> bool:
+    if isinstance(entry, Array):
+        return DTYPES[entry.dtype].kind == "b"
+    return isinstance(entry, np.ndarray) and entry.dtype.kind == "b"
+
+
+def _view(array: Array, key: Key) -> Array:
+    view = array.index(key)
+    assert view is not None
+    return view
+
+
+def _on_device(index: Any, size: int, like: Array, is_used: bool) -> Array:
+    """The host's indexes are checked there, which needs no wait."""
+    if isinstance(index, Array):
+        return index
+    host = np.asarray(index)
+    for end in (int(host.min()), int(host.max())) if is_used else ():
+        if not -size <= end < size:
+            raise IndexError(f"index {end} is out of bounds for an axis of size {size}")
+    flat = np.ascontiguousarray(host, np.int64).reshape(-1)
+    return Array.upload(like.device, flat, host.shape, code_of(np.int64))
+
+
+class _Selection:
+    """A key as a view whose first axes are picked from, and the order of the result's axes."""
+
+    def __init__(self, array: Array, key: Key) -> None:
+        def width(entry: Any) -> int:
+            return len(entry.shape) if _is_mask(entry) else entry is not None and entry is not ...
+
+        spare = len(array.shape) - sum(map(width, key))
+        basic: list[Any] = []
+        picks: dict[int, Any] = {}
+        masks, places, axis = [], [], 0
+        for place, entry in enumerate(key):
+            if entry is None or entry is ... or type(entry) is slice:
+                basic.append(entry)
+                axis += spare if entry is ... else 1
+                continue
+            indexes = [entry]
+            if _is_mask(entry):
+                mask = np.atleast_1d(downloaded(entry) if isinstance(entry, Array) else entry)
+                masks.append((axis, mask.shape if entry.shape else (1,)))
+                indexes = list(mask.nonzero())
+            basic += [_ALL] * width(entry) or [None]
+            picks.update(enumerate(indexes, axis))
+            places.append(place)
+            axis += len(indexes)
+        view = _view(array, tuple(basic))
+        for axis, shape in masks:
+            if (sizes := view.shape[axis : axis + len(shape)]) != shape:
+                raise IndexError(f"a mask of shape {shape} does not suit axes of sizes {sizes}")
+        shapes = [getattr(it, "shape", ()) for it in picks.values()]
+        try:
+            common = np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise IndexError(f"indexes of shapes {shapes} cannot be broadcast together") from None
+        rest = [axis for axis in range(len(view.shape)) if axis not in picks]
+        self.view = view.permute([*picks, *rest])
+        self.is_checked = not any(isinstance(it, Array) for it in picks.values())
+        self.indexes = [
+            _on_device(it, view.shape[axis], array, 0 not in common or type(it) is int)
+            for axis, it in picks.items()
+        ]
+        self.shape = (*common, *(view.shape[axis] for axis in rest))
+        # The new axes stand where the indexes did, if those were side by side.
+        before = min(picks) if places[-1] - places[0] < len(places) else 0
+        self.order = list(range(len(common), len(self.shape)))
+        self.order[before:before] = range(len(common))
+
+
+def read(array: Array, key: Key) -> Array:
+    """`array[key]`, which is a copy."""
+    selection = _Selection(array, key)
+    return selection.view.take(selection.indexes, selection.is_checked).permute(selection.order)
+
+
+def write(array: Array, key: Key, value: Array | float) -> None:
+    """`array[key] = value`"""
+    if not isinstance(value, Array):
+        number, value = value, Array.zeros(array.device, [], array.dtype)
+        value.assign(number)
+    mask = key[0]
+    if len(key) == 1 and isinstance(mask, Array) and _is_mask(mask) and not value.shape:
+        if mask.shape == array.shape[: len(mask.shape)]:
+            spread = _view(mask, (..., *[None] * (len(array.shape) - len(mask.shape))))
+            apply("where", array, spread, value.cast(array.dtype), array)
+            return
+    selection = _Selection(array, key)
+    while len(value.shape) > len(selection.shape) and value.shape[0] == 1:
+        value = _view(value, (0,))
+    spread = value.broadcast_to([selection.shape[axis] for axis in selection.order])
+    back = sorted(range(len(selection.order)), key=selection.order.__getitem__)
+    selection.view.put(selection.indexes, spread.permute(back), selection.is_checked)

@@ -1,0 +1,97 @@
+"""Questions about types and devices, as the array API standard puts them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime import Runtime
+from ._basics import DTYPES, DType, Like, code_of
+from ._core import asarray, ndarray
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo(NamedTuple):
+    """The limits of a type of float."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+def _own(value: Any) -> Any:
+    return value.dtype if isinstance(value, ndarray) else value
+
+
+def astype(
+    x: Like, dtype: DType, /, *, copy: bool = True, device: Runtime | None = None
+) -> ndarray:
+    """Converts. Integers wrap; floats go toward zero, and NaN gives 0."""
+    return asarray(asarray(x).astype(dtype, copy=copy), device=device)
+
+
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    """The type that an operation on these gives."""
+    return DTYPES[code_of(np.result_type(*map(_own, arrays_and_dtypes)))]
+
+
+def can_cast(from_: Any, to: DType, /) -> bool:
+    """Whether the second type holds every value of the first."""
+    return np.can_cast(_own(from_), to)
+
+
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a type of float, or of an array's."""
+    it = np.finfo(_own(type))
+    return FloatInfo(it.bits, float(it.eps), float(it.max), float(it.min), float(it.tiny), it.dtype)
+
+
+def iinfo(type: Any, /) -> np.iinfo[Any]:
+    """The limits of a type of integer, or of an array's."""
+    return np.iinfo(_own(type))
+
+
+def isdtype(dtype: DType, kind: Any) -> bool:
+    """Whether a type is this one, of this kind (such as "integral"), or any of these."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, it) for it in kind)
+    if isinstance(kind, str) and kind not in _KINDS:
+        raise ValueError(f"{kind!r} is none of the kinds {list(_KINDS)}")
+    return bool(np.dtype(dtype).kind in _KINDS[kind] if isinstance(kind, str) else dtype == kind)
+
+
+class __array_namespace_info__:
+    """What this namespace has."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Its optional abilities."""
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 32}
+
+    def default_device(self) -> Runtime:
+        """Where arrays are made unless another runtime is named."""
+        return Runtime.shared()
+
+    def devices(self) -> list[Runtime]:
+        """Only the default: any other runtime is a device too."""
+        return [Runtime.shared()]
+
+    def default_dtypes(self, *, device: Runtime | None = None) -> dict[str, DType]:
+        """The types that Python's numbers take."""
+        return {"real floating": np.float64, "integral": np.int64, "indexing": np.int64}
+
+    def dtypes(self, *, device: Runtime | None = None, kind: Any = None) -> dict[str, DType]:
+        """The types of this kind, or all."""
+        return {it.name: it.type for it in DTYPES if kind is None or isdtype(it, kind)}

@@ -1,0 +1,242 @@
+"""The parts of neural networks. A name that ends in `_d` is a derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _native
+from .._report import UsageError
+from ._basics import DType, Like, Shape, code_of, sizes
+from ._core import arrays, asarray, into, native_of, ndarray, wrap
+from ._elementwise import unary
+
+__all__ = [
+    "ConvBC01",
+    "PoolB01",
+    "categorical_cross_entropy",
+    "lrnorm_bc01",
+    "one_hot_decode",
+    "one_hot_encode",
+    "relu",
+    "relu_d",
+    "rescale",
+    "sigmoid",
+    "sigmoid_d",
+    "softmax",
+    "softplus",
+    "softplus_d",
+    "tanh_d",
+]
+
+Out = ndarray | None
+
+
+def _activate(name: str, x: ndarray) -> ndarray:
+    return wrap(_native.activate(name, x._native))
+
+
+@unary
+def relu(x: ndarray) -> ndarray:
+    """`maximum(x, 0)`"""
+    return _activate("relu", x)
+
+
+@unary
+def relu_d(x: ndarray) -> ndarray:
+    """1 from 0 on, and 0 below."""
+    return _activate("relu_d", x)
+
+
+@unary
+def sigmoid(x: ndarray) -> ndarray:
+    """`1 / (1 + exp(-x))`"""
+    return _activate("sigmoid", x)
+
+
+@unary
+def sigmoid_d(x: ndarray) -> ndarray:
+    """`sigmoid(x) * (1 - sigmoid(x))`"""
+    return _activate("sigmoid_d", x)
+
+
+@unary
+def softplus(x: ndarray) -> ndarray:
+    """`log(1 + exp(x))`, without overflow on the way."""
+    return _activate("softplus", x)
+
+
+@unary
+def softplus_d(x: ndarray) -> ndarray:
+    """`sigmoid(x)`"""
+    return _activate("sigmoid", x)
+
+
+@unary
+def tanh_d(x: ndarray) -> ndarray:
+    """`1 - tanh(x) ** 2`"""
+    return _activate("tanh_d", x)
+
+
+def softmax(x: Like, axis: int = 1, out: Out = None) -> ndarray:
+    """`exp(x)`, scaled so that it sums to 1 along the axis."""
+    return into(out, wrap(_native.softmax(native_of(x), axis)))
+
+
+def categorical_cross_entropy(y_pred: Like, y_true: Like, eps: float = 1e-15) -> ndarray:
+    """A loss for each row. `y_pred` is clipped to within `eps` of 0 and 1, and scaled to sum to 1."""
+    predicted, truth = arrays(y_pred, y_true)
+    if predicted.shape != truth.shape:
+        raise UsageError(f"y_pred has the shape {predicted.shape}, and y_true {truth.shape}")
+    return wrap(_native.cross_entropy(predicted._native, truth._native, eps))
+
+
+def one_hot_encode(
+    labels: Like, n_classes: int, out: Out = None, *, dtype: DType = np.float32
+) -> ndarray:
+    """A row for each label, which is 1 at that index and 0 elsewhere."""
+    native, code = (
+        native_of(labels, getattr(out, "device", None)),
+        code_of(getattr(out, "dtype", dtype)),
+    )
+    return into(out, wrap(_native.one_hot(native, sizes(n_classes)[0], code)))
+
+
+def one_hot_decode(one_hot: Like, out: Out = None) -> ndarray:
+    """The index of each row's greatest value."""
+    return into(out, asarray(one_hot).argmax(1))
+
+
+def lrnorm_bc01(imgs: Like, N: int, alpha: float, beta: float, k: float) -> ndarray:
+    """`imgs / (k + alpha * s) ** beta`, where `s` sums the squares in `N` channels around each."""
+    return wrap(_native.lrnorm(native_of(imgs), sizes(N)[0], alpha, beta, k))
+
+
+def rescale(
+    imgs: Like, factor: float, method: Literal["bilinear", "nearest", "perforated"], out: Out = None
+) -> ndarray:
+    """Resizes the last two axes. Their sizes are rounded toward the old ones."""
+    return into(out, wrap(_native.rescale(native_of(imgs), factor, method)))
+
+
+def _pair(name: str, value: Shape, least: int) -> list[int]:
+    pair = sizes(value) * (1 if np.ndim(value) else 2)
+    if len(pair) != 2 or min(pair) < least:
+        raise UsageError(f"{name} must be one or two numbers from {least} on, and not {value}")
+    return pair
+
+
+def _sides(shape: Sequence[int]) -> list[int]:
+    return _pair("the last two sizes", tuple(shape)[-2:], 0)
+
+
+class ConvBC01:
+    """Correlates (batch, channel, height, width) images with (filter, channel, height, width)
+    filters. As in PyTorch, the filters are not flipped."""
+
+    def __init__(self, padding: Shape = 0, strides: Shape = 1) -> None:
+        self.padding, self.strides = _pair("padding", padding, 0), _pair("strides", strides, 1)
+        self._image: list[int] | None = None
+
+    def _window(self, filter_shape: Sequence[int]) -> _native.Window:
+        return _native.Window(_sides(filter_shape), self.padding, self.strides)
+
+    def output_shape(
+        self, imgs_shape: Sequence[int], n_filters: int, filter_shape: Sequence[int]
+    ) -> tuple[int, ...]:
+        """The shape that `fprop` gives."""
+        return (imgs_shape[0], n_filters, *self._window(filter_shape).places(_sides(imgs_shape)))
+
+    def fprop(self, imgs: Like, filters: Like, convout: Out = None) -> ndarray:
+        """The output, which goes to `convout` if that is given."""
+        imgs, filters = arrays(imgs, filters)
+        result = self._window(filters.shape).conv(imgs._native, filters._native)
+        self._image = _sides(imgs.shape)
+        return into(convout, wrap(result))
+
+    def bprop(
+        self,
+        imgs: Like | None,
+        filters: Like,
+        convout_d: Like,
+        to_filters: bool = True,
+        to_imgs: bool = True,
+        filters_d: Out = None,
+        imgs_d: Out = None,
+    ) -> tuple[Any, Any]:
+        """The gradients for the filters and the images, or None for one that is not wanted.
+
+        Without `imgs` only the second can be had, for images like those of the last `fprop`.
+        """
+        filters, gradient, *given = arrays(filters, convout_d, *([] if imgs is None else [imgs]))
+        window, image = (
+            self._window(filters.shape),
+            _sides(given[0].shape) if given else self._image,
+        )
+        if image is None or to_filters and not given:
+            raise UsageError("bprop needs the images")
+        if given and given[0].shape[:2] != (*gradient.shape[:1], *filters.shape[1:2]):
+            shapes = given[0].shape, filters.shape, gradient.shape
+            raise UsageError(f"images, filters and a gradient of shapes {shapes} do not match")
+        # Both come from the old values, even if an output is one of the inputs.
+        for_filters = (
+            window.conv_to_filters(given[0]._native, gradient._native) if to_filters else None
+        )
+        for_imgs = (
+            window.conv_to_images(image, filters._native, gradient._native) if to_imgs else None
+        )
+        return (
+            filters_d if for_filters is None else into(filters_d, wrap(for_filters)),
+            imgs_d if for_imgs is None else into(imgs_d, wrap(for_imgs)),
+        )
+
+
+class PoolB01:
+    """The greatest or the mean value in windows over the last two axes. In a mean, padding counts
+    as zeros. By default the windows lie side by side."""
+
+    def __init__(
+        self,
+        win_shape: Shape,
+        padding: Shape = 0,
+        strides: Shape | None = None,
+        method: Literal["max", "avg"] = "max",
+    ) -> None:
+        if method not in ("max", "avg"):
+            raise UsageError(f"{method!r} is neither max nor avg")
+        self.win_shape, self.padding = (
+            _pair("win_shape", win_shape, 1),
+            _pair("padding", padding, 0),
+        )
+        self.strides = self.win_shape if strides is None else _pair("strides", strides, 1)
+        self.method = method
+        self._picks: _native.Array | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_picks": None}
+
+    def _window(self) -> _native.Window:
+        return _native.Window(self.win_shape, self.padding, self.strides)
+
+    def output_shape(self, imgs_shape: Sequence[int]) -> tuple[int, ...]:
+        """The shape that `fprop` gives."""
+        return (*imgs_shape[:-2], *self._window().places(_sides(imgs_shape)))
+
+    def fprop(self, imgs: Like, poolout: Out = None) -> ndarray:
+        """The output, which goes to `poolout` if that is given."""
+        if self.method == "avg":
+            return into(poolout, wrap(self._window().mean_pool(native_of(imgs))))
+        result, self._picks = self._window().max_pool(native_of(imgs))
+        return into(poolout, wrap(result))
+
+    def bprop(self, img_shape: Sequence[int], poolout_d: Like, imgs_d: Out = None) -> ndarray:
+        """The gradient for the images of the last `fprop`, which have this height and width."""
+        window, image = self._window(), _sides(img_shape)
+        if self.method == "avg":
+            return into(imgs_d, wrap(window.mean_pool_back(image, native_of(poolout_d))))
+        if self._picks is None:
+            raise UsageError("bprop needs an fprop first")
+        gradient = native_of(poolout_d, self._picks.device)
+        return into(imgs_d, wrap(window.max_pool_back(image, self._picks, gradient)))

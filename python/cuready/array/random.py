@@ -1,0 +1,118 @@
+"""Random arrays. A seed gives the same bits on every back end, which are not NumPy's."""
+
+from __future__ import annotations
+
+import operator
+import os
+
+import numpy as np
+
+from .. import _native
+from .._report import UsageError
+from .._runtime import Runtime
+from ._basics import DType, Like, Shape, code_of, device_of, sizes
+from ._core import asarray, ndarray, wrap
+
+__all__ = ["Generator", "default_rng", "normal", "randint", "random", "seed", "uniform"]
+
+Size = Shape | None
+Device = Runtime | None
+
+
+def _key(seed: int | None) -> int:
+    if seed is not None and not 0 <= operator.index(seed) < 2**64:
+        raise UsageError(f"a seed is from 0 up to 2**64, and not {seed}")
+    return int.from_bytes(os.urandom(8), "little") if seed is None else operator.index(seed)
+
+
+def _frame(
+    size: Size, dtype: DType, device: Device, *given: Like
+) -> tuple[Runtime, list[int], list[Like]]:
+    """The device and the shape for these parameters, and those in the type of the result."""
+    device = device_of(device or next((it.device for it in given if type(it) is ndarray), None))
+    given = tuple(
+        it if type(it) in (int, float) else asarray(it, np.dtype(dtype), device=device)
+        for it in given
+    )
+    shapes = [getattr(it, "shape", ()) for it in given]
+    shape = list(np.broadcast_shapes(*shapes, *([] if size is None else [sizes(size)])))
+    if size is not None and shape != sizes(size):
+        raise UsageError(f"parameters of shapes {shapes} do not suit the size {size}")
+    return device, shape, list(given)
+
+
+class Generator:
+    """A stream of numbers. Floats are float64 by default, and without a size there is one."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._native = _native.Generator(_key(seed))
+
+    def random(self, size: Size = None, dtype: DType = None, *, device: Device = None) -> ndarray:
+        """Floats from 0 up to 1."""
+        device, shape, _ = _frame(size, dtype, device)
+        return wrap(self._native.uniform(device, shape, code_of(dtype)))
+
+    def uniform(
+        self,
+        low: Like = 0.0,
+        high: Like = 1.0,
+        size: Size = None,
+        dtype: DType = None,
+        *,
+        device: Device = None,
+    ) -> ndarray:
+        """Floats from `low` to `high`."""
+        device, shape, (low, high) = _frame(size, dtype, device, low, high)
+        return self.random(shape, dtype, device=device) * (high - low) + low
+
+    def standard_normal(
+        self, size: Size = None, dtype: DType = None, *, device: Device = None
+    ) -> ndarray:
+        """Normal floats of mean 0 and deviation 1."""
+        device, shape, _ = _frame(size, dtype, device)
+        return wrap(self._native.normal(device, shape, code_of(dtype)))
+
+    def normal(
+        self,
+        loc: Like = 0.0,
+        scale: Like = 1.0,
+        size: Size = None,
+        dtype: DType = None,
+        *,
+        device: Device = None,
+    ) -> ndarray:
+        """Normal floats of mean `loc` and deviation `scale`."""
+        if isinstance(scale, int | float) and scale < 0:
+            raise UsageError(f"a deviation cannot be {scale}")
+        device, shape, (loc, scale) = _frame(size, dtype, device, loc, scale)
+        return self.standard_normal(shape, dtype, device=device) * scale + loc
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Size = None,
+        dtype: DType = np.int64,
+        *,
+        device: Device = None,
+    ) -> ndarray:
+        """Integers from `low`, or from 0, up to but without `high`."""
+        low, high = (0, low) if high is None else (low, high)
+        if low < np.iinfo(dtype).min or high - 1 > np.iinfo(dtype).max:
+            raise UsageError(f"{np.dtype(dtype)} does not reach from {low} up to {high}")
+        device, shape, _ = _frame(size, dtype, device)
+        return wrap(self._native.integers(device, shape, low, high)).astype(dtype, copy=False)
+
+
+def default_rng(seed: int | None = None) -> Generator:
+    """A generator of its own, seeded by the system unless a seed is given."""
+    return Generator(seed)
+
+
+_SHARED = Generator()
+random, uniform, normal, randint = _SHARED.random, _SHARED.uniform, _SHARED.normal, _SHARED.integers
+
+
+def seed(seed: int | None = None) -> None:
+    """Restarts the generator behind this module's functions."""
+    _SHARED._native.seed(_key(seed))
