@@ -5,7 +5,9 @@
 use std::process::Command;
 
 use cuready_expr::DType::*;
-use cuready_expr::{Binary, Builder, Compare, DType, Expr, Fold, Id, Unary, col, lit, ptx};
+use cuready_expr::{
+    Binary, Builder, Call, Compare, DType, Expr, Fold, Id, Source, Unary, col, lit, ptx,
+};
 
 const TYPES: [DType; 8] = [Bool, U8, I8, I16, I32, I64, F32, F64];
 
@@ -17,8 +19,42 @@ fn typed(exprs: impl Iterator<Item = Expr>, dtype: DType) -> (Builder, Vec<Id>) 
     (builder, outputs)
 }
 
+/// A nest of each shape, and between them every type and every operation that only arrays have.
+fn nests() -> Vec<String> {
+    let kinds = ["map", "scatter", "along", "across", "resident"];
+    let shapes = kinds.into_iter().flat_map(|kind| [[1, 1], [3, 2]].map(|ranks| (kind, ranks)));
+    let nest = |((kind, ranks), dtype): ((&str, [usize; 2]), DType)| {
+        let mut call = Call::default();
+        let (scalar, nest) = (call.scalar(1, dtype), &mut call.nest);
+        (nest.ranks, nest.is_across) = (ranks, kind == "across");
+        let position = nest.input(Source::Position, I64, true);
+        let inputs = [true, false].map(|varies| nest.input(Source::Memory, dtype, varies));
+        let mut values = vec![scalar, nest.gather(dtype, position), inputs[0], inputs[1]];
+        let whole = if dtype == Bool || dtype.is_float() { I64 } else { dtype.widened() };
+        for op in [Binary::Shl, Binary::Shr, Binary::FloorDiv, Binary::Pow] {
+            let [a, b] = [0, values.len() - 1].map(|it| nest.cast(values[it], whole));
+            values.push(nest.binary(op, a, b));
+        }
+        values.push(nest.binary(Binary::Philox, position, position));
+        let floats: Vec<_> = values.into_iter().map(|it| nest.cast(it, F32)).collect();
+        let mut value =
+            floats.into_iter().reduce(|a, b| nest.binary(Binary::CopySign, a, b)).unwrap();
+        if !["map", "scatter"].contains(&kind) {
+            let total = nest.fold(Fold::Max, value);
+            value = if kind == "resident" { nest.binary(Binary::Sub, value, total) } else { total };
+        }
+        nest.scatter = (kind == "scatter").then_some(position);
+        let value = nest.cast(value, dtype);
+        nest.output(value);
+        ptx::nest::text(nest)
+    };
+    shapes.cycle().zip(TYPES.into_iter().chain([U16, U32, U64])).map(nest).collect()
+}
+
 fn kernels() -> Vec<String> {
-    let mut kernels = vec![ptx::COMPACTION.to_owned()];
+    let mut kernels = nests();
+    kernels.extend([F32, F64].map(ptx::matmul::text));
+    kernels.push(ptx::COMPACTION.to_owned());
     for dtype in TYPES {
         let exprs = (Unary::ALL.iter().map(|&op| col("x").unary(op)))
             .chain(Binary::ALL.iter().map(|&op| col("x").binary(op, col("y"))))

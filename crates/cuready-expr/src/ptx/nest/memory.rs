@@ -11,11 +11,14 @@ pub type Lanes<'a> = [Value<'a>; LANES];
 
 /// The elements that a thread takes in one turn: some vectors, each of which has some lanes left.
 pub struct Tile<'a> {
-    /// For each vector, the index of its first column and how many lanes exist, if any.
-    pub vectors: Vec<(Value<'a>, Value<'a>)>,
+    /// For each vector, how many of its lanes exist, if any.
+    pub vectors: Vec<Value<'a>>,
+    /// The columns from one vector to the next.
+    step: Value<'a>,
     /// Whether each vector has all its lanes or none.
     is_even: Value<'a>,
     /// For each vector and then each lane along a row, its index on each axis of the columns.
+    /// With one such axis only the first is needed.
     digits: Vec<Vec<Vec<Value<'a>>>>,
 }
 
@@ -26,7 +29,7 @@ pub struct Memory<'a> {
     starts: Vec<Vec<Value<'a>>>,
 }
 
-fn plus(value: Value, more: usize) -> Value {
+pub fn plus(value: Value, more: usize) -> Value {
     emit!(value.code, value.dtype, "add", value.suffix(); "{value}, {more}")
 }
 
@@ -90,24 +93,32 @@ impl<'a> Memory<'a> {
         if self.nest.is_across { (rows == 1).then_some(0) } else { (columns == 1).then_some(rows) }
     }
 
-    pub fn tile(&self, vectors: Vec<(Value<'a>, Value<'a>)>) -> Tile<'a> {
+    pub fn tile(&self, column: Value<'a>, step: Value<'a>, vectors: Vec<Value<'a>>) -> Tile<'a> {
         let (code, [rows, columns]) = (self.code, self.nest.ranks);
-        let is_even = |&(_, left): &(Value, Value)| {
+        let is_even = |left: &Value| {
             let short = emit!(code, I32, "sub.s32"; "{left}, 1");
             emit!(code, Bool, "setp.ge.u32"; "{short}, {}", LANES - 1)
         };
         let is_even = vectors.iter().map(is_even).reduce(|a, b| a & b).expect("there is a vector");
         let lanes = if self.nest.is_across || columns == 1 { 1 } else { LANES };
-        let digits = vectors.iter().map(|&(column, _)| {
+        let digits = (0..if columns == 1 { 1 } else { vectors.len() }).map(|vector| {
+            let column = emit!(code, I64, "mad.wide.u32"; "{step}, {vector}, {column}");
             (0..lanes).map(|it| digits(self.nest, rows..rows + columns, plus(column, it))).collect()
         });
-        Tile { digits: digits.collect(), vectors, is_even }
+        Tile { digits: digits.collect(), vectors, step: cast(step, I64), is_even }
     }
 
     fn address(&self, operand: usize, tile: &Tile<'a>, vector: usize, lane: usize) -> Value<'a> {
-        let (starts, digits) = (&self.starts[operand], &tile.digits[vector]);
+        let (starts, digits) = (&self.starts[operand], &tile.digits[vector % tile.digits.len()]);
         let (start, digits) = (starts[lane % starts.len()], &digits[lane % digits.len()]);
-        self.advanced(operand, self.nest.ranks[0], digits, start)
+        let (axis, code) = (self.nest.ranks[0], self.code);
+        let address = self.advanced(operand, axis, digits, start);
+        if vector < tile.digits.len() {
+            return address;
+        }
+        let distance =
+            emit!(code, I64, "mul.lo.s64"; "{}, {}", tile.step, self.stride(operand, axis));
+        (0..vector).fold(address, |it, _| emit!(code, I64, "add.s64"; "{it}, {distance}"))
     }
 
     fn addresses(&self, operand: usize, tile: &Tile<'a>, vector: usize) -> Lanes<'a> {
@@ -166,7 +177,7 @@ impl<'a> Memory<'a> {
             tile.vectors.iter().map(|_| [(); LANES].map(|()| code.register(dtype))).collect();
         let each = || values.iter().zip(&tile.vectors).enumerate();
         let packed = || {
-            for (vector, (lanes, &(_, left))) in each() {
+            for (vector, (lanes, &left)) in each() {
                 let exists = has(left, 0);
                 for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), lanes)
                 {
@@ -176,7 +187,7 @@ impl<'a> Memory<'a> {
         };
         let apart = || {
             let done = code.label();
-            for (vector, (lanes, &(_, left))) in each() {
+            for (vector, (lanes, &left)) in each() {
                 put!(code, "@!{} bra {done};", has(left, 0));
                 for (lane, at) in self.addresses(operand, tile, vector).into_iter().enumerate() {
                     put!(
@@ -203,7 +214,7 @@ impl<'a> Memory<'a> {
             }
         };
         let apart =
-            || self.scatter(self.addresses(operand, tile, vector), tile.vectors[vector].1, &lanes);
+            || self.scatter(self.addresses(operand, tile, vector), tile.vectors[vector], &lanes);
         self.either(self.is_packed(operand, tile), packed, apart);
     }
 

@@ -23,7 +23,14 @@ pub fn text(nest: &Nest) -> String {
     let written = |unroll| {
         let code = Code::default();
         Writer::new(&code, nest).write(unroll);
-        code.entry(KERNEL, word_count(nest), &format!(".maxntid {MAX_THREADS}, 1, 1"))
+        code.entry(
+            KERNEL,
+            word_count(nest),
+            &match grid::knob("K_REG", 0) {
+                0 => format!(".maxntid {MAX_THREADS}, 1, 1"),
+                n => format!(".maxntid {MAX_THREADS}, 1, 1\n.minnctapersm {n}"),
+            },
+        )
     };
     let unrolled = written(UNROLL);
     let is_kept = nest.is_resident() || unrolled.lines().count() <= MAX_UNROLLED_LINES;
@@ -184,9 +191,9 @@ impl<'a> Writer<'a> {
             if self.nest.is_across {
                 put!(code, "selp.s32 {left}, {}, 0, {};", self.rows_left, has(left, 0));
             }
-            (emit!(code, I64, "mad.wide.u32"; "{step}, {index}, {column}"), left)
+            left
         };
-        let tile = self.memory.tile((0..unroll).map(vector).collect());
+        let tile = self.memory.tile(column, step, (0..unroll).map(vector).collect());
         for index in self.nodes_at((true, 0)) {
             if let (Node::Input(operand), _) = self.nest.program.nodes[index] {
                 self.values[index] = self.memory.load(operand, &tile).concat();
@@ -208,7 +215,7 @@ impl<'a> Writer<'a> {
     /// Computes, folds and stores the tile's values that come after so many folds.
     fn sweep(&mut self, depth: usize, tile: &Tile<'a>, strands: &[(usize, Totals<'a>)]) {
         let (code, done) = (self.code, self.code.label());
-        for (vector, &(_, left)) in tile.vectors.iter().enumerate() {
+        for (vector, &left) in tile.vectors.iter().enumerate() {
             put!(code, "@!{} bra {done};", has(left, 0));
             let slots: [usize; LANES] = std::array::from_fn(|lane| vector * LANES + lane);
             for index in self.nodes_at((true, depth)) {

@@ -1,11 +1,14 @@
 //! Folds across the threads that share a row, and across the blocks that do.
 
 use super::grid::{self, MAX_THREADS};
-use super::memory::has;
+use super::memory::{has, plus};
 use crate::DType::*;
 use crate::Fold;
 use crate::ptx::code::{Code, Value, emit, put};
 use crate::ptx::operations::{binary, cast};
+
+/// How many totals a member folds between two barriers.
+const RADIX: usize = 4;
 
 /// A fold's total for each of a thread's rows.
 pub type Totals<'a> = (Fold, Vec<Value<'a>>);
@@ -67,20 +70,25 @@ impl<'a> Team<'a> {
             put!(code, "bar.sync 0;");
             self.share(totals);
             put!(code, "bar.sync 0;");
-            let half = emit!(code, I32, "shr.u32"; "{}, 1", self.size);
-            code.repeat(
-                || has(half, 0),
-                || {
-                    code.when(self.member.test("lt", half), || {
-                        for (total, other) in totals.iter().zip(self.shared(half, totals)) {
-                            total.assign(binary(fold.op(), *total, other));
-                        }
-                        self.share(totals);
-                    });
-                    put!(code, "bar.sync 0;");
-                    put!(code, "shr.u32 {half}, {half}, 1;");
-                },
-            );
+            let width = emit!(code, I32, "mov.u32"; "{}", self.size);
+            let narrow = || {
+                let next =
+                    emit!(code, I32, "shr.u32"; "{}, {}", plus(width, RADIX - 1), RADIX.ilog2());
+                code.when(self.member.test("lt", next), || {
+                    for part in 1..RADIX {
+                        let places = emit!(code, I32, "mul.lo.s32"; "{next}, {part}");
+                        code.when(places.test("lt", width), || {
+                            for (total, other) in totals.iter().zip(self.shared(places, totals)) {
+                                total.assign(binary(fold.op(), *total, other));
+                            }
+                        });
+                    }
+                    self.share(totals);
+                });
+                put!(code, "bar.sync 0;");
+                width.assign(next);
+            };
+            code.repeat(|| has(width, 1), narrow);
             totals
                 .iter()
                 .zip(self.shared(-self.member, totals))
