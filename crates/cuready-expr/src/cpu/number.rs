@@ -81,6 +81,16 @@ macro_rules! real {
             }
 
             #[inline(always)]
+            fn exp2_halves(self) -> (Self, Self) {
+                let biased = (self.0 + (Self::SHIFTER + 2.0 * Self::BIAS)).to_bits();
+                let first = biased >> 1 << Self::FRACTION;
+                let second = (biased << Self::FRACTION).wrapping_sub(first);
+                (Self(<$float>::from_bits(first)), Self(<$float>::from_bits(second)))
+            }
+
+            #[inline(always)] fn over(self, other: Self) -> Self { self / other }
+
+            #[inline(always)]
             fn split(self) -> (Self, Self) {
                 let bits = self.0.to_bits();
                 let significand = bits & ((1 << Self::FRACTION) - 1) | (1.0 as $float).to_bits();

@@ -19,8 +19,8 @@ pub fn bound<R: Real>(x: R) -> f64 {
 /// `x * 2^n`, in two steps so that neither factor overflows.
 #[inline(always)]
 pub fn scaled<R: Real>(x: R, n: R) -> R {
-    let half = (n * 0.5).floor();
-    x * half.exp2_whole() * (n - half).exp2_whole()
+    let (first, second) = n.exp2_halves();
+    x * first * second
 }
 
 /// `n` and `p` such that `e^x = 2^n (1 + p)`.
@@ -72,6 +72,7 @@ pub fn cosh<R: Real>(x: R) -> R {
 
 #[inline(always)]
 pub fn tanh<R: Real>(x: R) -> R {
-    let t = less_one(reduce((x.abs() * 2.0).within(LARGE)));
-    (t / (t + 2.0)).with_sign_of(x)
+    let twice = x.abs() * 2.0;
+    let t = less_one(reduce(twice.unless(twice.gt(LARGE), LARGE)));
+    t.over(t + 2.0).with_sign_of(x)
 }

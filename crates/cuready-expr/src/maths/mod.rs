@@ -56,6 +56,11 @@ pub trait Real:
     fn unless(self, condition: Self::Truth, other: impl Operand<Self>) -> Self;
     /// 2 to this power, which is whole and leaves the result normal.
     fn exp2_whole(self) -> Self;
+    /// Two normal factors of 2 to this power, which is whole and within twice the exponent's range.
+    fn exp2_halves(self) -> (Self, Self);
+    /// `self / other`, where both and the result are moderate or the division is exact. A GPU then
+    /// needs no branch for the rare cases.
+    fn over(self, other: Self) -> Self;
     /// A positive normal number's significand, from 1 to 2, and its exponent.
     fn split(self) -> (Self, Self);
     /// Replaces `near` with [`trig::far`] where [`trig::is_far`], if the back end can branch.

@@ -106,6 +106,23 @@ fn whole(like: Value, value: i64) -> Value {
     emit!(like.code, like.dtype, "mov", like.suffix(); "{value}")
 }
 
+/// Each value over one divisor, whose inverse is given. It is one test and three operations for
+/// each, unless any is so large or small that it needs a real division.
+pub fn quotients<'a>(
+    values: &[Value<'a>],
+    divisor: Value<'a>,
+    inverse: Value<'a>,
+) -> Vec<Value<'a>> {
+    let bound = 2f64.powi(divisor.by_type(50, 400));
+    let is_moderate = |it: &Value<'a>| it.abs().lt(bound) & it.abs().gt(bound.recip());
+    let are_moderate = values.iter().fold(is_moderate(&divisor), |all, it| all & is_moderate(it));
+    let quotients: Vec<_> = values.iter().map(|it| it.times_inverse(divisor, inverse)).collect();
+    divisor.code.when(!are_moderate, || {
+        quotients.iter().zip(values).for_each(|(quotient, &it)| quotient.assign(it / divisor));
+    });
+    quotients
+}
+
 /// A shift's count, which is 32 bits wide. One beyond the type's width leaves no bit in place.
 fn distance(count: Value) -> Value {
     if count.dtype == I32 {

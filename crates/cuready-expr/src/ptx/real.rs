@@ -62,6 +62,13 @@ impl Value<'_> {
         self.by_type((DType::I32, 23, 127.0), (DType::I64, 52, 1023.0))
     }
 
+    /// `self / divisor`. Given the rounded inverse it is rounded as that is, unless something overflows
+    /// or underflows: Brisebarre, Muller and Raina, IEEE Transactions on Computers 53(8), 2004.
+    pub(super) fn times_inverse(self, divisor: Self, inverse: Self) -> Self {
+        let rough = self * inverse;
+        (-divisor).fma(rough, self).fma(inverse, rough)
+    }
+
     fn reinterpreted(self, dtype: DType) -> Self {
         emit!(self.code, dtype, "mov", bits(dtype); "{self}")
     }
@@ -161,6 +168,24 @@ impl Real for Value<'_> {
         let (word, fraction, bias) = self.layout();
         let biased = (self + ((1u64 << fraction) as f64 + bias)).reinterpreted(word);
         emit!(self.code, word, "shl", bits(word); "{biased}, {fraction}").reinterpreted(self.dtype)
+    }
+
+    fn exp2_halves(self) -> (Self, Self) {
+        let (code, (word, fraction, bias)) = (self.code, self.layout());
+        let biased = (self + ((1u64 << fraction) as f64 + 2.0 * bias)).reinterpreted(word);
+        let half = emit!(code, word, "shr", bits(word); "{biased}, 1");
+        let [first, both] =
+            [half, biased].map(|it| emit!(code, word, "shl", bits(word); "{it}, {fraction}"));
+        let second = emit!(code, word, "sub", both.suffix(); "{both}, {first}");
+        (first.reinterpreted(self.dtype), second.reinterpreted(self.dtype))
+    }
+
+    fn over(self, other: Self) -> Self {
+        if !self.is_single() {
+            return self / other;
+        }
+        let rough = other.apply("rcp.approx.ftz");
+        self.times_inverse(other, rough.fma((-other).fma(rough, 1.0), rough))
     }
 
     fn split(self) -> (Self, Self) {
