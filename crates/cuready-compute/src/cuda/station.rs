@@ -62,12 +62,9 @@ impl Station {
     }
 }
 
-fn launch(blocks: [usize; 2], threads: [usize; 2]) -> Result<Launch> {
-    if i32::try_from(blocks[0]).is_err() {
-        refuse!("an array has too many rows for one launch");
-    }
+fn launch(blocks: [usize; 2], threads: [usize; 2]) -> Launch {
     let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
-    Ok(Launch { grid, block, shared: 0 })
+    Launch { grid, block, shared: 0 }
 }
 
 impl<'a> Visitor<'a> {
@@ -122,8 +119,11 @@ impl<'a> Visitor<'a> {
                     }
                 };
                 let grid = nest::Grid::of(call);
+                if !grid.is_possible() {
+                    refuse!("{:?} values are too many for one launch", call.dims);
+                }
                 let words = grid.words(call, *scratch, self.station.counters.address());
-                Ok((function, launch(grid.blocks, grid.threads)?, words))
+                Ok((function, launch(grid.blocks, grid.threads), words))
             }
             Step::Product(product) => {
                 let (dtype, mut known) = (product.dtype, locked(&self.station.products));
@@ -139,7 +139,7 @@ impl<'a> Visitor<'a> {
                     }
                 };
                 let (kernel, blocks, words) = product.launch();
-                Ok((functions[kernel], launch([blocks, 1], [matmul::THREADS, 1])?, words))
+                Ok((functions[kernel], launch([blocks, 1], [matmul::THREADS, 1]), words))
             }
         }
     }

@@ -87,6 +87,10 @@ impl Code {
         Value { code: self, dtype, number: count.replace(count.get() + 1) }
     }
 
+    pub fn lines(&self) -> usize {
+        self.text.borrow().lines().count()
+    }
+
     pub fn label(&self) -> String {
         format!("L{}", self.labels.replace(self.labels.get() + 1))
     }

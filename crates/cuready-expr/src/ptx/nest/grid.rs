@@ -10,14 +10,21 @@ pub(super) const LANES: usize = 4;
 /// How often it does so before it computes, which is what keeps enough loads in flight.
 pub(super) const UNROLL: usize = 4;
 const THREADS: usize = 256;
+/// The threads of a block that are side by side, where a team is across them: 256 bytes of floats.
+const WIDTH: usize = 16;
 pub(super) const MAX_THREADS: usize = 512;
 /// The longest row that can stay in a team's registers.
 pub const MAX_RESIDENT: usize = MAX_THREADS * UNROLL * LANES;
-/// Rows are split until there are this many blocks, and each row of blocks has a 32-bit counter.
+/// A fold's rows are split until there are this many blocks, which about fill the largest GPUs once.
+const BLOCKS: usize = 512;
+/// The blocks that share some rows have a 32-bit counter.
 pub const COUNTERS: usize = 4096;
+pub(super) const MAX_SPAN: usize = 1 << 30;
 const MAX_SPLITS: usize = 65535;
 /// Each split of a fold costs a fence and a partial result.
 const MIN_TURNS: usize = 4;
+/// A longer run of additions would lose accuracy.
+const MAX_TURNS: usize = 64;
 
 pub(super) const ROWS: usize = 0;
 pub(super) const COLUMNS: usize = 1;
@@ -63,7 +70,7 @@ impl Grid {
             .filter(|(_, id)| nest.fold_of(crate::Id(*id)).is_some())
             .count();
         let (threads, rows_in_block, turn) = if nest.is_across {
-            let team = enough(columns, UNROLL).min(THREADS / enough(rows, LANES).min(32));
+            let team = enough(columns, UNROLL).min(THREADS / enough(rows, LANES).min(WIDTH));
             ([THREADS / team, team], THREADS / team * LANES, team * UNROLL)
         } else {
             let most = if folds > 0 && columns <= MAX_RESIDENT { MAX_THREADS } else { THREADS };
@@ -77,12 +84,20 @@ impl Grid {
         let (across, turns) = (rows.div_ceil(rows_in_block), columns.div_ceil(turn));
         let splits = match folds {
             0 => turns.min(MAX_SPLITS),
-            _ => (turns / MIN_TURNS).min(COUNTERS / across).max(1),
+            _ if across > COUNTERS => 1,
+            _ => {
+                (turns / MIN_TURNS).min(BLOCKS / across).max(turns / MAX_TURNS).clamp(1, MAX_SPLITS)
+            }
         };
         let span = turns.div_ceil(splits) * turn;
         let splits = columns.div_ceil(span);
         let scratch = if splits > 1 { folds * splits * rows * 8 } else { 0 };
         Self { blocks: [across, splits], threads, scratch, span }
+    }
+
+    /// Whether a GPU can launch it.
+    pub fn is_possible(&self) -> bool {
+        i32::try_from(self.blocks[0]).is_ok() && self.span <= MAX_SPAN
     }
 
     /// The kernel's parameter. The [`COUNTERS`] are zero, and the kernel leaves them so.

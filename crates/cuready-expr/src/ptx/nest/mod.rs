@@ -4,6 +4,8 @@ mod grid;
 mod memory;
 mod team;
 
+use std::collections::HashMap;
+
 pub use self::grid::{COUNTERS, Grid, MAX_RESIDENT, word_count};
 use self::grid::{LANES, MAX_THREADS, UNROLL};
 use self::memory::{Memory, Tile, has};
@@ -12,29 +14,45 @@ use super::KERNEL;
 use super::code::{Code, HEADER, Value, emit, put, suffix};
 use super::operations::{self, binary, cast};
 use crate::DType::*;
+use crate::maths::Real;
 use crate::program::Node;
-use crate::{Id, Nest, Source};
+use crate::{Binary, Id, Nest, Source};
 
-/// A longer body has enough to do without unrolling, which would only make it slow to compile.
-const MAX_UNROLLED_LINES: usize = 6000;
+/// The registers that a thread's loads may fill. That keeps enough bytes in flight.
+const LOADED: usize = 32;
+/// What a short kernel needs beside those. Left to itself the assembler takes more, and fewer threads fit.
+const SPARE: usize = 32;
+/// The lines in a short kernel, and in one that is too slow to compile to be worth unrolling.
+const SHORT: usize = 1800;
+const LONG: usize = 6000;
 
 /// The module, whose kernel takes the words of a [`Grid`].
 pub fn text(nest: &Nest) -> String {
-    let written = |unroll| {
+    let inputs = nest
+        .program
+        .nodes
+        .iter()
+        .zip(&nest.levels)
+        .filter(|(it, level)| matches!(it.0, Node::Input(_)) && level.0);
+    let each: usize = inputs.map(|((_, dtype), _)| LANES * dtype.size().div_ceil(4)).sum();
+    let mut unroll = UNROLL;
+    loop {
         let code = Code::default();
+        Team::declare(&code, nest.is_across);
         Writer::new(&code, nest).write(unroll);
-        code.entry(
-            KERNEL,
-            word_count(nest),
-            &match grid::knob("K_REG", 0) {
-                0 => format!(".maxntid {MAX_THREADS}, 1, 1"),
-                n => format!(".maxntid {MAX_THREADS}, 1, 1\n.minnctapersm {n}"),
-            },
-        )
-    };
-    let unrolled = written(UNROLL);
-    let is_kept = nest.is_resident() || unrolled.lines().count() <= MAX_UNROLLED_LINES;
-    HEADER.to_owned() + &if is_kept { unrolled } else { written(1) }
+        let (lines, loaded) = (code.lines(), each * unroll);
+        if unroll > 1 && !nest.is_resident() && (loaded > LOADED || lines > LONG) {
+            unroll /= 2;
+            continue;
+        }
+        let is_short =
+            lines <= SHORT && loaded <= LOADED && nest.ranks[usize::from(!nest.is_across)] == 1;
+        let bounds = match is_short {
+            true => format!(".maxnreg {}", SPARE + loaded.max(LOADED / 2)),
+            false => format!(".maxntid {MAX_THREADS}, 1, 1"),
+        };
+        return HEADER.to_owned() + &code.entry(KERNEL, word_count(nest), &bounds);
+    }
 }
 
 struct Writer<'a> {
@@ -49,10 +67,10 @@ struct Writer<'a> {
     values: Vec<Vec<Value<'a>>>,
 }
 
-/// How many of the indexes from `first` on are before `end`, up to more than any tile has.
+/// How many of the indexes from `first` on are before `end`, up to the longest span.
 fn left<'a>(first: Value<'a>, end: Value<'a>) -> Value<'a> {
     let count = emit!(first.code, I64, "sub.s64"; "{end}, {first}");
-    put!(first.code, "min.s64 {count}, {count}, {};", 1 << 30);
+    put!(first.code, "min.s64 {count}, {count}, {};", grid::MAX_SPAN);
     put!(first.code, "max.s64 {count}, {count}, 0;");
     cast(count, I32)
 }
@@ -65,8 +83,7 @@ impl<'a> Writer<'a> {
         let row = emit!(code, I64, "mad.wide.u32"; "{block}, {size}, {}", cast(place, I64));
         put!(code, "mul.lo.s64 {row}, {row}, {each};");
         let rows_left = left(row, code.word(grid::ROWS, I64));
-        let (team, memory) =
-            (Team::new(code, nest.is_across, nest.depth() > 0), Memory::new(nest, row));
+        let (team, memory) = (Team::new(code, nest.is_across), Memory::new(nest, row));
         Self {
             code,
             nest,
@@ -89,9 +106,10 @@ impl<'a> Writer<'a> {
         put!(code, "min.s64 {end}, {end}, {};", code.word(grid::COLUMNS, I64));
         put!(code, "@!{} mov.s64 {end}, 0;", has(self.rows_left, 0));
         let column = emit!(code, I64, "mad.wide.u32"; "{}, {lanes}, {start}", self.team.member);
+        let columns_left = left(column, end);
 
         if self.nest.is_resident() {
-            let tile = self.load(column, end, step, unroll);
+            let tile = self.load(column, columns_left, step, unroll);
             for depth in 0..=self.nest.depth() {
                 let strands = self.strands(depth);
                 self.sweep(depth, &tile, &strands);
@@ -101,14 +119,17 @@ impl<'a> Writer<'a> {
         } else {
             let strands = self.strands(0);
             code.repeat(
-                || column.test("lt", end),
+                || has(columns_left, 0),
                 || {
-                    let tile = self.load(column, end, step, unroll);
+                    let tile = self.load(column, columns_left, step, unroll);
                     self.sweep(0, &tile, &strands);
                     put!(code, "mad.wide.u32 {column}, {step}, {unroll}, {column};");
+                    put!(code, "mad.lo.s32 {columns_left}, {step}, -{unroll}, {columns_left};");
                 },
             );
             if !strands.is_empty() {
+                // Finding its place again frees the registers that held it during the loop.
+                self = Self { values: self.values, ..Self::new(code, self.nest) };
                 let totals = self.combine(strands);
                 self.team.join(&totals, self.row, self.rows_left);
                 self.compute_rows(1);
@@ -180,11 +201,11 @@ impl<'a> Writer<'a> {
     fn load(
         &mut self,
         column: Value<'a>,
-        end: Value<'a>,
+        columns_left: Value<'a>,
         step: Value<'a>,
         unroll: usize,
     ) -> Tile<'a> {
-        let (code, columns_left) = (self.code, left(column, end));
+        let code = self.code;
         let vector = |index: usize| {
             let ahead = emit!(code, I32, "mul.lo.s32"; "{step}, {index}");
             let left = emit!(code, I32, "sub.s32"; "{columns_left}, {ahead}");
@@ -214,12 +235,27 @@ impl<'a> Writer<'a> {
 
     /// Computes, folds and stores the tile's values that come after so many folds.
     fn sweep(&mut self, depth: usize, tile: &Tile<'a>, strands: &[(usize, Totals<'a>)]) {
-        let (code, done) = (self.code, self.code.label());
+        let (code, done, mut inverses) = (self.code, self.code.label(), HashMap::new());
         for (vector, &left) in tile.vectors.iter().enumerate() {
             put!(code, "@!{} bra {done};", has(left, 0));
             let slots: [usize; LANES] = std::array::from_fn(|lane| vector * LANES + lane);
             for index in self.nodes_at((true, depth)) {
-                slots.into_iter().for_each(|slot| self.compute(index, slot));
+                match self.nest.program.nodes[index].0 {
+                    Node::Binary(Binary::Div, a, b)
+                        if !self.nest.varies(b) && !self.nest.is_across =>
+                    {
+                        let divisor = self.get(b, 0);
+                        let inverse =
+                            *inverses.entry(b).or_insert_with(|| divisor.lit(1.0) / divisor);
+                        let quotients = operations::quotients(
+                            &slots.map(|it| self.get(a, it)),
+                            divisor,
+                            inverse,
+                        );
+                        self.values[index].extend(quotients);
+                    }
+                    _ => slots.into_iter().for_each(|slot| self.compute(index, slot)),
+                }
             }
             for (index, (fold, totals)) in strands {
                 self.nest.program.nodes[*index].0.for_operands(|terms| {

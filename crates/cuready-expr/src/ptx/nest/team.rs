@@ -25,17 +25,17 @@ pub struct Team<'a> {
 }
 
 impl<'a> Team<'a> {
-    pub fn new(code: &'a Code, is_across: bool, folds: bool) -> Self {
+    pub fn declare(code: &Code, is_across: bool) {
+        let rows = if is_across { grid::LANES } else { 1 };
+        put!(code, ".shared .align 8 .b8 totals[{}];", rows * MAX_THREADS * 8);
+    }
+
+    pub fn new(code: &'a Code, is_across: bool) -> Self {
         let [x, y, width, height] =
             ["tid.x", "tid.y", "ntid.x", "ntid.y"].map(|it| code.special(it));
         let thread = emit!(code, I32, "mad.lo.u32"; "{y}, {width}, {x}");
-        let own = code.constant(I32, 0);
-        if folds {
-            let rows = if is_across { grid::LANES } else { 1 };
-            put!(code, ".shared .align 8 .b8 totals[{}];", rows * MAX_THREADS * 8);
-            put!(code, "mov.u32 {own}, totals;");
-            put!(code, "mad.lo.u32 {own}, {thread}, 8, {own};");
-        }
+        let own = emit!(code, I32, "mov.u32"; "totals");
+        put!(code, "mad.lo.u32 {own}, {thread}, 8, {own};");
         let (member, size, spacing) = match is_across {
             true => (y, height, emit!(code, I32, "mul.lo.u32"; "{width}, 8")),
             false => (x, width, code.constant(I32, 8)),
