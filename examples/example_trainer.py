@@ -1,4 +1,4 @@
-"""Power iteration from many threads at once, with the flags and output of TensorFlow's first example.
+"""Power iteration on many threads at once, with the flags and output of TensorFlow's first example.
 
 The matrix has the eigenvalues 2 and 1, so each step ends at `lambda = 2`.
 """

@@ -35,7 +35,7 @@ class Usage(NamedTuple):
 def _warn(finding: str) -> None:
     """Points at the caller's own line."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and f"{frame.f_globals.get('__package__')}.".startswith("cuready."):
         frame, level = frame.f_back, level + 1
     warnings.warn(FindingWarning(error_of(finding).finding), stacklevel=level)
 

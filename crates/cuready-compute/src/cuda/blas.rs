@@ -1,5 +1,7 @@
 //! Finds a cuBLAS that fits the GPU, and gives it the products that are worth it.
 
+use std::env;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use cuready_driver::{Blas, Context, Cublas, Gemm, Matrix, Stream};
@@ -9,6 +11,8 @@ use super::{Visitor, diagnosis};
 use crate::runtime::locked;
 use crate::{DType, toolkit};
 
+/// `0`, or the only library to try.
+const VARIABLE: &str = "CUREADY_CUBLAS";
 const SONAMES: [&str; 4] = ["13", "12", "11", "10"];
 /// Below this many multiplications ours is done sooner than cuBLAS chooses a kernel.
 const WORTHWHILE: usize = 1 << 22;
@@ -56,8 +60,17 @@ impl Visitor<'_> {
             .chain(toolkit::sonames("libcublas", &SONAMES))
             .chain(toolkit::files("libcublas", toolkit::folders()));
         let mut unsuited = Vec::new();
-        for path in paths {
-            let Ok(library) = Cublas::load(path.as_os_str()) else { continue };
+        let named = env::var_os(VARIABLE).filter(|it| !it.is_empty()).map(PathBuf::from);
+        for path in named.clone().map_or_else(|| paths.collect(), |it| vec![it]) {
+            let library = match Cublas::load(path.as_os_str()) {
+                Ok(library) => library,
+                Err(message) => {
+                    unsuited.extend(
+                        named.iter().map(|it| format!("{} does not load: {message}", it.display())),
+                    );
+                    continue;
+                }
+            };
             let problem = match library.toolkit() {
                 None => "does not say which CUDA it is from".to_owned(),
                 Some(it) if it.major > newest.major => {
@@ -85,7 +98,7 @@ impl Visitor<'_> {
         context: &Context,
     ) -> Option<(&'static Mutex<Library>, Gemm)> {
         let work = product.sizes.iter().fold(product.batch, |all, it| all.saturating_mul(*it));
-        let is_wanted = || std::env::var_os("CUREADY_CUBLAS").is_none_or(|it| it != "0");
+        let is_wanted = || env::var_os(VARIABLE).is_none_or(|it| it != "0");
         let gemm = gemm(product)
             .filter(|_| *self.share.wants_blas.get_or_init(is_wanted) && work >= WORTHWHILE)?;
         let library = self.station.blas.get_or_init(|| Mutex::new(self.find_blas(context)));
