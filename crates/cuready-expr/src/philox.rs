@@ -1,5 +1,5 @@
-//! Philox4x32-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3" (2011).
-//! Each number depends only on a key and a counter, so any thread of any back end can make any one.
+//! Random123's generator Philox4x32-10. Each number depends only on a key and a counter, so any
+//! thread of any back end can make any one.
 
 pub const ROUNDS: usize = 10;
 pub const FACTORS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];

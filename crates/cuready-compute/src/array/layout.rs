@@ -101,6 +101,15 @@ impl Layout {
         Self::of(order.iter().map(|&axis| (self.shape[axis], self.strides[axis])), self.offset)
     }
 
+    /// Its axes from the longest stride to the shortest. Those of size 1 stay where they are.
+    pub fn order(&self) -> Dims {
+        let mut long: Dims = (0..self.shape.len()).filter(|&axis| self.shape[axis] != 1).collect();
+        long.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        let mut long = long.into_iter();
+        let place = |axis: usize| if self.shape[axis] == 1 { Some(axis) } else { long.next() };
+        (0..self.shape.len()).filter_map(place).collect()
+    }
+
     /// The same walk in as few axes as it can have.
     pub fn merged(&self) -> Self {
         let groups = merged(&self.shape, 0..self.shape.len(), [self].into_iter());

@@ -84,21 +84,25 @@ fn tiled(a: Array, b: Array, stack: &[usize], [rows, columns, inner]: [usize; 3]
     let mut factor = |array: &Array, [outer, inner]: [usize; 2]| {
         let node = session.node(array)?;
         let memory = session.evaluate(&node)?;
-        let factor = Factor {
-            start: array.address(&memory),
-            strides: [0, outer, inner].map(|it| array.strides()[it] as i64),
-        };
+        let (start, strides) =
+            (array.address(&memory), [0, outer, inner].map(|it| array.strides()[it] as i64));
         memories.push(memory);
-        Ok::<_, crate::Error>(factor)
+        Ok::<_, crate::Error>(Factor { start, strides })
     };
     let (factors, dtype) = ([factor(&a, [1, 2])?, factor(&b, [2, 1])?], a.dtype());
-    let result = session.uninitialized(&[batch, rows, columns], dtype)?;
-    let out = session.evaluate(&result.node())?.address;
-    session.start(
-        Step::Product(Product { dtype, batch, sizes: [rows, columns, inner], factors, out }),
-        memories,
-        true,
-    )?;
+    let whole = Product { dtype, batch, sizes: [rows, columns, inner], factors, out: 0 };
+    let parts = whole.parts();
+    let result =
+        session.uninitialized(&[parts.iter().map(|it| it.batch).sum(), rows, columns], dtype)?;
+    let address = session.evaluate(&result.node())?.address;
+    for part in parts {
+        session.start(
+            Step::Product(Product { out: address + part.out, ..part }),
+            memories.clone(),
+            true,
+        )?;
+    }
     drop(session);
-    a.runtime().deliver().map(|()| result)
+    a.runtime().deliver()?;
+    if result.shape()[0] > batch { result.sum(0) } else { Ok(result) }
 }

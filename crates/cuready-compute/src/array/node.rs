@@ -81,6 +81,10 @@ impl Term {
             Self::Node(node, layout) => Self::Node(node.clone(), new(layout)?),
         })
     }
+
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        self.moved(|it| Some(it.permuted(order))).expect("any layout can be permuted")
+    }
 }
 
 pub type Terms = SmallVec<[Term; 2]>;
@@ -165,6 +169,8 @@ impl Node {
             let mut readers = locked(&operand.readers);
             if readers.len() == readers.capacity() {
                 readers.retain(|it| it.upgrade().is_some_and(|it| it.memory().is_none()));
+                let alive = readers.len();
+                readers.reserve(alive);
             }
             readers.push(Arc::downgrade(&node));
         }

@@ -5,7 +5,8 @@ use std::ops;
 use cuready_expr::{Binary, Compare, Dims, Unary};
 use smallvec::smallvec;
 
-use super::node::{Op, Term};
+use super::layout::Layout;
+use super::node::{Op, Term, Terms};
 use super::session::Session;
 use super::{Array, layout, types};
 use crate::error::refuse;
@@ -100,7 +101,30 @@ fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
         }
         _ => (op, operands.iter().enumerate().map(term).collect::<Result<_>>()?),
     };
-    session.record((op, taken), terms, &shape, dtype)
+    record_in_order(&mut session, (op, taken), terms, &shape, dtype)
+}
+
+/// As in NumPy, the result lies in memory as its full-sized operands do, if they agree.
+fn record_in_order(
+    session: &mut Session,
+    op: (Op, DType),
+    terms: Terms,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Array> {
+    let is_full = |it: &&Layout| it.axes().all(|(size, stride)| size == 1 || stride != 0);
+    let mut orders = terms.iter().filter_map(Term::layout).filter(is_full).map(Layout::order);
+    let Some(order) =
+        orders.next().filter(|first| !first.is_sorted() && orders.all(|it| it == *first))
+    else {
+        return session.record(op, terms, shape, dtype);
+    };
+    let shape: Dims = order.iter().map(|&axis| shape[axis]).collect();
+    let result =
+        session.record(op, terms.iter().map(|it| it.permuted(&order)).collect(), &shape, dtype)?;
+    let mut back: Dims = (0..order.len()).collect();
+    back.sort_by_key(|&axis| order[axis]);
+    Ok(result.viewed(result.layout.permuted(&back)))
 }
 
 macro_rules! methods {
@@ -123,10 +147,13 @@ impl Array {
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         let mut session = Session::open(self.runtime())?;
         let terms = smallvec![session.term(self, self.shape())?];
-        session.record((Op::Copy, dtype), terms, self.shape(), dtype)
+        match dtype == self.dtype() {
+            true => session.record((Op::Copy, dtype), terms, self.shape(), dtype),
+            false => record_in_order(&mut session, (Op::Copy, dtype), terms, self.shape(), dtype),
+        }
     }
 
-    /// Its values, in an array of their own.
+    /// Its values, in an array of their own and in C's order.
     pub fn copy(&self) -> Result<Self> {
         self.cast(self.dtype())
     }

@@ -62,6 +62,8 @@ impl From<isize> for Axes {
     }
 }
 
+const SMALL: usize = 32;
+
 /// The layout with the marked axes last, how many come before them, and whether memory runs across
 /// those. A fold's order of terms follows from this, so it is the same however the fold is fused.
 fn arranged(layout: &Layout, marks: &[bool]) -> (Layout, usize, bool) {
@@ -74,7 +76,14 @@ fn arranged(layout: &Layout, marks: &[bool]) -> (Layout, usize, bool) {
             .map(|&it| layout.strides[it].unsigned_abs());
         steps.filter(|&it| it > 0).min().unwrap_or(usize::MAX)
     };
-    (layout.permuted(&[&kept[..], &folded].concat()), kept.len(), closest(&kept) < closest(&folded))
+    let terms = layout.permuted(&folded);
+    // A pool's windows are too small to share out.
+    let are_windows = terms.len() < SMALL && terms.merged().shape.len() > 1;
+    (
+        layout.permuted(&[&kept[..], &folded].concat()),
+        kept.len(),
+        closest(&kept) < closest(&folded) || are_windows,
+    )
 }
 
 impl Array {

@@ -173,12 +173,13 @@ impl<'a> Session<'a> {
             return self.uninitialized(shape, dtype);
         }
         let mut recipe = Recipe::new(op, taken, terms);
-        // A fold's terms can be far more than any array that the caller has.
-        while recipe.weight > MAX_WEIGHT && !matches!(op, Op::Fold { .. }) {
+        // A fold's terms can be far more than any array of the caller's, so they are not cut off.
+        let most = MAX_WEIGHT + if matches!(op, Op::Fold { .. }) { op.weight() } else { 0 };
+        while recipe.weight > most {
             recipe.weight = recipe.exact_weight();
             let weight = |node: &&Arc<Node>| node.recipe().map(|it| it.weight);
             if let Some(node) =
-                recipe.nodes().max_by_key(weight).filter(|_| recipe.weight > MAX_WEIGHT).cloned()
+                recipe.nodes().max_by_key(weight).filter(|_| recipe.weight > most).cloned()
             {
                 self.evaluate(&node)?;
             }

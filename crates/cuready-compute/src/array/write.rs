@@ -43,11 +43,9 @@ impl Session<'_> {
     /// Stores a term of the array's shape in its memory. `node` is the array's.
     pub(super) fn overwrite(&mut self, array: &Array, node: &Arc<Node>, value: Term) -> Result<()> {
         let memory = self.vacate(node)?;
-        let mut order: Dims = (0..array.ndim()).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(array.strides()[axis].unsigned_abs()));
-        let (layout, value) =
-            (array.layout.permuted(&order), value.moved(|it| Some(it.permuted(&order))));
-        let (shape, value) = (layout.shape.clone(), value.expect("permuting never fails"));
+        let order = array.layout.order();
+        let (layout, value) = (array.layout.permuted(&order), value.permuted(&order));
+        let shape = layout.shape.clone();
         self.run(Job { shape, dtype: array.dtype(), value, target: Target::Into(memory, layout) })
     }
 }

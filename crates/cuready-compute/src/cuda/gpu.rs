@@ -198,19 +198,16 @@ impl Gpu {
         let _ = wait.recv_timeout(Duration::from_secs(1));
     }
 
-    /// Drops another library's memory: now, unless the arrays have work left that may use it.
+    /// Drops something that the arrays' work may use: now if they have none left, and else after it,
+    /// without waiting.
     pub fn dispose_after_arrays(&'static self, garbage: impl Send + 'static) {
-        let is_idle =
-            |station: &Station| self.context.visit(|_| station.stream.is_done()) == Ok(Ok(true));
-        if is_forked() || !self.station.get().is_none_or(is_idle) {
-            self.dispose_later(garbage);
-        }
-    }
-
-    /// Drops something once the arrays' work so far is done, without waiting for that.
-    pub fn dispose_later(&'static self, garbage: impl Send + 'static) {
         if is_forked() {
             return std::mem::forget(garbage);
+        }
+        let mut garbage = Some(garbage);
+        let is_idle = || self.station.get().is_none_or(|it| it.stream.is_done() != Ok(false));
+        if self.context.visit(|_| garbage.take_if(|_| is_idle()).is_some()) == Ok(true) {
+            return;
         }
         self.threads.spawn(move || {
             let _ = self.context.enter();

@@ -121,7 +121,7 @@ impl Drop for Heap {
     fn drop(&mut self) {
         let state = take(&mut *locked(&self.state));
         if state.held > 0 {
-            self.gpu.dispose_later(state);
+            self.gpu.dispose_after_arrays(state);
         }
     }
 }

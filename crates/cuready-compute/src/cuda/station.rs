@@ -48,7 +48,7 @@ pub struct Replay(Option<Graph<'static>>, &'static Gpu);
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        self.1.dispose_later(self.0.take());
+        self.1.dispose_after_arrays(self.0.take());
     }
 }
 
@@ -63,7 +63,8 @@ impl Station {
 }
 
 fn launch(blocks: [usize; 2], threads: [usize; 2]) -> Launch {
-    let [grid, block] = [blocks, threads].map(|[x, y]| [x as u32, y as u32, 1]);
+    let [grid, block] =
+        [blocks, threads].map(|[x, y]| [x, y, 1].map(|it| it.try_into().unwrap_or(u32::MAX)));
     Launch { grid, block, shared: 0 }
 }
 

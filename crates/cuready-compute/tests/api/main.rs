@@ -1,12 +1,15 @@
 //! The Rust API, on the CPU and on a GPU or, where there is none, on a double of the driver.
 //! The Python tests go through the same code in more detail.
 
+mod arrays;
 #[cfg(feature = "parquet")]
 mod arrow;
 mod datasets;
 mod modules;
+mod trainer;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -27,9 +30,11 @@ static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
     false
 });
 
-fn load_double() {
-    let folder = tempfile::tempdir().unwrap();
-    let library = folder.path().join("libcuda.so.1");
+/// The folder of a libcuda that executes PTX on the CPU.
+static DOUBLE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("double");
+    std::fs::create_dir_all(&folder).unwrap();
+    let library = folder.join("libcuda.so.1");
     let sources = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doubles")).unwrap();
     let sources = sources
         .map(|it| it.unwrap().path())
@@ -45,9 +50,13 @@ fn load_double() {
             .unwrap()
             .success()
     );
+    folder
+});
+
+fn load_double() {
     // SAFETY: the double's initialisers do nothing. Once loaded, it answers to its soname.
     #[allow(unsafe_code)]
-    std::mem::forget(unsafe { libloading::Library::new(&library) }.unwrap());
+    std::mem::forget(unsafe { libloading::Library::new(DOUBLE.join("libcuda.so.1")) }.unwrap());
 }
 
 fn cuda() -> Options {

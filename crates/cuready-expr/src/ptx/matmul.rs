@@ -16,6 +16,10 @@ const FETCHES: usize = 4;
 /// With fewer large tiles than this, most of a GPU would be idle.
 const ENOUGH_TILES: usize = 48;
 
+/// A long inner axis is cut into parts of at least this length, until there are this many small tiles.
+const SHORTEST_PART: usize = 256;
+const ENOUGH_PARTS: usize = 256;
+
 /// One of a product's factors.
 #[derive(Clone, Copy, Debug)]
 pub struct Factor {
@@ -46,6 +50,28 @@ pub fn kernels(dtype: DType) -> [(&'static str, usize); 2] {
 }
 
 impl Product {
+    /// Itself, or else batches whose results lie one after another and sum to its own. A small result
+    /// of a long inner axis would keep only a few blocks busy.
+    pub fn parts(self) -> Vec<Self> {
+        let ([rows, columns, inner], side) = (self.sizes, kernels(self.dtype)[0].1);
+        let tiles = rows.div_ceil(side) * columns.div_ceil(side);
+        let count = (inner / SHORTEST_PART).min(ENOUGH_PARTS / tiles);
+        if self.batch > 1 || count < 4 {
+            return vec![self];
+        }
+        let (len, size) = (inner / count, self.dtype.size());
+        let part = |index: usize, batch, own| {
+            let factors = self.factors.map(|Factor { start, strides: [_, outer, along] }| Factor {
+                start: start.wrapping_add_signed((index * len * size) as i64 * along),
+                strides: [len as i64 * along, outer, along],
+            });
+            let out = self.out + (index * rows * columns * size) as u64;
+            Self { batch, sizes: [rows, columns, own], factors, out, ..self }
+        };
+        let rest = (inner % count > 0).then(|| part(count, 1, inner % count));
+        [part(0, count, len)].into_iter().chain(rest).collect()
+    }
+
     /// Which of the [`kernels`] to launch, in how many blocks, and its words. Both kernels add the
     /// terms in order, so they give the same bits.
     pub fn launch(&self) -> (usize, usize, Vec<u64>) {

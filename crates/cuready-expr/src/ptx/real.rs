@@ -62,8 +62,8 @@ impl Value<'_> {
         self.by_type((DType::I32, 23, 127.0), (DType::I64, 52, 1023.0))
     }
 
-    /// `self / divisor`. Given the rounded inverse it is rounded as that is, unless something overflows
-    /// or underflows: Brisebarre, Muller and Raina, IEEE Transactions on Computers 53(8), 2004.
+    /// `self / divisor`. Given the exactly rounded inverse, one step of correction rounds it exactly
+    /// too, unless something overflows or underflows.
     pub(super) fn times_inverse(self, divisor: Self, inverse: Self) -> Self {
         let rough = self * inverse;
         (-divisor).fma(rough, self).fma(inverse, rough)

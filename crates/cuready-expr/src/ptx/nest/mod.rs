@@ -22,6 +22,7 @@ use crate::{Binary, Id, Nest, Source};
 const LOADED: usize = 32;
 /// What a short kernel needs beside those. Left to itself the assembler takes more, and fewer threads fit.
 const SPARE: usize = 32;
+const MAX_ON_SM_30: usize = 63;
 /// The lines in a short kernel, and in one that is too slow to compile to be worth unrolling.
 const SHORT: usize = 1800;
 const LONG: usize = 6000;
@@ -48,7 +49,7 @@ pub fn text(nest: &Nest) -> String {
         let is_short =
             lines <= SHORT && loaded <= LOADED && nest.ranks[usize::from(!nest.is_across)] == 1;
         let bounds = match is_short {
-            true => format!(".maxnreg {}", SPARE + loaded.max(LOADED / 2)),
+            true => format!(".maxnreg {}", (SPARE + loaded.max(LOADED / 2)).min(MAX_ON_SM_30)),
             false => format!(".maxntid {MAX_THREADS}, 1, 1"),
         };
         return HEADER.to_owned() + &code.entry(KERNEL, word_count(nest), &bounds);
