@@ -1,4 +1,4 @@
-"""Types, shapes, axes and devices, as arguments give them."""
+"""Types, shapes, axes and devices, between Python and the native module."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._native import Array
 from .._report import UsageError
 from .._runtime import Runtime
 
@@ -31,11 +32,18 @@ def code_of(dtype: DType) -> int:
     return code
 
 
-def numbers(value: Shape) -> list[int]:
+def downloaded(array: Array) -> np.ndarray[Any, Any]:
+    """A copy on the host."""
+    host = np.empty(array.shape, DTYPES[array.dtype])
+    array.download(host)
+    return host
+
+
+def numbers(value: Any) -> list[int]:
     """One whole number or several, as a list."""
     if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
-        return [operator.index(it) for it in value]  # type: ignore[union-attr]
-    return [operator.index(value)]  # type: ignore[arg-type]
+        return [operator.index(it) for it in value]
+    return [operator.index(value)]
 
 
 def sizes(shape: Shape) -> list[int]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from .._report import UsageError
 from .._runtime import Runtime
 from . import _exchange, _index
 from ._basics import DTYPES, Axes, DType, Like, Shape, code_of, device_of, numbers
+from ._readable import Readable
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 # Exactly these, since NumPy's float64 is a float too and keeps its type.
@@ -29,10 +28,18 @@ def wrap(native: _native.Array) -> ndarray:
     return array
 
 
+def device_among(*values: object) -> Runtime | None:
+    """That of the first which is an array."""
+    for value in values:
+        if type(value) is ndarray:
+            return value.device
+    return None
+
+
 def operands(*values: Like, out: ndarray | None = None) -> list[Any]:
     """Native arrays on one device, and bare numbers. At least one is an array."""
-    device = next((it.device for it in (*values, out) if type(it) is ndarray), None)
-    found = [it if type(it) in _BARE else native_of(it, device) for it in values]
+    device = device_among(*values, out)
+    found: list[Any] = [it if type(it) in _BARE else native_of(it, device) for it in values]
     if all(type(it) in _BARE for it in found):
         found[-1] = native_of(found[-1], device)
     return found
@@ -45,9 +52,14 @@ def native_of(value: Like, device: Runtime | None = None) -> _native.Array:
     return asarray(value, device=device)._native
 
 
-def arrays(*values: Like) -> list[ndarray]:
+def beside(other: object, value: Like, dtype: DType = None) -> ndarray:
+    """The value as an array. One that is not an array yet goes where `other` is, if that is one."""
+    return asarray(value, dtype, device=device_among(value, other))
+
+
+def arrays(*values: Like, out: ndarray | None = None) -> list[ndarray]:
     """The values as arrays, each beside the first that already is one."""
-    device = next((it.device for it in values if type(it) is ndarray), None)
+    device = device_among(*values, out)
     return [it if type(it) is ndarray else asarray(it, device=device) for it in values]
 
 
@@ -110,7 +122,7 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     return forward, reflected, in_place
 
 
-def _function(name: str) -> Callable[..., Any]:
+def _function(name: str) -> Callable[..., ndarray]:
     """A method that is the package's function of that name."""
 
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
@@ -120,57 +132,15 @@ def _function(name: str) -> Callable[..., Any]:
     return method
 
 
-class ndarray:
+class ndarray(Readable):
     """Values of one type along any number of axes, on a GPU or the host. `asarray` makes one."""
 
-    __slots__ = ("__weakref__", "_native")
-    _native: _native.Array
+    __slots__ = ()
     # NumPy's operators then leave the work to ours.
     __array_priority__ = 100
-    __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __init__(self) -> None:
         raise TypeError("make an array with asarray, zeros or another function")
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The size of each axis."""
-        return self._native.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of its values, as NumPy names it."""
-        return DTYPES[self._native.dtype]
-
-    @property
-    def device(self) -> Runtime:
-        """The runtime that it is on."""
-        return self._native.device  # type: ignore[no-any-return]
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self._native.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of values."""
-        return math.prod(self._native.shape)
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes in one value."""
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes in all of them."""
-        return self.size * self.itemsize
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """The bytes from one index to the next, on each axis."""
-        return tuple(it * self.itemsize for it in self._native.strides)
 
     @property
     def T(self) -> ndarray:
@@ -205,7 +175,9 @@ class ndarray:
 
     def reshape(self, *shape: Shape) -> ndarray:
         """Its values in another shape, one size of which may be -1. It is a view if it can be."""
-        return wrap(self._native.reshape(numbers(shape[0] if len(shape) == 1 else shape), True))  # type: ignore[arg-type]
+        if not shape:
+            raise TypeError("reshape needs a shape")
+        return wrap(self._native.reshape(numbers(shape[0] if len(shape) == 1 else shape), True))
 
     def transpose(self, *axes: Axes) -> ndarray:
         """A view with its axes in this order, or else reversed."""
@@ -217,18 +189,10 @@ class ndarray:
         return self.copy().reshape(-1)
 
     def fill(self, value: Like) -> None:
-        """Overwrites every value."""
+        """Overwrites every value with this one."""
+        if np.ndim(value):
+            raise UsageError("an array is filled with one value; assign several to array[...]")
         self[...] = value
-
-    def item(self) -> Any:
-        """Its only value, as a Python number."""
-        if self.size != 1:
-            raise UsageError(f"an array of shape {self.shape} is not one value")
-        return self.__array__().item()
-
-    def tolist(self) -> Any:
-        """Its values, as nested lists."""
-        return self.__array__().tolist()
 
     all, any, sum, prod, mean = map(_function, ("all", "any", "sum", "prod", "mean"))
     min, max, argmin, argmax = map(_function, ("min", "max", "argmin", "argmax"))
@@ -255,6 +219,8 @@ class ndarray:
         return wrap(apply("negative", None, self._native))
 
     def __pos__(self) -> ndarray:
+        if self.dtype.kind == "b":
+            raise TypeError("positive is not defined for bool")
         return self.copy()
 
     def __abs__(self) -> ndarray:
@@ -266,7 +232,12 @@ class ndarray:
     def __divmod__(self, other: Like) -> tuple[ndarray, ndarray]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Like) -> tuple[ndarray, ndarray]:
+        return other // self, other % self
+
     def __matmul__(self, other: Like) -> ndarray:
+        if type(other) is ndarray:
+            return wrap(self._native.matmul(other._native))
         return wrap(self._native.matmul(native_of(other, self.device)))
 
     def __rmatmul__(self, other: Like) -> ndarray:
@@ -288,7 +259,7 @@ class ndarray:
 
     def __setitem__(self, key: Any, value: Like) -> None:
         key = tuple(map(self._entry, key if type(key) is tuple else (key,)))
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | str):
             value = np.asarray(value, self.dtype)
         stored = value if type(value) in _BARE else native_of(value, self.device)
         view = self._native.index(key)
@@ -297,62 +268,19 @@ class ndarray:
         else:
             view.assign(stored)
 
+    def __delitem__(self, key: Any) -> None:
+        raise UsageError("an array's values cannot be deleted")
+
     def _entry(self, entry: object) -> Any:
         if type(entry) is ndarray:
             return entry._native
         return native_of(entry, self.device) if _exchange.is_on_gpu(entry) else _index.plain(entry)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array without axes has no length")
-        return self.shape[0]
 
     def __iter__(self) -> Iterator[ndarray]:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Like) -> bool:
         return bool((self == value).any())
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise UsageError(f"the truth of {self.size} values is ambiguous; use any() or all()")
-        return bool(self.item())
-
-    def _number(self) -> Any:
-        if self.size != 1:
-            raise TypeError(f"an array of shape {self.shape} is not a number")
-        return self.item()
-
-    def __int__(self) -> int:
-        return int(self._number())
-
-    def __float__(self) -> float:
-        return float(self._number())
-
-    def __complex__(self) -> complex:
-        return complex(self._number())
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError("only an integer without axes can be used as an index")
-        return operator.index(self.item())
-
-    def __array__(self, dtype: DType = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        if copy is False:
-            raise UsageError("NumPy gets a copy; numpy.from_dlpack shares the host's memory")
-        host = _index.downloaded(self._native)
-        return host if dtype is None else host.astype(dtype, copy=False)
-
-    def __repr__(self) -> str:
-        if _native.Captured.is_tracing():
-            return f"array(<being captured>, shape={self.shape}, dtype={self.dtype})"
-        return repr(self.__array__())
-
-    def __str__(self) -> str:
-        return repr(self) if _native.Captured.is_tracing() else str(self.__array__())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.__array__(), spec) if spec else str(self)
 
     def __copy__(self) -> ndarray:
         return self.copy()
@@ -368,29 +296,6 @@ class ndarray:
             raise UsageError(f"version {api_version!r} of the array API is none of {API_VERSIONS}")
         return _package
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _exchange.place_of(self.device)
-
-    def __dlpack__(
-        self,
-        /,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
-            return _exchange.capsule(self._native, stream, max_version, copy)
-        if copy is False or tuple(dl_device) != _exchange.HOST:
-            raise BufferError(f"the array is not on DLPack's device {dl_device}")
-        options: Any = {"max_version": max_version} if max_version else {}
-        return self.__array__().__dlpack__(**options)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _exchange.interface(self._native)
-
 
 def asarray(
     obj: Like,
@@ -400,8 +305,8 @@ def asarray(
     device: Runtime | None = None,
     copy: bool | None = None,
 ) -> ndarray:
-    """An array of these values. The host's are copied, and another library's on a GPU are shared."""
-    if _exchange.is_on_gpu(obj) and type(obj) is not ndarray:
+    """An array of the values. The host's are copied, and another library's on a GPU are shared."""
+    if type(obj) is not ndarray and _exchange.is_on_gpu(obj):
         obj = wrap(_exchange.shared(obj, device))
     if type(obj) is ndarray:
         is_as_it_is = dtype is None or code_of(dtype) == obj._native.dtype

@@ -11,7 +11,7 @@ import numpy as np
 from .._native import Array
 from .._report import UsageError
 from .._runtime import Runtime
-from ._basics import DType, Like, Shape, code_of, device_of, sizes
+from ._basics import DTYPES, DType, Like, Shape, code_of, device_of, sizes
 from ._core import arrays, asarray, checked_out, elementwise, filled, ndarray, wrap
 
 Device = Runtime | None
@@ -52,7 +52,7 @@ def full_like(
     x: Like, /, fill_value: Like, dtype: DType = None, *, device: Device = None
 ) -> ndarray:
     """`full`, with the shape, type and device of another array."""
-    like = x if isinstance(x, ndarray | np.ndarray) else asarray(x)
+    like = x if isinstance(x, ndarray | np.ndarray) else asarray(x, device=device)
     device = device or (like.device if isinstance(like, ndarray) else None)
     return full(like.shape, fill_value, like.dtype if dtype is None else dtype, device=device)
 
@@ -94,14 +94,18 @@ def arange(
     first, end, by = map(_bare, (0, start, step) if stop is None else (start, stop, step))
     if by == 0 or not math.isfinite((end - first) / by):
         raise UsageError(f"there is no range from {first} to {end} in steps of {by}")
-    if all(isinstance(it, int) for it in (first, end, by)):
-        count = -((first - end) // by)
-        # Wrapped, these also give the upper half of uint64.
-        first, by = ((it + 2**63) % 2**64 - 2**63 for it in (first, by))
-    else:
-        count, by = math.ceil((end - first) / by), float(first + by - first)
-    values = counting(max(count, 0), device) * by + first
-    return values if dtype is None else values.astype(dtype, copy=False)
+    is_whole = all(isinstance(it, int) for it in (first, end, by))
+    count = -((first - end) // by) if is_whole else math.ceil((end - first) / by)
+    code = code_of(np.int64 if dtype is None and is_whole else dtype)
+    steps = counting(max(count, 0), device)
+    # As in NumPy, the step is the difference of the first two values in the result's type.
+    if DTYPES[code].kind == "f":
+        ends: list[float] = np.array([first, first + by], DTYPES[code]).tolist()
+        return steps.astype(dtype) * (ends[1] - ends[0]) + ends[0]
+    first, by = int(first), int(first + by) - int(first)
+    # Wrapped, these also give the upper half of uint64.
+    origin, stride = ((it + 2**63) % 2**64 - 2**63 for it in (first, by))
+    return (steps * stride + origin).astype(DTYPES[code], copy=False)
 
 
 def linspace(
@@ -144,9 +148,11 @@ def eye(
 
 def _triangle(x: Like, relation: str, k: int) -> ndarray:
     x = asarray(x)
-    if x.ndim < 2:
-        raise UsageError(f"an array of shape {x.shape} holds no matrix")
-    is_kept = elementwise(relation, None, _diagonals(x.shape[-2], x.shape[-1], x.device), k)
+    if not x.ndim:
+        raise TypeError("an array without axes holds no matrix")
+    # A vector stands for each row of a square.
+    rows, columns = (x.shape * 2)[-2:]
+    is_kept = elementwise(relation, None, _diagonals(rows, columns, x.device), k)
     return elementwise("where", None, is_kept, x, False)
 
 
@@ -185,10 +191,13 @@ def copyto(dst: ndarray | np.ndarray[Any, Any], src: Like) -> None:
     """Overwrites one of our arrays or of NumPy's. Floats are not turned into integers."""
     if isinstance(dst, np.ndarray):
         np.copyto(dst, np.asarray(src) if isinstance(src, ndarray) else src)
-    else:
-        is_bare = type(src) in (int, float, bool)
-        dtype = np.result_type(checked_out(dst).dtype, src) if is_bare else None
-        dst._native.receive(asarray(src, dtype, device=checked_out(dst).device)._native)
+        return
+    device = checked_out(dst).device
+    dtype = np.result_type(dst.dtype, src) if type(src) in (int, float, bool) else None
+    source = asarray(src, dtype, device=device)
+    while source.ndim > dst.ndim and source.shape[0] == 1:
+        source = source[0, ...]
+    dst._native.receive(source._native)
 
 
 def wait(*given: ndarray) -> None:

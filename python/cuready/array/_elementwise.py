@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from .._native import apply
-from ._basics import Like
-from ._core import asarray, elementwise, into, ndarray, operands, wrap
+from .._native import Array, apply
+from ._basics import DTYPES, Like
+from ._core import asarray, beside, device_among, elementwise, into, ndarray, operands, wrap
+
+_F = TypeVar("_F", bound=Callable[..., ndarray])
 
 
 class _Unary(Protocol):
@@ -22,7 +24,7 @@ class _Binary(Protocol):
     def __call__(self, x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray: ...
 
 
-def _named(function: Any, name: str) -> Any:
+def _named(function: _F, name: str) -> _F:
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = __package__, f"NumPy's `{name}`."
     return function
@@ -34,40 +36,45 @@ def _unary(name: str) -> _Unary:
             return wrap(apply(name, None, x._native))
         return elementwise(name, out, x)
 
-    return _named(function, name)  # type: ignore[no-any-return]
+    return _named(function, name)
 
 
 def _binary(name: str) -> _Binary:
     def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
+        if out is None and type(x1) is ndarray:
+            if type(x2) is ndarray:
+                return wrap(apply(name, None, x1._native, x2._native))
+            if type(x2) in (int, float):
+                return wrap(apply(name, None, x1._native, x2))
         return elementwise(name, out, x1, x2)
 
-    return _named(function, name)  # type: ignore[no-any-return]
+    return _named(function, name)
 
 
 def unary(formula: Callable[[ndarray], ndarray]) -> _Unary:
     """Makes a formula take anything like an array, and `out`."""
 
     def function(x: Like, /, out: ndarray | None = None) -> ndarray:
-        device = out.device if isinstance(out, ndarray) and type(x) is not ndarray else None
-        return into(out, formula(asarray(x, device=device)), may_spread=True)
+        return into(out, formula(x if type(x) is ndarray else beside(out, x)), may_spread=True)
 
-    return _like(function, formula)  # type: ignore[no-any-return]
+    return _like(function, formula)
 
 
 def _binary_of(formula: Callable[[Any, Any], ndarray]) -> _Binary:
     """The same for two operands, one of which can be a bare number."""
 
     def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
-        a, b = (it if type(it) in (int, float, bool) else wrap(it) for it in operands(x1, x2))
+        given = operands(x1, x2, out=out)
+        a, b = (it if type(it) in (int, float, bool) else wrap(it) for it in given)
         return into(out, formula(a, b), may_spread=True)
 
-    return _like(function, formula)  # type: ignore[no-any-return]
+    return _like(function, formula)
 
 
-def _like(function: Any, formula: Any) -> Any:
-    del wraps(formula, assigned=("__name__", "__qualname__", "__module__", "__doc__"))(
-        function
-    ).__wrapped__
+def _like(function: _F, formula: Callable[..., ndarray]) -> _F:
+    """`functools.wraps`, but the function keeps its own signature."""
+    for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+        setattr(function, name, getattr(formula, name))
     return function
 
 
@@ -92,36 +99,45 @@ def where(condition: Like, x1: Like, x2: Like, /) -> ndarray:
 
 def clip(x: Like, /, min: Like = None, max: Like = None, out: ndarray | None = None) -> ndarray:
     """Each value, or the bound that it is beyond."""
-    x = asarray(x)
+    x = asarray(x, device=device_among(x, min, max, out))
     if x.dtype.kind in "iu":
         # A bound that the type cannot reach is no bound.
         min = None if type(min) is int and min <= np.iinfo(x.dtype).min else min
         max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
-    x = x.copy() if min is None else maximum(x, min)
+    # Both bounds decide the type, in which a bare one is then taken.
+    bounds = operands(x, *(it for it in (min, max) if it is not None))[1:]
+    dtype = np.result_type(
+        x.dtype, *(DTYPES[it.dtype] if type(it) is Array else it for it in bounds)
+    )
+    x = x.astype(dtype) if min is None else maximum(x.astype(dtype, copy=False), min)
     return into(out, x if max is None else minimum(x, max), may_spread=True)
 
 
 def round(x: Like, /, decimals: int = 0, out: ndarray | None = None) -> ndarray:
     """Rounds to so many decimals, and halves to the even digit."""
-    x, scale = asarray(x), 10.0 ** abs(decimals)
+    array, scale = beside(out, x), 10.0 ** abs(operator.index(decimals))
     if decimals < 0:
-        return into(out, (elementwise("rint", None, x / scale) * scale).astype(x.dtype))
-    if decimals > 0 and x.dtype.kind == "f":
-        return into(out, elementwise("rint", None, x * scale) / scale)
-    return elementwise("rint", out, x)
+        rounded = (elementwise("rint", None, array / scale) * scale).astype(array.dtype)
+    elif decimals > 0 and array.dtype.kind == "f":
+        rounded = elementwise("rint", None, array * scale) / scale
+    else:
+        rounded = elementwise("rint", None, array)
+    return into(out, rounded, may_spread=True)
 
 
 def _floats(*values: Any) -> list[ndarray]:
-    """The values in the one type of float that holds them."""
-    dtype = np.result_type(*(getattr(it, "dtype", it) for it in values))
-    device = next(it.device for it in values if type(it) is ndarray)
-    return [asarray(it, np.promote_types(dtype, np.float32), device=device) for it in values]
+    """The values in the one type of float that holds each of them."""
+    given = [getattr(it, "dtype", it) for it in values]
+    if all(type(it) is ndarray for it in values):
+        given = [np.promote_types(it, np.float32) for it in given]
+    dtype, device = np.promote_types(np.result_type(*given), np.float32), device_among(*values)
+    return [asarray(it, dtype, device=device) for it in values]
 
 
 @unary
 def rint(x: ndarray) -> ndarray:
     """The nearest whole number as a float, and of two the even one."""
-    return round(*_floats(x))  # type: ignore[arg-type]
+    return round(_floats(x)[0])
 
 
 @unary
@@ -136,16 +152,21 @@ def positive(x: ndarray) -> ndarray:
     return +x
 
 
+def _countable(x: ndarray) -> ndarray:
+    return x.astype(np.int8) if x.dtype.kind == "b" else x
+
+
 @unary
 def square(x: ndarray) -> ndarray:
     """`x * x`"""
-    return x**2
+    x = _countable(x)
+    return x * x
 
 
 @unary
 def reciprocal(x: ndarray) -> ndarray:
-    """`1 / x`, in the type of `x`."""
-    return (1 / x).astype(x.dtype, copy=False)
+    """`1 / x`, in the type of `x`. An integer's is rounded toward zero, and that of 0 is 0."""
+    return 1 / x if x.dtype.kind == "f" else where(absolute(x) == 1, _countable(x), 0)
 
 
 @unary

@@ -8,26 +8,19 @@ from typing import Any
 import numpy as np
 
 from .._native import Array, apply
-from ._basics import DTYPES, code_of
+from ._basics import DTYPES, code_of, downloaded
 
 Key = tuple[Any, ...]
 _ALL = slice(None)
-
-
-def downloaded(array: Array) -> np.ndarray[Any, Any]:
-    """A copy on the host."""
-    host = np.empty(array.shape, DTYPES[array.dtype])
-    array.download(host)
-    return host
 
 
 def plain(entry: Any) -> Any:
     """An entry that is on the host, as an int, a slice, None, an ellipsis or a NumPy array."""
     if entry is None or entry is ... or type(entry) in (int, slice):
         return entry
-    if hasattr(entry, "__index__") and not isinstance(entry, bool | np.bool_ | np.ndarray):
-        if not getattr(entry, "ndim", 0):
-            return operator.index(entry)
+    is_number = hasattr(entry, "__index__") and not getattr(entry, "ndim", 0)
+    if is_number and not isinstance(entry, bool | np.bool_ | np.ndarray):
+        return operator.index(entry)
     host = np.asarray(entry)
     if host.size == 0 and not isinstance(entry, np.ndarray):
         return host.astype(np.int64)
@@ -120,11 +113,11 @@ def write(array: Array, key: Key, value: Array | float) -> None:
         number, value = value, Array.zeros(array.device, [], array.dtype)
         value.assign(number)
     mask = key[0]
-    if len(key) == 1 and isinstance(mask, Array) and _is_mask(mask) and not value.shape:
-        if mask.shape == array.shape[: len(mask.shape)]:
-            spread = _view(mask, (..., *[None] * (len(array.shape) - len(mask.shape))))
-            apply("where", array, spread, value.cast(array.dtype), array)
-            return
+    is_masked = len(key) == 1 and isinstance(mask, Array) and _is_mask(mask)
+    if is_masked and not value.shape and mask.shape == array.shape[: len(mask.shape)]:
+        spread = _view(mask, (..., *[None] * (len(array.shape) - len(mask.shape))))
+        apply("where", array, spread, value.cast(array.dtype), array)
+        return
     selection = _Selection(array, key)
     while len(value.shape) > len(selection.shape) and value.shape[0] == 1:
         value = _view(value, (0,))

@@ -6,21 +6,21 @@ import math
 from collections.abc import Sequence
 
 from .._report import UsageError
-from ._basics import Like, Shape, axes_of, axis_of
+from ._basics import Like, Shape, axes_of
 from ._core import arrays, into, ndarray
 from ._shape import moveaxis
 
 
 def matmul(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
     """`x1 @ x2`: the last two axes are multiplied, and the others are broadcast."""
-    a, b = arrays(x1, x2)
+    a, b = arrays(x1, x2, out=out)
     return into(out, a @ b)
 
 
 def tensordot(x1: Like, x2: Like, /, axes: int | Sequence[Shape] = 2) -> ndarray:
     """Sums the products over these axes of each, or over so many last ones and first ones."""
     a, b = arrays(x1, x2)
-    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    left, right = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
     left, right = axes_of(left, a.ndim), axes_of(right, b.ndim)
     summed = [a.shape[axis] for axis in left]
     if summed != [b.shape[axis] for axis in right]:
@@ -33,25 +33,28 @@ def tensordot(x1: Like, x2: Like, /, axes: int | Sequence[Shape] = 2) -> ndarray
 
 def dot(a: Like, b: Like, out: ndarray | None = None) -> ndarray:
     """Sums the products over the last axis of `a`, and the last but one, or only one, of `b`."""
-    a, b = arrays(a, b)
-    if not a.ndim or not b.ndim:
-        return into(out, a * b)
-    return into(out, a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)))
+    x, y = arrays(a, b, out=out)
+    if not x.ndim or not y.ndim:
+        return into(out, x * y)
+    return into(out, x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2)))
 
 
 def inner(a: Like, b: Like, /) -> ndarray:
     """Sums the products over the last axis of each."""
-    a, b = arrays(a, b)
-    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b  # type: ignore[no-any-return]
+    x, y = arrays(a, b)
+    return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
 
 
 def outer(a: Like, b: Like, out: ndarray | None = None) -> ndarray:
     """The product of each value of `a` with each of `b`, as a matrix."""
-    a, b = arrays(a, b)
-    return into(out, a.reshape(a.size, 1) * b.reshape(-1))
+    x, y = arrays(a, b, out=out)
+    return into(out, x.reshape(x.size, 1) * y.reshape(-1))
 
 
 def vecdot(x1: Like, x2: Like, /, *, axis: int = -1) -> ndarray:
     """Sums the products over one axis, and broadcasts the others."""
-    a, b = (moveaxis(it, axis_of(axis, it.ndim), -1) for it in arrays(x1, x2))
-    return (a[..., None, :] @ b[..., None]).squeeze((-2, -1))  # type: ignore[no-any-return]
+    a, b = arrays(x1, x2)
+    if not a.ndim or not b.ndim:
+        raise UsageError("an array without axes holds no vector")
+    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+    return (a[..., None, :] @ b[..., None]).squeeze((-2, -1))

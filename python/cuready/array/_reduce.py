@@ -10,9 +10,9 @@ import numpy as np
 
 from .._report import UsageError
 from ._basics import Axes, DType, Like, axes_of, axis_of, numbers
-from ._core import asarray, elementwise, into, native_of, ndarray, wrap
+from ._core import asarray, beside, elementwise, into, ndarray, wrap
 from ._creation import full
-from ._shape import concatenate
+from ._shape import concatenate, swapaxes
 
 Out = ndarray | None
 
@@ -20,9 +20,13 @@ Out = ndarray | None
 def _reduce(
     name: str, x: Like, axis: Axes, out: Out, keepdims: bool, dtype: DType = None
 ) -> ndarray:
-    native = native_of(x) if dtype is None else asarray(x, dtype)._native
+    native = (x if type(x) is ndarray and dtype is None else beside(out, x, dtype))._native
     result = wrap(native.reduce(name, None if axis is None else numbers(axis), bool(keepdims)))
     return into(out, result if dtype is None else result.astype(dtype, copy=False))
+
+
+def _count(x: ndarray, axis: Axes) -> int:
+    return math.prod(x.shape[it] for it in axes_of(axis, x.ndim))
 
 
 def sum(
@@ -43,7 +47,10 @@ def mean(
     x: Like, /, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False
 ) -> ndarray:
     """The mean. By default, that of integers or truth values is a float64."""
-    return _reduce("mean", x, axis, out, keepdims, dtype)
+    if dtype is None or np.dtype(dtype).kind == "f":
+        return _reduce("mean", x, axis, out, keepdims, dtype)
+    array = beside(out, x)
+    return into(out, (sum(array, axis, dtype, None, keepdims) / _count(array, axis)).astype(dtype))
 
 
 def min(x: Like, /, axis: Axes = None, out: Out = None, keepdims: bool = False) -> ndarray:
@@ -95,8 +102,8 @@ def var(
     """The variance. `ddof` and `correction` are two names for what its divisor lacks."""
     if ddof and correction:
         raise UsageError("give ddof or correction, and not both")
-    x = asarray(x, dtype)
-    count = math.prod(x.shape[it] for it in axes_of(axis, x.ndim))
+    x = beside(out, x, dtype)
+    count = _count(x, axis)
     squares = sum((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
     return into(out, squares / builtins.max(float(count - ddof - correction), 0.0))
 
@@ -113,7 +120,7 @@ def std(
     correction: float = 0.0,
 ) -> ndarray:
     """The square root of `var`."""
-    variance = var(x, axis, dtype, None, ddof, keepdims, correction=correction)
+    variance = var(beside(out, x), axis, dtype, None, ddof, keepdims, correction=correction)
     return into(out, elementwise("sqrt", None, variance))
 
 
@@ -130,7 +137,7 @@ def _scan(name: str, x: ndarray, axis: int | None, dtype: DType, initial: int | 
         x, run = concatenate([x[:run], elementwise(name, None, x[:-run], x[run:])]), 2 * run
     if initial is not None:
         x = concatenate([full((1, *x.shape[1:]), initial, dtype, device=x.device), x])
-    return x.swapaxes(0, axis)  # type: ignore[no-any-return]
+    return x.swapaxes(0, axis)
 
 
 def cumulative_sum(
@@ -158,14 +165,19 @@ def diff(
     """Each value less the one before it on the axis, `n` times over."""
     if n < 0:
         raise UsageError(f"n cannot be {n}")
+    if n == 0:
+        return asarray(x)
     x = asarray(x)
+    if not x.ndim:
+        raise UsageError("an array without axes has no differences")
     axis = axis_of(axis, x.ndim)
     edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     parts: list[Any] = [it for it in (prepend, x, append) if it is not None]
-    if len(parts) > 1 and n > 0:
+    if len(parts) > 1:
         parts = [asarray(it, device=x.device) for it in parts]
         x = concatenate([it if it.ndim else full(edge, it) for it in parts], axis)
-    x = x.swapaxes(0, axis)
+    lines = swapaxes(x, 0, axis)
+    name = "not_equal" if lines.dtype.kind == "b" else "subtract"
     for _ in range(n):
-        x = x[1:] != x[:-1] if x.dtype.kind == "b" else x[1:] - x[:-1]
-    return x.swapaxes(0, axis)  # type: ignore[no-any-return]
+        lines = elementwise(name, None, lines[1:], lines[:-1])
+    return lines.swapaxes(0, axis)

@@ -6,14 +6,16 @@ import math
 import operator
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from .._native import Array
 from .._report import UsageError
 from ._basics import Axes, Like, Shape, axes_of, axis_of, numbers, sizes
-from ._core import arrays, asarray, into, native_of, ndarray, wrap
+from ._core import arrays, asarray, beside, checked_out, into, native_of, ndarray, wrap
 from ._creation import counting
+from ._exchange import is_on_gpu
 
 _ALL = slice(None)
 
@@ -61,27 +63,27 @@ def moveaxis(x: Like, source: Shape, destination: Shape, /) -> ndarray:
 
 def expand_dims(x: Like, /, axis: Shape = 0) -> ndarray:
     """A view with axes of size 1 in these places."""
-    x = asarray(x)
-    ndim = x.ndim + len(numbers(axis))
+    array = asarray(x)
+    ndim = array.ndim + len(numbers(axis))
     new = axes_of(axis, ndim)
-    return x[(*(None if it in new else _ALL for it in range(ndim)), ...)]  # type: ignore[no-any-return]
+    return array[(*(None if it in new else _ALL for it in range(ndim)), ...)]
 
 
 def squeeze(x: Like, /, axis: Axes = None) -> ndarray:
     """A view without these axes of size 1, or without any."""
-    x = asarray(x)
-    ones = [it for it, size in enumerate(x.shape) if size == 1]
-    gone = ones if axis is None else axes_of(axis, x.ndim)
+    array = asarray(x)
+    ones = [it for it, size in enumerate(array.shape) if size == 1]
+    gone = ones if axis is None else axes_of(axis, array.ndim)
     if not set(gone) <= set(ones):
-        raise UsageError(f"axis {axis} of shape {x.shape} does not have size 1")
-    return x[(*(0 if it in gone else _ALL for it in range(x.ndim)), ...)]  # type: ignore[no-any-return]
+        raise UsageError(f"axis {axis} of shape {array.shape} does not have size 1")
+    return array[(*(0 if it in gone else _ALL for it in range(array.ndim)), ...)]
 
 
 def flip(x: Like, /, axis: Axes = None) -> ndarray:
     """A view that runs backward along these axes."""
-    x = asarray(x)
-    turned = axes_of(axis, x.ndim)
-    return x[(*(slice(None, None, -1 if it in turned else 1) for it in range(x.ndim)), ...)]  # type: ignore[no-any-return]
+    array = asarray(x)
+    turned = axes_of(axis, array.ndim)
+    return array[tuple(slice(None, None, -1 if it in turned else 1) for it in range(array.ndim))]
 
 
 def broadcast_to(x: Like, /, shape: Shape) -> ndarray:
@@ -100,13 +102,20 @@ def concatenate(
     parts: Iterable[Like], /, axis: int | None = 0, out: ndarray | None = None
 ) -> ndarray:
     """The arrays, one after another along an axis. With None, each is flattened first."""
-    natives = [(it.reshape(-1) if axis is None else it)._native for it in arrays(*parts)]
+    found = arrays(*parts, out=out)
+    if out is not None:
+        # Each is converted by itself, since their common type can be a float where none is one.
+        dtype = checked_out(out).dtype
+        found = [
+            it.astype(dtype) if np.can_cast(it.dtype, dtype, "same_kind") else it for it in found
+        ]
+    natives = [(it.reshape(-1) if axis is None else it)._native for it in found]
     return into(out, wrap(Array.concatenate(natives, axis or 0)))
 
 
 def stack(parts: Iterable[Like], /, axis: int = 0, out: ndarray | None = None) -> ndarray:
     """Arrays of one shape, along a new axis."""
-    found = arrays(*parts)
+    found = arrays(*parts, out=out)
     if len({it.shape for it in found}) > 1:
         raise UsageError(f"shapes {[it.shape for it in found]} cannot be stacked")
     return concatenate([expand_dims(it, axis) for it in found], axis, out)
@@ -114,8 +123,10 @@ def stack(parts: Iterable[Like], /, axis: int = 0, out: ndarray | None = None) -
 
 def unstack(x: Like, /, *, axis: int = 0) -> tuple[ndarray, ...]:
     """A view for each index on the axis."""
-    first = moveaxis(x, axis, 0)
-    return tuple(first[index, ...] for index in range(len(first)))
+    array = asarray(x)
+    if not array.ndim:
+        raise UsageError("an array without axes cannot be unstacked")
+    return tuple(moveaxis(array, axis, 0))
 
 
 def array_split(x: Like, /, indices_or_sections: Shape, axis: int = 0) -> list[ndarray]:
@@ -142,26 +153,31 @@ def roll(x: Like, /, shift: Shape, axis: Axes = None) -> ndarray:
     x = asarray(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    x = x.copy()
+    rolled = asarray(x, copy=True)
     for by, along in np.broadcast(np.array(numbers(shift), object), numbers(axis)):
-        size = x.shape[axis_of(along, x.ndim)]
-        x = concatenate(split(x, [size - by % max(size, 1)], int(along))[::-1], int(along))
-    return x  # type: ignore[no-any-return]
+        size = x.shape[along := axis_of(along, x.ndim)]
+        rolled = concatenate(split(rolled, [size - by % max(size, 1)], along)[::-1], along)
+    return rolled
 
 
 def tile(x: Like, repetitions: Shape, /) -> ndarray:
     """The whole array, repeated so often along each axis."""
     x, counts = asarray(x), sizes(repetitions)
     ndim = max(x.ndim, len(counts))
-    pairs = list(
-        zip([1] * (ndim - len(counts)) + counts, (1,) * (ndim - x.ndim) + x.shape, strict=True)
-    )
+    counts, shape = [1] * (ndim - len(counts)) + counts, (1,) * (ndim - x.ndim) + x.shape
+    pairs = list(zip(counts, shape, strict=True))
     single = x.reshape([it for _, size in pairs for it in (1, size)])
-    return (
-        broadcast_to(single, [it for pair in pairs for it in pair])
-        .copy()
-        .reshape([math.prod(it) for it in pairs])
-    )
+    spread = broadcast_to(single, [it for pair in pairs for it in pair])
+    return spread.copy().reshape([math.prod(it) for it in pairs])
+
+
+def _whole(values: Like) -> Any:
+    """Indexes or counts, on the device or the host as they are. Truth values count as 0 and 1."""
+    if not isinstance(values, ndarray | np.ndarray):
+        return values if is_on_gpu(values) else np.asarray(values, np.int64)
+    if values.dtype.kind not in "biu":
+        raise TypeError(f"indexes and counts are integers, and not {values.dtype}")
+    return values.astype(np.int64) if values.dtype.kind == "b" else values
 
 
 def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
@@ -169,7 +185,7 @@ def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
     x = asarray(x).reshape(-1) if axis is None else asarray(x)
     axis = axis_of(axis or 0, x.ndim)
     if np.ndim(repeats):
-        return take(x, np.repeat(np.arange(x.shape[axis]), np.asarray(repeats, np.int64)), axis)
+        return take(x, np.arange(x.shape[axis]).repeat(np.asarray(_whole(repeats), np.int64)), axis)
     before, after, count = x.shape[:axis], x.shape[axis + 1 :], operator.index(repeats)
     spread = broadcast_to(expand_dims(x, axis + 1), (*before, x.shape[axis], count, *after))
     return spread.copy().reshape((*before, x.shape[axis] * count, *after))
@@ -177,19 +193,24 @@ def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
 
 def take(x: Like, indices: Like, /, axis: int | None = None) -> ndarray:
     """The values at these indexes on the axis, or among all in C's order."""
-    x = asarray(x).reshape(-1) if axis is None else asarray(x)
-    indices = np.asarray(indices) if isinstance(indices, tuple | int) else indices
-    return x[(*[_ALL] * axis_of(axis or 0, x.ndim), indices)]  # type: ignore[no-any-return]
+    array = beside(indices, x).reshape(-1) if axis is None else beside(indices, x)
+    return array[(*[_ALL] * axis_of(axis or 0, array.ndim), _whole(indices))]
 
 
-def take_along_axis(x: Like, indices: Like, /, axis: int = -1) -> ndarray:
+def take_along_axis(x: Like, indices: Like, /, axis: int | None = -1) -> ndarray:
     """From each line along the axis, the values at that line's indexes."""
-    x, indices = arrays(x, indices)
-    if x.ndim != indices.ndim:
-        raise UsageError(f"indexes of shape {indices.shape} do not suit the shape {x.shape}")
-    key = [counting((size, *[1] * (x.ndim - 1 - it)), x.device) for it, size in enumerate(x.shape)]
-    key[axis_of(axis, x.ndim)] = indices
-    return x[tuple(key)]  # type: ignore[no-any-return]
+    array, at = arrays(x, indices)
+    array = array.reshape(-1) if axis is None else array
+    if at.dtype.kind not in "iu":
+        raise IndexError(f"an index must be an integer, and not {at.dtype}")
+    if array.ndim != at.ndim:
+        raise UsageError(f"indexes of shape {at.shape} do not suit the shape {array.shape}")
+    key = [
+        counting((size, *[1] * (at.ndim - 1 - it)), at.device)
+        for it, size in enumerate(array.shape)
+    ]
+    key[axis_of(axis or 0, at.ndim)] = at
+    return array[tuple(key)]
 
 
 def nonzero(x: Like, /) -> tuple[ndarray, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _native
 from .._report import UsageError
 from ._basics import DType, Like, Shape, code_of, sizes
-from ._core import arrays, asarray, into, native_of, ndarray, wrap
+from ._core import arrays, beside, into, native_of, ndarray, wrap
 from ._elementwise import unary
 
 __all__ = [
@@ -82,11 +82,11 @@ def tanh_d(x: ndarray) -> ndarray:
 
 def softmax(x: Like, axis: int = 1, out: Out = None) -> ndarray:
     """`exp(x)`, scaled so that it sums to 1 along the axis."""
-    return into(out, wrap(_native.softmax(native_of(x), axis)))
+    return into(out, wrap(_native.softmax(beside(out, x)._native, axis)))
 
 
 def categorical_cross_entropy(y_pred: Like, y_true: Like, eps: float = 1e-15) -> ndarray:
-    """A loss for each row. `y_pred` is clipped to within `eps` of 0 and 1, and scaled to sum to 1."""
+    """Each row's loss. `y_pred` is clipped to within `eps` of 0 and 1, and scaled to sum to 1."""
     predicted, truth = arrays(y_pred, y_true)
     if predicted.shape != truth.shape:
         raise UsageError(f"y_pred has the shape {predicted.shape}, and y_true {truth.shape}")
@@ -97,16 +97,13 @@ def one_hot_encode(
     labels: Like, n_classes: int, out: Out = None, *, dtype: DType = np.float32
 ) -> ndarray:
     """A row for each label, which is 1 at that index and 0 elsewhere."""
-    native, code = (
-        native_of(labels, getattr(out, "device", None)),
-        code_of(getattr(out, "dtype", dtype)),
-    )
+    native, code = beside(out, labels)._native, code_of(getattr(out, "dtype", dtype))
     return into(out, wrap(_native.one_hot(native, sizes(n_classes)[0], code)))
 
 
 def one_hot_decode(one_hot: Like, out: Out = None) -> ndarray:
     """The index of each row's greatest value."""
-    return into(out, asarray(one_hot).argmax(1))
+    return into(out, beside(out, one_hot).argmax(1))
 
 
 def lrnorm_bc01(imgs: Like, N: int, alpha: float, beta: float, k: float) -> ndarray:
@@ -118,7 +115,7 @@ def rescale(
     imgs: Like, factor: float, method: Literal["bilinear", "nearest", "perforated"], out: Out = None
 ) -> ndarray:
     """Resizes the last two axes. Their sizes are rounded toward the old ones."""
-    return into(out, wrap(_native.rescale(native_of(imgs), factor, method)))
+    return into(out, wrap(_native.rescale(beside(out, imgs)._native, factor, method)))
 
 
 def _pair(name: str, value: Shape, least: int) -> list[int]:
@@ -151,7 +148,7 @@ class ConvBC01:
 
     def fprop(self, imgs: Like, filters: Like, convout: Out = None) -> ndarray:
         """The output, which goes to `convout` if that is given."""
-        imgs, filters = arrays(imgs, filters)
+        imgs, filters = arrays(imgs, filters, out=convout)
         result = self._window(filters.shape).conv(imgs._native, filters._native)
         self._image = _sides(imgs.shape)
         return into(convout, wrap(result))
@@ -170,11 +167,10 @@ class ConvBC01:
 
         Without `imgs` only the second can be had, for images like those of the last `fprop`.
         """
-        filters, gradient, *given = arrays(filters, convout_d, *([] if imgs is None else [imgs]))
-        window, image = (
-            self._window(filters.shape),
-            _sides(given[0].shape) if given else self._image,
-        )
+        inputs = [filters, convout_d] if imgs is None else [filters, convout_d, imgs]
+        filters, gradient, *given = arrays(*inputs, out=imgs_d if filters_d is None else filters_d)
+        window = self._window(filters.shape)
+        image = _sides(given[0].shape) if given else self._image
         if image is None or to_filters and not given:
             raise UsageError("bprop needs the images")
         if given and given[0].shape[:2] != (*gradient.shape[:1], *filters.shape[1:2]):
@@ -206,10 +202,8 @@ class PoolB01:
     ) -> None:
         if method not in ("max", "avg"):
             raise UsageError(f"{method!r} is neither max nor avg")
-        self.win_shape, self.padding = (
-            _pair("win_shape", win_shape, 1),
-            _pair("padding", padding, 0),
-        )
+        self.win_shape = _pair("win_shape", win_shape, 1)
+        self.padding = _pair("padding", padding, 0)
         self.strides = self.win_shape if strides is None else _pair("strides", strides, 1)
         self.method = method
         self._picks: _native.Array | None = None
@@ -226,16 +220,18 @@ class PoolB01:
 
     def fprop(self, imgs: Like, poolout: Out = None) -> ndarray:
         """The output, which goes to `poolout` if that is given."""
+        images = beside(poolout, imgs)._native
         if self.method == "avg":
-            return into(poolout, wrap(self._window().mean_pool(native_of(imgs))))
-        result, self._picks = self._window().max_pool(native_of(imgs))
+            return into(poolout, wrap(self._window().mean_pool(images)))
+        result, self._picks = self._window().max_pool(images)
         return into(poolout, wrap(result))
 
     def bprop(self, img_shape: Sequence[int], poolout_d: Like, imgs_d: Out = None) -> ndarray:
         """The gradient for the images of the last `fprop`, which have this height and width."""
         window, image = self._window(), _sides(img_shape)
         if self.method == "avg":
-            return into(imgs_d, wrap(window.mean_pool_back(image, native_of(poolout_d))))
+            gradient = beside(imgs_d, poolout_d)._native
+            return into(imgs_d, wrap(window.mean_pool_back(image, gradient)))
         if self._picks is None:
             raise UsageError("bprop needs an fprop first")
         gradient = native_of(poolout_d, self._picks.device)

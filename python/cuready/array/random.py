@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from .. import _native
 from .._report import UsageError
 from .._runtime import Runtime
 from ._basics import DType, Like, Shape, code_of, device_of, sizes
-from ._core import asarray, ndarray, wrap
+from ._core import asarray, device_among, ndarray, wrap
+from ._elementwise import add
+from ._exchange import is_on_gpu
 
 __all__ = ["Generator", "default_rng", "normal", "randint", "random", "seed", "uniform"]
 
@@ -29,7 +32,7 @@ def _frame(
     size: Size, dtype: DType, device: Device, *given: Like
 ) -> tuple[Runtime, list[int], list[Like]]:
     """The device and the shape for these parameters, and those in the type of the result."""
-    device = device_of(device or next((it.device for it in given if type(it) is ndarray), None))
+    device = device_of(device or device_among(*given))
     given = tuple(
         it if type(it) in (int, float) else asarray(it, np.dtype(dtype), device=device)
         for it in given
@@ -39,6 +42,13 @@ def _frame(
     if size is not None and shape != sizes(size):
         raise UsageError(f"parameters of shapes {shapes} do not suit the size {size}")
     return device, shape, list(given)
+
+
+def _on_host(*given: Like) -> list[np.ndarray[Any, Any]]:
+    """The parameters, if they can all be checked without waiting for a device."""
+    if any(type(it) is ndarray or is_on_gpu(it) for it in given):
+        return []
+    return [np.asarray(it, float) for it in given]
 
 
 class Generator:
@@ -62,8 +72,13 @@ class Generator:
         device: Device = None,
     ) -> ndarray:
         """Floats from `low` to `high`."""
+        if ends := _on_host(low, high):
+            if not np.isfinite(widths := ends[1] - ends[0]).all():
+                raise OverflowError(f"the range from {low} to {high} is not finite")
+            if (widths < 0).any():
+                raise UsageError(f"there are no numbers from {low} to {high}")
         device, shape, (low, high) = _frame(size, dtype, device, low, high)
-        return self.random(shape, dtype, device=device) * (high - low) + low
+        return add(self.random(shape, dtype, device=device) * (high - low), low)
 
     def standard_normal(
         self, size: Size = None, dtype: DType = None, *, device: Device = None
@@ -82,10 +97,10 @@ class Generator:
         device: Device = None,
     ) -> ndarray:
         """Normal floats of mean `loc` and deviation `scale`."""
-        if isinstance(scale, int | float) and scale < 0:
+        if any((it < 0).any() for it in _on_host(scale)):
             raise UsageError(f"a deviation cannot be {scale}")
         device, shape, (loc, scale) = _frame(size, dtype, device, loc, scale)
-        return self.standard_normal(shape, dtype, device=device) * scale + loc
+        return add(self.standard_normal(shape, dtype, device=device) * scale, loc)
 
     def integers(
         self,
@@ -97,11 +112,28 @@ class Generator:
         device: Device = None,
     ) -> ndarray:
         """Integers from `low`, or from 0, up to but without `high`."""
-        low, high = (0, low) if high is None else (low, high)
-        if low < np.iinfo(dtype).min or high - 1 > np.iinfo(dtype).max:
-            raise UsageError(f"{np.dtype(dtype)} does not reach from {low} up to {high}")
+        low, high = (0, int(low)) if high is None else (int(low), int(high))
+        kind = np.dtype(dtype).kind
+        if kind not in "biu":
+            raise TypeError(f"random integers cannot be {np.dtype(dtype)}")
+        least, most = (0, 1) if kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not least <= low < high <= most + 1:
+            raise UsageError(f"no {np.dtype(dtype)} can be drawn from {low} up to {high}")
         device, shape, _ = _frame(size, dtype, device)
-        return wrap(self._native.integers(device, shape, low, high)).astype(dtype, copy=False)
+        # The sum wraps, which also gives the upper half of uint64.
+        values = self._below(high - low, device, shape) + ((low + 2**63) % 2**64 - 2**63)
+        return values.astype(dtype, copy=False)
+
+    def _below(self, count: int, device: Runtime, shape: list[int]) -> ndarray:
+        """One of so many numbers from 0, wrapped into an int64."""
+        if count < 2**63:
+            return wrap(self._native.integers(device, shape, 0, count))
+        # The whole part of the count times a fraction of 96 bits, by long multiplication.
+        (upper, lower), whole = divmod(count, 2**32), asarray(0, np.uint64, device=device)
+        for _ in range(3):
+            digit = self._below(2**32, device, shape).astype(np.uint64)
+            whole = digit * upper + (whole >> 32) + ((digit * lower + whole % 2**32) >> 32)
+        return whole.astype(np.int64)
 
 
 def default_rng(seed: int | None = None) -> Generator:
