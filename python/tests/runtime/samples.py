@@ -93,7 +93,7 @@ class Trial:
 
     def rounds(self, count):
         """Each case can cost a GPU a new kernel, so the CPU gets many more."""
-        return range(count * 20 if self.is_cpu else count)
+        return range(count * (20 if self.is_cpu else 2))
 
     def some(self, options, count):
         """All on the CPU, and so many elsewhere."""

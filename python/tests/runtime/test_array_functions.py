@@ -246,6 +246,11 @@ FOLDS += [f".{it}" for it in FOLDS if it not in ("amin", "amax", "count_nonzero"
 ROUNDING = ("sum", "prod", "mean", "var", "std")
 
 
+def count_nonzero(lib, x, **options):
+    """Before 2.3, NumPy's can give an int."""
+    return np.asarray(np.count_nonzero(x, **options))
+
+
 @pytest.mark.parametrize("name", FOLDS)
 def test_reductions(t, name):
     fold = name.lstrip(".")
@@ -263,7 +268,9 @@ def test_reductions(t, name):
             options[t.pick("ddof", "ddof" if name[0] == "." else "correction")] = t.pick(0, 1, 2.5)
         scale = {"sum": x.size, "prod": 0}.get(fold, 1) * is_rounded
         close = {"ulps": 32 * is_rounded, "scale": scale, "signed_zeros": False}
-        if t.compare(named(name), [x], options, **close) and fold != "count_nonzero":
+        if fold == "count_nonzero":
+            t.compare(named(name), [x], options, count_nonzero)
+        elif t.compare(named(name), [x], options, **close):
             like = named(name)(np, x.host, **options)
             if t.number(0, 3) == 0:
                 options["out"] = t.array(like.shape, like.dtype, is_written=True)
@@ -350,10 +357,7 @@ def square_factor(t):
 def with_out(t, name, args):
     like = getattr(np, name)(*(it.host for it in args))
     out = t.array(like.shape, like.dtype, is_written=True)
-    if name == "dot":
-        # NumPy's takes only a packed `out`, and does not return one without axes.
-        out = Sample(np.array(like, order="C")) if like.ndim else None
-    if out is None or t.flag():
+    if t.flag():
         return call(*args)
     return call(*(t.pick(it, it.host) for it in args), out=out)
 
@@ -379,9 +383,16 @@ PRODUCTS = table(
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_products(t, name):
+    def reference(lib, *args, out=None, **options):
+        # NumPy's dot refuses a strided `out`, and its matmul in 2.5 leaves some unwritten.
+        result = named(name)(lib, *args, **options)
+        if out is not None:
+            out[...] = result
+        return result if out is None else out
+
     close = {"ulps": 8, "scale": 64, "signed_zeros": False}
     cases = [PRODUCTS[name](t) for _ in t.rounds(24 if name == "matmul" else 6)]
-    assert any([t.compare(named(name), *it, **close) for it in cases])
+    assert any([t.compare(named(name), *it, reference, **close) for it in cases])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
