@@ -4,8 +4,8 @@
 //! the GIL to look for Ctrl-C.
 
 use cuready_compute::array::{self as compute, Axes, Index, Operand};
-use cuready_compute::bindings::Operation;
-use cuready_compute::{DType, Result, Scalar};
+use cuready_compute::bindings::{Compare, Operation};
+use cuready_compute::{DType, Result};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -15,6 +15,8 @@ use crate::column::Borrowed;
 use crate::error::{raised, usage};
 use crate::expr::scalar;
 use crate::runtime::Runtime;
+
+const ASSIGN: &str = "copyto";
 
 /// Python names a type by its place here.
 pub const DTYPES: [DType; 11] = {
@@ -46,26 +48,32 @@ pub fn made(
     })
 }
 
-/// A whole number beyond `int64` suits only floats and `uint64`.
-fn operand(value: &Bound<PyAny>, like: &compute::Array, is_float: bool) -> PyResult<Operand> {
+/// An operand of the operation `name`, beside `like`.
+fn operand(value: &Bound<PyAny>, like: &compute::Array, name: &str) -> PyResult<Operand> {
     if let Ok(array) = value.cast::<Array>() {
         return Ok((&array.get().inner).into());
     }
-    match (scalar(value), value.extract::<u64>()) {
-        (Ok(number), _) => Ok(number.into()),
-        (_, Ok(large)) if like.dtype() == DType::U64 => {
+    // What fails is a whole number beyond `int64`.
+    scalar(value).map(Operand::from).or_else(|_| match (value.extract::<u64>(), like.dtype()) {
+        (Ok(large), DType::U64) => {
             let array = || {
                 compute::Array::full(like.runtime(), &[], large.cast_signed(), DType::I64)?
                     .cast(DType::U64)
             };
             value.py().detach(array).map(Operand::from).map_err(raised)
         }
-        _ if is_float || like.dtype().is_float() => Ok(Scalar::Float(value.extract()?).into()),
-        _ => Err(PyOverflowError::new_err(format!(
-            "a whole number does not fit in {}",
-            like.dtype()
-        ))),
-    }
+        (_, dtype)
+            if dtype.is_float() || name == "divide" || (dtype, name) == (DType::Bool, ASSIGN) =>
+        {
+            Ok(value.extract::<f64>()?.into())
+        }
+        _ if Compare::named(name).is_some() => {
+            Ok(if value.lt(0)? { f64::MIN } else { f64::MAX }.into())
+        }
+        (_, dtype) => {
+            Err(PyOverflowError::new_err(format!("a whole number does not fit in {dtype}")))
+        }
+    })
 }
 
 pub fn inners(arrays: &[Py<Array>]) -> Vec<compute::Array> {
@@ -84,10 +92,9 @@ pub fn apply(
     let operation = operation.ok_or_else(|| usage(format!("arrays have no {name}")))?;
     let last = operands.iter().rev().find_map(|it| it.cast_into::<Array>().ok());
     let last = last.ok_or_else(|| PyTypeError::new_err("one operand must be an array"))?;
-    let is_float = name == "divide" || cuready_compute::bindings::Compare::named(name).is_some();
     let operands = operands
         .iter()
-        .map(|it| operand(&it, &last.get().inner, is_float))
+        .map(|it| operand(&it, &last.get().inner, name))
         .collect::<PyResult<Vec<_>>>()?;
     match out {
         Some(out) => {
@@ -275,7 +282,7 @@ impl Array {
     }
 
     fn assign(&self, value: &Bound<PyAny>) -> PyResult<()> {
-        let operand = operand(value, &self.inner, self.inner.dtype() == DType::Bool)?;
+        let operand = operand(value, &self.inner, ASSIGN)?;
         value.py().detach(|| self.inner.assign(operand)).map_err(raised)
     }
 

@@ -79,9 +79,9 @@ impl Generator {
         &self,
         device: &Bound<PyAny>,
         shape: Vec<usize>,
-        low: i64,
-        high: i64,
+        least: i64,
+        most: i64,
     ) -> PyResult<Array> {
-        made(device, |runtime| self.0.integers(runtime, &shape, low..high))
+        made(device, |runtime| self.0.integers(runtime, &shape, least..=most))
     }
 }

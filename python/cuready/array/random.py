@@ -120,20 +120,10 @@ class Generator:
         if not least <= low < high <= most + 1:
             raise UsageError(f"no {np.dtype(dtype)} can be drawn from {low} up to {high}")
         device, shape, _ = _frame(size, dtype, device)
-        # The sum wraps, which also gives the upper half of uint64.
-        values = self._below(high - low, device, shape) + ((low + 2**63) % 2**64 - 2**63)
-        return values.astype(dtype, copy=False)
-
-    def _below(self, count: int, device: Runtime, shape: list[int]) -> ndarray:
-        """One of so many numbers from 0, wrapped into an int64."""
-        if count < 2**63:
-            return wrap(self._native.integers(device, shape, 0, count))
-        # The whole part of the count times a fraction of 96 bits, by long multiplication.
-        (upper, lower), whole = divmod(count, 2**32), asarray(0, np.uint64, device=device)
-        for _ in range(3):
-            digit = self._below(2**32, device, shape).astype(np.uint64)
-            whole = digit * upper + (whole >> 32) + ((digit * lower + whole % 2**32) >> 32)
-        return whole.astype(np.int64)
+        # The upper half of uint64 is drawn below it, and the sum wraps.
+        shift = -(2**63) if high > 2**63 else 0
+        values = wrap(self._native.integers(device, shape, low + shift, high - 1 + shift))
+        return (values + shift if shift else values).astype(dtype, copy=False)
 
 
 def default_rng(seed: int | None = None) -> Generator:

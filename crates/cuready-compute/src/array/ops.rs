@@ -94,6 +94,7 @@ fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
         (Op::Binary(Binary::Pow), [_, Operand::Scalar(power)])
             if power.as_f64() < 0.0 && !taken.is_float() =>
         {
+            types::bits(*power, taken)?;
             refuse!("an integer cannot be raised to a negative power");
         }
         (Op::Binary(Binary::Pow), [base, Operand::Scalar(power)]) if power.as_f64() == 2.0 => {

@@ -1,6 +1,7 @@
 //! Random numbers, whose bits are the same on every back end.
 
 use std::f64::consts::TAU;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use super::session::Session;
@@ -61,16 +62,27 @@ impl Generator {
         radius * (TAU * self.uniform(runtime, shape, dtype)?)?.cos()?
     }
 
-    /// `I64` numbers in the range, each as likely as another to within its length over 2⁶⁴.
+    /// `I64` numbers in the range, each as likely as another to within 1 part in 2³².
     pub fn integers(
         &self,
         runtime: &Runtime,
         shape: &[usize],
-        range: std::ops::Range<i64>,
+        range: RangeInclusive<i64>,
     ) -> Result<Array> {
-        let Some(len) = range.end.checked_sub(range.start).filter(|&len| len > 0) else {
-            refuse!("no numbers can be drawn from {} up to {}", range.start, range.end);
+        const BASE: i64 = 1 << 32;
+        let (least, most) = range.into_inner();
+        let draw = |count: i64| self.bits(runtime, shape)?.cast(DType::U64)? % count;
+        let whole = match i128::from(most) - i128::from(least) + 1 {
+            ..=0 => refuse!("no numbers can be drawn from {least} to {most}"),
+            count if count <= BASE.into() => draw(count as i64)?,
+            // The whole part of the count times a fraction of three digits, by long multiplication.
+            count => (0..3).try_fold(Array::zeros(runtime, shape, DType::U64)?, |whole, _| {
+                let (digit, upper, lower) =
+                    (draw(BASE)?, (count >> 32) as i64, count as i64 & (BASE - 1));
+                let carry = (((&digit * lower)? + (&whole % BASE)?)? >> 32)?;
+                ((digit * upper)? + (whole >> 32)?)? + carry
+            })?,
         };
-        (self.bits(runtime, shape)?.cast(DType::U64)? % len)?.cast(DType::I64)? + range.start
+        whole.cast(DType::I64)? + least
     }
 }

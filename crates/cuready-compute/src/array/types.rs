@@ -2,8 +2,8 @@
 
 use cuready_expr::{Binary, Unary};
 
-use super::Operand;
 use super::node::Op;
+use super::{Array, Operand};
 use crate::DType::{self, *};
 use crate::error::refuse;
 use crate::{Result, Scalar};
@@ -85,6 +85,10 @@ pub fn resolve(op: Op, operands: &[Operand]) -> Result<(Op, DType, DType)> {
             (Op::Copy, own)
         }
         Op::Unary(Unary::Not | Unary::Neg | Unary::Abs) => (op, own),
+        // Two integers can need a wider integer than the float that holds both.
+        Op::Binary(Atan2 | CopySign) if operands.iter().all(|it| it.array().is_some()) => {
+            (op, operands.iter().filter_map(Operand::array).map(Array::dtype).fold(F32, common))
+        }
         Op::Unary(_) | Op::Binary(Atan2 | CopySign) => (op, floating(own)),
         Op::Binary(it @ (And | Or | Xor | Shl | Shr)) if own.is_float() => {
             return undefined(it.name());
