@@ -16,7 +16,7 @@ from . import _exchange, _index
 from ._basics import DTYPES, Axes, DType, Like, Shape, code_of, device_of, numbers
 from ._readable import Readable
 
-API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # Exactly these, since NumPy's float64 is a float too and keeps its type.
 _BARE = (int, float, bool)
 

@@ -198,12 +198,3 @@ def copyto(dst: ndarray | np.ndarray[Any, Any], src: Like) -> None:
     while source.ndim > dst.ndim and source.shape[0] == 1:
         source = source[0, ...]
     dst._native.receive(source._native)
-
-
-def wait(*given: ndarray) -> None:
-    """Computes the arrays into memory, and waits for that and for all that was started before."""
-    natives = [it._native for it in arrays(*given)] or [Array.zeros(Runtime.shared(), [0], 0)]
-    for native in reversed(natives):
-        native.start()
-    for native in {id(it.device): it for it in natives}.values():
-        native.wait()

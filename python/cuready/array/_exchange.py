@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Any
 
@@ -96,11 +97,13 @@ def interface(array: Array) -> dict[str, Any]:
     if place_of(array.device) == HOST:
         raise AttributeError("an array on the host has no __cuda_array_interface__")
     dtype, (address, is_read_only) = DTYPES[array.dtype], _native.to_address(array)
+    strides = tuple(stride * dtype.itemsize for stride in array.strides)
+    packed = (dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(strides)))
     return {
         "version": 3,
         "shape": array.shape,
         "typestr": dtype.str,
         "data": (0 if 0 in array.shape else address, is_read_only),
-        "strides": tuple(stride * dtype.itemsize for stride in array.strides),
+        "strides": None if strides == tuple(packed) else strides,
         "stream": None,
     }

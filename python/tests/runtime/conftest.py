@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from cuready import Dataset, Module, NotReadyError, Runtime
+from samples import Trial
 
 HERE = Path(__file__).resolve().parent
 DOUBLES = HERE.parents[2] / "crates/cuready-compute/tests/doubles"
@@ -86,6 +87,11 @@ def is_double(backend):
 @pytest.fixture
 def dataset(backend):
     return functools.partial(Dataset, runtime=Runtime(backend))
+
+
+@pytest.fixture
+def t(request, backend):
+    return Trial(request, backend)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import itertools
 import math
 import operator
 import pickle
+import re
 
 import cuready.array as xp
 import numpy as np
@@ -20,7 +21,6 @@ from samples import (
     FLOATS,
     INTEGERS,
     Sample,
-    Trial,
     assert_same,
     call,
     edges,
@@ -32,11 +32,6 @@ from samples import (
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 PAIRS = list(itertools.product(DTYPES, DTYPES))
-
-
-@pytest.fixture
-def t(request, backend):
-    return Trial(request, backend)
 
 
 # Functions of each value
@@ -806,13 +801,20 @@ def test_unlike_numpy_it_has_eleven_types(t, dtype):
 
 
 @pytest.mark.parametrize("wanted", INTEGERS, ids=str)
-def test_unlike_numpy_casts_of_floats_saturate(t, wanted):
+def test_unlike_numpy_casts_of_floats_saturate_in_32_or_64_bits(t, wanted):
+    wide = "int32" if wanted.itemsize < 4 else "int64" if wanted == "uint32" else wanted
     for given in FLOATS:
-        values, limits = np.append(edges(given), given.type([200.7, -200.7, 7e4])), np.iinfo(wanted)
+        values, limits = np.append(edges(given), given.type([200.7, -200.7, 7e4])), np.iinfo(wide)
         cut = [
             0 if it != it else int(min(max(it, limits.min), limits.max)) for it in values.tolist()
         ]
-        assert_same(t.put(values).astype(wanted), np.array(cut, wanted))
+        assert_same(t.put(values).astype(wanted), np.array(cut, wide).astype(wanted))
+
+
+def test_a_number_beyond_64_bits_is_compared_exactly(t):
+    for dtype, number in itertools.product(["int64", "uint64"], [2**63, 2**64, -(2**63) - 1]):
+        for name in ("equal", "less"):
+            assert t.compare(named(name), [Sample(edges(dtype)), number])
 
 
 def test_unlike_numpy_it_has_at_most_32_axes(t):
@@ -840,7 +842,10 @@ def test_every_name_is_compared():
     operators = [*COMPARISONS, *PREFIXES, *(a + b for a in ("", "r", "i") for b in ARITHMETIC)]
     compared = {*UFUNCS, *FOLDS, *PRODUCTS, *OTHERS, *USES, *CONSTANTS}
     compared |= {f".__{it}__" for it in operators} | {"__array_namespace_info__", ".__reduce__"}
-    elsewhere = {"nnet", "random", "capture", "wait", "from_dlpack", ".__init__"}
+    elsewhere = {"nnet", "random", "capture", "start", "wait", "from_dlpack", ".__init__"}
+    elsewhere |= {it for it in xp.__all__ if re.search("sort|unique|isin$", it)}
+    assert xp.broadcast_shapes is np.broadcast_shapes
+    compared.add("broadcast_shapes")
     elsewhere |= {".__getitem__", ".__setitem__", ".__delitem__"}
     elsewhere |= {".__dlpack__", ".__dlpack_device__", ".__cuda_array_interface__"}
     assert {*xp.__all__, *methods} == compared | elsewhere

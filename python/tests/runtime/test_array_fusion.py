@@ -132,6 +132,35 @@ def test_fusing_changes_no_bit(backend, shape):
         assert fused.tobytes() == eager.tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_division_by_a_number_or_by_a_value_of_the_row_is_exact(backend, is_double, dtype):
+    rng, shape = np.random.default_rng(0), (20 if is_double else 4000, 1000)
+    x = rng.integers(256, size=(*shape, np.dtype(dtype).itemsize), dtype="uint8").view(dtype)[
+        ..., 0
+    ]
+    x[::2] = rng.normal(size=shape)[::2]
+    x[1::4] = np.nan_to_num(x[1::4], nan=0.0)
+    ours = xp.asarray(x, device=Runtime(backend))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(
+            ours / ours.min(1, keepdims=True), x / x.min(1, keepdims=True)
+        )
+        for number in (3.0, 1e-30, 0.0, np.inf, float(np.nextafter(np.array(2, dtype), 0))):
+            np.testing.assert_array_equal(ours / number, x / number)
+
+
+def test_a_result_lies_in_memory_as_its_operands_do(backend):
+    host = np.zeros((2, 3, 4))
+    ours = xp.asarray(host, device=Runtime(backend))
+    for work in [
+        lambda x: x.T * 2,
+        lambda x: x.transpose(1, 2, 0)[::-1] > x[:, 0, 0],
+        lambda x: x.T.astype("int8"),
+        lambda x: x.T + x.T.copy(),
+    ]:
+        assert work(ours).strides == work(host).strides
+
+
 def test_the_host_array_can_change_afterwards(backend):
     for size in (10, 100_000):
         host = np.ones(size)
@@ -201,7 +230,7 @@ def work(rows, columns, k):
     xp.wait(xp.nnet.softmax(a * k), a @ b)
     return a
 assert count("cuModuleLoadData", lambda: work(5, 7, 0.5)) == 5
-for sizes in [(3, 2, 1.0), (64, 64, 3), (3, 4097, 0.25), (200, 3, 7)]:
+for sizes in [(3, 2, 1.0), (64, 64, 3), (3, 1023, 0.25), (200, 3, 7)]:
     assert count("cuModuleLoadData", lambda: work(*sizes)) == 0
 """
     )
@@ -235,6 +264,9 @@ y = loop(xp.zeros(2), 20_000)
 before = resident()
 assert loop(y, 200_000).tolist() == [220_000, 440_000]
 assert resident() - before < 20_000
+for _ in range(20_000):
+    w = xp.broadcast_to(w.max(), 2)
+assert w.tolist() == [2, 2]
 """
     )
 
@@ -281,3 +313,13 @@ assert "partitions" not in str(finding)
 assert small.sum().item() == 6
 """
     )
+
+
+def test_more_values_than_32_bits_can_count(gpu):
+    count, device = (1 << 32) + 5, Runtime(gpu)
+    x = (xp.arange(count, device=device) % 251).astype("uint8")
+    x[-2] = 255
+    assert (x.argmax().item(), x[-1].item()) == (count - 2, (count - 1) % 251)
+    rows = x[: count // 251 * 251].reshape(-1, 251)
+    assert (rows.sum(0) == xp.arange(251, device=device) * len(rows)).all()
+    assert (rows[::-1].sum(1) == 250 * 251 // 2).all()

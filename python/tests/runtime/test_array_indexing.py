@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from samples import DTYPES, INTEGERS, Sample, Trial
-
-
-@pytest.fixture
-def t(request, backend):
-    return Trial(request, backend)
+from samples import DTYPES, INTEGERS, Sample
 
 
 def read(lib, x, key):

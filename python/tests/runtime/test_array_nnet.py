@@ -6,15 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from cuready.array import nnet
-from samples import DTYPES, FLOATS, INTEGERS, Sample, Trial, assert_same, edges
+from samples import DTYPES, FLOATS, INTEGERS, Sample, assert_same, edges
 
 # Autograd looks for GPUs, and finds the double.
 pytestmark = pytest.mark.filterwarnings("ignore:CUDA initialization")
-
-
-@pytest.fixture
-def t(request, backend):
-    return Trial(request, backend)
 
 
 @pytest.fixture

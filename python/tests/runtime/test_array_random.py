@@ -4,7 +4,7 @@ import cuready.array as xp
 import numpy as np
 import pytest
 from cuready import Runtime
-from samples import FLOATS, INTEGERS, Trial, assert_same, call
+from samples import FLOATS, INTEGERS, assert_same, call
 
 SHARED = {"random": "random", "uniform": "uniform", "normal": "normal", "randint": "integers"}
 CASES = [
@@ -27,11 +27,6 @@ CASES = [
     *(("integers", call(np.iinfo(it).min, np.iinfo(it).max + 1, dtype=it.name)) for it in INTEGERS),
 ]
 every_case = pytest.mark.parametrize(("name", "case"), CASES, ids=str)
-
-
-@pytest.fixture
-def t(request, backend):
-    return Trial(request, backend)
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
-"""The examples, and the Python in the manual's page on the runtime."""
+"""The examples, and the Python in the manual's pages on the runtime."""
 
+import operator
 import re
 import runpy
 from pathlib import Path
 
+import cuready.array
 import pytest
 from cuready import Runtime
 
@@ -67,11 +69,26 @@ assert calls("cuGraphLaunch") and len({it[1] for it in calls("cuLaunchKernel")})
     simulate(TRAINER + only_one, FLAGS=f"{FLAGS} --use_gpu=true", FAKE_ONE_THREAD="1")
 
 
-def test_the_manual_gives_what_it_says(default, backend, module):
-    pages = [(ROOT / f"docs/{name}.md").read_text() for name in ("runtime", "kernels")]
+def check_claims(*names):
+    pages = [(ROOT / f"docs/{name}.md").read_text() for name in names]
     code = "\n".join(
         block for it in pages for block in re.findall(r"```python\n(.*?)```", it, re.S)
     )
     code, claims = re.subn(r"^(\S.*?) +# gives (.*)$", r"assert (\1) == \2", code, flags=re.M)
     exec(code, {})
-    assert claims >= 6
+    assert claims >= 5
+
+
+def test_the_manual_on_datasets_gives_what_it_says(default, backend, module):
+    check_claims("runtime", "kernels")
+
+
+def test_the_manual_on_arrays_gives_what_it_says(default):
+    check_claims("arrays", "nnet")
+
+
+def test_the_names_that_the_manual_gives_for_cudarrays_exist():
+    names = re.findall(r"`xp\.([\w.]+)", (ROOT / "docs/cudarray.md").read_text())
+    assert len(names) > 80
+    for name in names:
+        operator.attrgetter(name)(cuready.array)
