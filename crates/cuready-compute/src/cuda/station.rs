@@ -207,7 +207,11 @@ impl<'a> Visitor<'a> {
             Event::new(context).and_then(|event| self.station.stream.mark(&event).map(|()| event))
         })?;
         let waited = self.wait_for(&event);
-        self.gpu.call(self.runtime, |_| Ok::<_, CallError>(drop(event))).and(waited)
+        let destroyed = self.gpu.call(self.runtime, |_| {
+            drop(event);
+            Ok::<_, CallError>(())
+        });
+        destroyed.and(waited)
     }
 
     pub fn stream(self) -> usize {
