@@ -55,6 +55,11 @@ impl Image {
         matches!(self.kind, ImageKind::Sass { .. })
     }
 
+    /// Its name, with the ISA of PTX: `compute_80 (PTX ISA 7.0)`.
+    pub fn described(&self) -> String {
+        self.isa().map_or(self.to_string(), |isa| format!("{self} (PTX ISA {isa})"))
+    }
+
     /// The ISA version, if this is PTX.
     pub fn isa(&self) -> Option<PtxVersion> {
         match self.kind {

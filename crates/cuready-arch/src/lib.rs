@@ -7,6 +7,7 @@ mod driver;
 mod fit;
 mod gpu;
 mod image;
+mod lower;
 mod release;
 mod target;
 
@@ -14,5 +15,6 @@ pub use driver::{Driver, DriverError};
 pub use fit::{Fit, Misfit, fit, select};
 pub use gpu::{Gpu, GpuError};
 pub use image::{Compression, Image, ImageKind};
+pub use lower::{distance, lower};
 pub use release::{Branch, CudaVersion, PtxVersion};
 pub use target::{Capability, Suffix, Target};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::release::{Branch, CudaVersion};
+use crate::release::{Branch, CudaVersion, PtxVersion};
 
 /// A GPU's compute capability, written as in `sm_86`: 86 is 8.6 and 120 is 12.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -93,6 +93,11 @@ impl Capability {
     /// The form `8.6`; `Display` gives `sm_86`.
     pub fn dotted(self) -> String {
         format!("{}.{}", self.major(), self.0 % 10)
+    }
+
+    /// The number that PTX knows this GPU by: sm_21 has none of its own.
+    pub fn in_ptx(self) -> Self {
+        if self.0 == 21 { Self(20) } else { self }
     }
 
     fn chip(self) -> Option<&'static Chip> {
@@ -195,6 +200,11 @@ impl Target {
             Suffix::Arch => plain.max(CudaVersion::new(12, 0)),
             Suffix::Family => plain.max(CudaVersion::new(12, 9)),
         })
+    }
+
+    /// The first PTX ISA that has this target.
+    pub fn first_isa(self) -> Option<PtxVersion> {
+        self.first_toolkit()?.branch().isa()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cuready_arch::{Fit, Gpu as NamedGpu, Image, ImageKind, Suffix, Target, fit};
+use cuready_arch::{Fit, Gpu as NamedGpu, Image, distance, fit, lower};
 use cuready_diagnose::program::{Programs, Question};
 use cuready_driver::{Context, Failure, Refusal};
 use cuready_image::{Signature, ptx};
@@ -94,33 +94,15 @@ impl Loader<'_> {
     fn attempts<'c>(&self, code: &'c Code) -> Vec<Attempt<'c>> {
         let (gpu, branch) = (self.gpu.identity.capability, self.gpu.driver.version.branch());
         let ranked = |unpacked: &'c Unpacked| {
-            let built = unpacked.image.target.capability;
             let (rank, lowered) = match fit(&unpacked.image, gpu, Some(branch)) {
-                Fit::No(_) => (None, Some(self.lowered(unpacked.image)?)),
+                Fit::No(_) => (None, Some(lower(unpacked.image, gpu, Some(branch))?)),
                 fitting => (Some(Reverse(fitting)), None),
             };
-            let distance = (built > gpu, built.0.abs_diff(gpu.0), Reverse(unpacked.image.target));
-            Some(((Reverse(rank), distance), (unpacked, lowered)))
+            Some(((Reverse(rank), distance(unpacked.image.target, gpu)), (unpacked, lowered)))
         };
         let mut attempts: Vec<_> = code.images.iter().filter_map(ranked).collect();
         attempts.sort_by_key(|(rank, _)| *rank);
         attempts.into_iter().map(|(_, attempt)| attempt).collect()
-    }
-
-    /// The header that this GPU and driver take. Their compiler checks each instruction against it.
-    fn lowered(&self, image: Image) -> Option<Image> {
-        let (gpu, branch) = (self.gpu.identity.capability, self.gpu.driver.version.branch());
-        let (built, newest) = (image.isa()?, branch.isa());
-        let isa = newest.map_or(built, |newest| built.min(newest));
-        let plain = |capability| Target { capability, suffix: Suffix::None };
-        let suits = |&target: &Target| {
-            // A lower target can be a later one, as sm_103 is beside sm_120.
-            let first = target.first_toolkit().and_then(|it| it.branch().isa());
-            let lowered =
-                Image { target, kind: ImageKind::Ptx(isa.max(first.unwrap_or(isa))), ..image };
-            (!matches!(fit(&lowered, gpu, Some(branch)), Fit::No(_))).then_some(lowered)
-        };
-        [image.target, plain(image.target.capability), plain(gpu)].iter().find_map(suits)
     }
 
     fn try_image(
@@ -154,7 +136,7 @@ impl Loader<'_> {
     fn lowering(&self, built: Image, lowered: Image) -> Finding {
         let cause =
             if built.target == lowered.target { Cause::PtxTooNew } else { Cause::NoKernelImage };
-        let (from, to) = (described(built), described(lowered));
+        let (from, to) = (built.described(), lowered.described());
         let mut note =
             Finding::new(cause, format!("{} was lowered from {from} to {to}", self.name))
                 .severity(Severity::Note)
@@ -187,7 +169,7 @@ impl Loader<'_> {
                 Cause::NoKernelImage,
                 format!("{} has no code for {}", self.name, self.gpu),
             )
-            .evidence(code.images.iter().map(|it| format!("it has {}", described(it.image))))
+            .evidence(code.images.iter().map(|it| format!("it has {}", it.image.described())))
             .advice(format!("Rebuild it for {}", identity.capability))
         })
     }
@@ -199,7 +181,7 @@ impl Loader<'_> {
         let finding = match (lowered, error.code()) {
             (Some(lowered), _) => self
                 .misfit(code)
-                .evidence([format!("it cannot be lowered to {}:", described(lowered))]),
+                .evidence([format!("it cannot be lowered to {}:", lowered.described())]),
             (_, Some(PTX_TOO_NEW)) => Finding::new(
                 Cause::PtxTooNew,
                 format!("the driver does not know the PTX of {name}"),
@@ -232,8 +214,4 @@ fn is_about_image(Refusal { error, log }: &Refusal) -> bool {
         matches!(code, INVALID_IMAGE | NO_BINARY | INVALID_PTX | PTX_TOO_NEW)
             || NOT_LINKED.contains(&code) && !log.is_empty()
     })
-}
-
-fn described(image: Image) -> String {
-    image.isa().map_or(image.to_string(), |isa| format!("{image} (PTX ISA {isa})"))
 }

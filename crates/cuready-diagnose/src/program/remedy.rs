@@ -18,8 +18,7 @@ pub fn toolkits(gpu: Capability) -> String {
 /// Adds the ways to get code for the GPU into the library.
 pub fn rebuild(finding: Finding, unit: &Unit, gpu: Capability) -> Finding {
     let toolkits = toolkits(gpu);
-    // sm_21 is a chip without a target of its own in PTX.
-    let (number, virtual_number) = (gpu.0, if gpu.0 == 21 { 20 } else { gpu.0 });
+    let (number, virtual_number) = (gpu.0, gpu.in_ptx().0);
     if is_nvidias(unit.name()) {
         return finding.advice(format!("Install a release of this NVIDIA library that supports {gpu}; it will be for {toolkits}"));
     }
