@@ -121,6 +121,23 @@ pub(crate) fn sections(cubin: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
         .collect()
 }
 
+/// Sets the virtual architecture, which a program reads as its kernels' `ptxVersion`. `None` if
+/// the cubin does not have `from` where that is known to be.
+pub fn set_virtual_target(cubin: &mut [u8], from: Capability, to: Capability) -> Option<()> {
+    // In ABI 8 it follows the note's header, the owner's name and a version.
+    const IN_NOTE: usize = 26;
+    let is_note = |name: &[u8]| name == b".note.nv.cuinfo" || name == b".note.nv.cuver";
+    let at = match cubin.get(8)? {
+        ..8 => 50,
+        _ => {
+            let (_, note) = sections(cubin)?.into_iter().find(|(name, _)| is_note(name))?;
+            note.get(IN_NOTE..IN_NOTE + 2)?.as_ptr().addr() - cubin.as_ptr().addr()
+        }
+    };
+    *cubin.get_mut(at).filter(|it| u32::from(**it) == from.0)? = to.0.try_into().ok()?;
+    Some(())
+}
+
 /// Looks inside a whole cubin.
 pub fn inspect(cubin: &[u8]) -> Option<Contents> {
     Some(Contents {

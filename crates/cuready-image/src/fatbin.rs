@@ -20,12 +20,12 @@ pub const ENTRY_LEN: usize = 64;
 /// Toolkits before CUDA 5 end the header before the uncompressed size.
 const SHORTEST_ENTRY: u64 = 48;
 const KIND_GROUP: u16 = 0x100;
-const FLAG_LZ4: u64 = 0x2000;
-const FLAG_ZSTD: u64 = 0x8000;
-const FLAG_ARCH: u64 = 0x10_0000;
-const FLAG_FAMILY: u64 = 0x20_0000;
+pub(crate) const FLAG_LZ4: u64 = 0x2000;
+pub(crate) const FLAG_ZSTD: u64 = 0x8000;
+pub(crate) const FLAG_ARCH: u64 = 0x10_0000;
+pub(crate) const FLAG_FAMILY: u64 = 0x20_0000;
 
-fn field(bytes: &[u8], offset: usize, len: usize) -> Result<u64, Malformed> {
+pub(crate) fn field(bytes: &[u8], offset: usize, len: usize) -> Result<u64, Malformed> {
     let bytes = bytes.get(offset..).and_then(|rest| rest.get(..len));
     let bytes = bytes.ok_or(Malformed("a fatbin header is cut short"))?;
     Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
@@ -62,6 +62,17 @@ pub fn entries(file: &[u8]) -> Result<Vec<Stored<'_>>, Malformed> {
     Ok(entries)
 }
 
+/// The entry header of each member, from a group's whole `header`.
+pub(crate) fn member_rows(header: &[u8]) -> Result<impl Iterator<Item = &[u8]>, Malformed> {
+    let table = field(header, 20, 4)? as usize;
+    let count = field(header, table, 4)? as usize;
+    let rows = header.get(table.saturating_add(8)..).unwrap_or_default().chunks_exact(ENTRY_LEN);
+    if rows.len() < count {
+        return Err(Malformed("a fatbin group's table runs past its header"));
+    }
+    Ok(rows.take(count))
+}
+
 /// An entry's header.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
@@ -92,7 +103,7 @@ impl Entry {
         Ok(entry)
     }
 
-    fn parse_unchecked(bytes: &[u8]) -> Result<Self, Malformed> {
+    pub(crate) fn parse_unchecked(bytes: &[u8]) -> Result<Self, Malformed> {
         let (minor, major) = (field(bytes, 24, 2)? as u32, field(bytes, 26, 2)? as u32);
         let capability = Capability(field(bytes, 28, 4)? as u32);
         let flags = field(bytes, 40, 8)?;
@@ -136,14 +147,7 @@ impl Entry {
 
     /// A group's images and their sizes, from its whole `header`.
     pub fn members(&self, header: &[u8]) -> Result<Vec<(Image, u64)>, Malformed> {
-        let table = field(header, 20, 4)? as usize;
-        let count = field(header, table, 4)? as usize;
-        let rows =
-            header.get(table.saturating_add(8)..).unwrap_or_default().chunks_exact(ENTRY_LEN);
-        if rows.len() < count {
-            return Err(Malformed("a fatbin group's table runs past its header"));
-        }
-        rows.take(count)
+        member_rows(header)?
             .map(|row| {
                 let member = Self::parse_unchecked(row)?;
                 Ok((Image { compression: Compression::Group, ..member.image }, member.code_len))

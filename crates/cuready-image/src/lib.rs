@@ -1,9 +1,10 @@
-//! NVIDIA's three formats for GPU code, read from bytes. Nothing here does I/O, and every offset
-//! and length in the input is untrusted.
+//! NVIDIA's three formats for GPU code, read and rewritten as bytes. Nothing here does I/O, and every
+//! offset and length in the input is untrusted.
 
 pub mod cubin;
 pub mod fatbin;
 pub mod ptx;
+pub mod rewrite;
 mod signature;
 
 pub use signature::{Parameter, ParameterKind, Signature};

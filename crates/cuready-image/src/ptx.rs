@@ -12,7 +12,7 @@ pub const MAGIC: &[u8] = b".version";
 pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Skips white space and comments.
-pub(crate) fn skip_blank(mut text: &[u8]) -> &[u8] {
+pub fn skip_blank(mut text: &[u8]) -> &[u8] {
     loop {
         text = text.trim_ascii_start();
         let close: &[u8] = match text {
