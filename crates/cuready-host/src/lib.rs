@@ -19,7 +19,7 @@ pub use gather::Plan;
 pub use libraries::{Libraries, Stray};
 pub use passive::{Card, Passive};
 pub use services::Services;
-pub use toolkit::{HostCompiler, Nvcc, Toolkit};
+pub use toolkit::{HostCompiler, Nvcc, Toolkit, release_of};
 
 use crate::probe::{Probe, Survey, Task};
 

@@ -68,6 +68,11 @@ fn version_text(program: &str, deadline: Instant) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// The release that nvcc or ptxas says that it is from.
+pub fn release_of(program: &str, deadline: Instant) -> Option<CudaVersion> {
+    CudaVersion::parse(version_text(program, deadline)?.split_once("release ")?.1)
+}
+
 fn real(path: &str) -> Option<String> {
     Some(Path::new(path).canonicalize().ok()?.to_string_lossy().into_owned())
 }
@@ -75,10 +80,7 @@ fn real(path: &str) -> Option<String> {
 impl Toolkit {
     pub(crate) fn read(deadline: Instant) -> Self {
         let deadline = deadline.min(Instant::now() + COMPILER_DEADLINE);
-        let ask = |path: String| {
-            let text = version_text(&path, deadline)?;
-            Some(Nvcc { version: CudaVersion::parse(text.split_once("release ")?.1)?, path })
-        };
+        let ask = |path: String| Some(Nvcc { version: release_of(&path, deadline)?, path });
         let nvcc = on_path("nvcc").and_then(ask);
         let home = variable("CUDA_HOME").or_else(|| variable("CUDA_PATH"));
         let home_nvcc = home.as_ref().map(|home| format!("{home}/bin/nvcc")).and_then(|path| {

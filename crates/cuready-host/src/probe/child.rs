@@ -10,7 +10,7 @@ use cuready_loader::Root;
 use rustix::process::{Resource, Rlimit, Signal};
 use serde::Serialize;
 
-use super::{COMMAND, Job, MARKER, Report, cuda, survey};
+use super::{COMMAND, Job, MARKER, Report, compile, cuda, survey};
 
 thread_local! {
     /// The GPU that this thread works on.
@@ -45,6 +45,7 @@ pub fn serve(job: &str) -> bool {
     let _ = CString::new(COMMAND).map(|name| rustix::thread::set_name(&name));
     match job {
         Job::Cuda(order) => cuda::try_driver(&order),
+        Job::Compile(gpu) => compile::serve(gpu),
         Job::Survey(root) => survey::take(&Root::at(OsString::from_vec(root))),
     }
     send(&Report::<()>::Done);

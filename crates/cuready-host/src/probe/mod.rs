@@ -4,6 +4,7 @@
 //! call before making it, so the last report shows where it stopped.
 
 mod child;
+mod compile;
 mod cuda;
 pub(crate) mod isolate;
 mod parent;
@@ -13,8 +14,8 @@ mod survey;
 use serde::{Deserialize, Serialize};
 
 pub use self::child::serve;
-pub use self::parent::Prober;
-pub(crate) use self::parent::{end, wait_until};
+pub use self::compile::Compiled;
+pub use self::parent::{Prober, end, wait_until};
 pub use self::record::{Details, GpuReport, Identity, Interruption, Library, Probe};
 pub use self::survey::{Known, Survey, Surveyed};
 
@@ -63,6 +64,8 @@ enum Job {
     Cuda(Order),
     /// With the bytes of the root's path.
     Survey(Vec<u8>),
+    /// On the GPU of this index.
+    Compile(u32),
 }
 
 /// One line from a child to the parent.

@@ -1,6 +1,7 @@
 //! The caller's side: start the probe, collect its reports, and end it.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -13,7 +14,9 @@ use std::time::{Duration, Instant};
 use cuready_loader::Root;
 use rustix::process::{Pid, Signal};
 
-use super::{COMMAND, Interruption, Job, MARKER, Order, Probe, Record, Report, Survey};
+use super::{
+    COMMAND, Compiled, Interruption, Job, MARKER, Order, Probe, Record, Report, Survey, Task,
+};
 
 const POLL: Duration = Duration::from_millis(20);
 /// A process stuck inside the kernel module ignores even SIGKILL, and is left behind after this.
@@ -45,6 +48,18 @@ impl Prober {
             };
         }
         run(command, deadline, waiting)
+    }
+
+    /// Asks the driver and its GPUs what they are, and nothing else.
+    pub fn identify(&self, deadline: Instant) -> io::Result<Probe> {
+        self.probe(&Order::new(Task::Identify), deadline, |_| ())
+    }
+
+    /// Has the driver compile the PTX in a file, which must be open for writing and at its start.
+    pub fn compile(&self, gpu: u32, file: &File, deadline: Instant) -> io::Result<Compiled> {
+        let mut command = self.command(&Job::Compile(gpu))?;
+        command.stdin(file.try_clone()?);
+        run(command, deadline, |_| ())
     }
 
     pub(crate) fn survey(&self, root: &Root, deadline: Instant) -> io::Result<Survey> {
@@ -141,6 +156,7 @@ fn collect<R: Record>(
     })))
 }
 
+/// The child's status, or `None` if it still runs at the deadline.
 pub fn wait_until(child: &mut Child, deadline: Instant) -> io::Result<Option<ExitStatus>> {
     loop {
         match child.try_wait()? {

@@ -1,0 +1,56 @@
+//! The driver's compiler for PTX, in a child of its own.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+
+use cuready_driver::{CallError, Context, Libcuda, Refusal};
+use serde::{Deserialize, Serialize};
+
+use super::child::{calling, report};
+use super::{Interruption, Record};
+
+/// What became of one module.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub enum Compiled {
+    /// The file now holds the cubin.
+    Done,
+    /// The error, and the compiler's log.
+    Refused(CallError, String),
+    /// No context could be had, or the child did not finish.
+    #[default]
+    Unable,
+}
+
+impl Record for Compiled {
+    type Fact = Self;
+
+    fn calling(&mut self, _: Option<usize>, _: String) {}
+
+    fn saw(&mut self, fact: Self) {
+        *self = fact;
+    }
+
+    fn interrupted(&mut self, _: Interruption) {}
+}
+
+/// Standard input is a file of PTX, which is replaced by its cubin.
+pub fn serve(gpu: u32) {
+    calling("dlopen");
+    let compile = || {
+        let mut file = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+        let mut text = Vec::new();
+        file.read_to_end(&mut text).ok()?;
+        let cuda = Libcuda::load(calling).ok()?;
+        cuda.init().ok()?;
+        let context = Context::open(cuda.device(gpu).ok()?).ok()?;
+        Some(match context.compile(&text) {
+            Ok(cubin) => {
+                file.set_len(0).and(file.rewind()).and(file.write_all(&cubin)).ok()?;
+                Compiled::Done
+            }
+            Err(Refusal { error, log }) => Compiled::Refused(error, log),
+        })
+    };
+    report(compile().unwrap_or_default());
+}
