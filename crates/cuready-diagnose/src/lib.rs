@@ -21,13 +21,13 @@ fn grouped<K: PartialEq, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, 
 }
 
 /// Text as one word of a shell command.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     // Only NUL cannot be quoted, and no path or variable holds one.
     shlex::try_quote(&text.replace('\0', "")).map(Into::into).unwrap_or_default()
 }
 
 /// `a`, `a and b`, `a, b and c`.
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match (items.pop(), items.is_empty()) {
         (Some(last), false) => format!("{} and {last}", items.join(", ")),

@@ -22,13 +22,14 @@ mod window;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use archive::Codec;
+pub use archive::{Codec, member_name};
+pub use binary::{Piece, Site, pieces};
 pub use inventory::{
     Binary, Code, Compiler, Containers, Form, Inventory, Package, Problem, Traits,
 };
 pub use linkage::{Linked, Need};
 pub use progress::Progress;
-pub use python::Environment;
+pub use python::{Environment, row_path};
 
 use crate::fault::Fault;
 use crate::item::Item;

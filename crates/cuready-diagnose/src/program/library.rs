@@ -36,8 +36,9 @@ pub struct Library<'a> {
     link_inputs: Vec<Group<'a>>,
     pub(super) basis: Basis,
     /// The oldest toolkit that can have built it, whose runtime it then holds or needs.
-    pub(super) toolkit: Option<CudaVersion>,
-    chooses: bool,
+    pub toolkit: Option<CudaVersion>,
+    /// Whether it evidently chooses its kernels by GPU.
+    pub chooses: bool,
     has_byte_order_mark: bool,
 }
 
@@ -120,6 +121,16 @@ impl<'a> Library<'a> {
             .flat_map(|input| &input.containers.images)
             .filter(|image| image.isa().is_some());
         groups.flat_map(|group| &group.containers.images).chain(ptx).copied().collect()
+    }
+
+    /// Whether it is taken to need a container with these sorted images on every GPU. The result
+    /// of a device link is not needed where its inputs can take its place.
+    pub fn needs(&self, images: &[Image]) -> bool {
+        let has_inputs = self.link_inputs.iter().flat_map(|it| &it.containers.images);
+        let can_relink = has_inputs.into_iter().any(|image| image.isa().is_some());
+        let mut groups = self.groups.iter().chain(&self.link_inputs);
+        groups
+            .any(|it| it.decides && !(it.is_linked && can_relink) && it.containers.images == images)
     }
 
     /// The number of containers with kernels.

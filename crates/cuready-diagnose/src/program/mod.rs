@@ -73,12 +73,13 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    fn branch(&self) -> Option<Branch> {
+    /// The driver's branch, or that of the GPU's last driver.
+    pub fn branch(&self) -> Option<Branch> {
         self.driver.map(Driver::branch).or(self.gpu.last_driver())
     }
 
     /// Whether the driver and the GPU can work together at all.
-    fn is_possible(&self) -> bool {
+    pub fn is_possible(&self) -> bool {
         let suits = |driver: &Driver| {
             !driver.has_dropped(self.gpu) && self.gpu.first_driver() <= Some(driver.branch())
         };

@@ -26,7 +26,7 @@ fn read_batch<T: Send>(
 }
 
 /// A member's name as a path below the archive's root.
-fn member_name(raw: &[u8]) -> String {
+pub fn member_name(raw: &[u8]) -> String {
     let name = String::from_utf8_lossy(raw);
     name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use cuready_arch::CudaVersion;
 
+use super::Site;
 use super::search::{Find, Finds, Sort};
 use crate::fault::{Fault, Result};
 use crate::{Code, Containers};
@@ -28,6 +29,8 @@ pub struct Layout {
     sections: Vec<(Range<u64>, Role)>,
     /// Where the furthest section ends.
     extent: u64,
+    /// Whether it has finished code, beside which relocatable code is what is left of a link.
+    is_linked: bool,
 }
 
 impl Layout {
@@ -41,7 +44,8 @@ impl Layout {
             *range = range.start.max(end)..range.end.max(end);
             end = range.end;
         }
-        Self { sections, extent }
+        let is_linked = sections.iter().any(|(_, role)| *role == Role::Fatbin);
+        Self { sections, extent, is_linked }
     }
 
     pub fn of_fatbin(len: u64) -> Self {
@@ -66,12 +70,15 @@ impl Layout {
             .map_or(Role::Data, |(_, role)| *role)
     }
 
-    /// The role of the sections whose code counts: what is left of a finished link does not.
-    fn counted(&self) -> Role {
-        match self.sections.iter().any(|(_, role)| *role == Role::Fatbin) {
-            true => Role::Fatbin,
-            false => Role::Relocatable,
-        }
+    /// `None` for a find in a part of the file that holds no code.
+    pub fn site(&self, find: &Find) -> Option<Site> {
+        Some(match (self.role_at(find.span.start), find.sort) {
+            (Role::Relocatable, Sort::Container) if self.is_linked => Site::LinkInput,
+            (Role::Fatbin | Role::Relocatable, Sort::Container) => Site::Registered,
+            (Role::Data | Role::Imports, Sort::Container | Sort::Cubin) => Site::Loose,
+            (Role::Data | Role::Imports, Sort::PtxString) => Site::String,
+            _ => return None,
+        })
     }
 
     /// The ranges to search, in order.
@@ -92,7 +99,6 @@ impl Layout {
 
     /// Sorts the finds by where they are, and gives the oldest toolkit behind the registered ones.
     pub fn sort(&self, finds: &Finds) -> Result<(Code, Option<CudaVersion>)> {
-        let counted = self.counted();
         let holds_containers = |role| matches!(role, Role::Fatbin | Role::Relocatable);
         for (range, _) in self.sections.iter().filter(|(_, role)| holds_containers(*role)) {
             check_filled(range, finds)?;
@@ -100,17 +106,11 @@ impl Layout {
         let mut tallies: [HashMap<u32, (u64, u64)>; 4] = Default::default();
         let mut toolkit = None;
         for find in &finds.code {
-            let tally = match (self.role_at(find.span.start), find.sort) {
-                (role, Sort::Container) if role == counted => {
-                    toolkit = toolkit.max(find.toolkit);
-                    &mut tallies[0]
-                }
-                (Role::Data | Role::Imports, Sort::Container | Sort::Cubin) => &mut tallies[1],
-                (Role::Data | Role::Imports, Sort::PtxString) => &mut tallies[2],
-                (Role::Relocatable, Sort::Container) => &mut tallies[3],
-                _ => continue,
-            };
-            let (count, bytes) = tally.entry(find.shape).or_default();
+            let Some(site) = self.site(find) else { continue };
+            if site == Site::Registered {
+                toolkit = toolkit.max(find.toolkit);
+            }
+            let (count, bytes) = tallies[site as usize].entry(find.shape).or_default();
             (*count, *bytes) = (*count + 1, bytes.saturating_add(find.bytes));
         }
         let shapes: BTreeMap<_, _> =

@@ -5,6 +5,7 @@ mod image;
 mod layout;
 mod marks;
 mod pe;
+mod pieces;
 mod search;
 
 use std::io::BufRead;
@@ -14,6 +15,7 @@ use cuready_image::ptx;
 
 use self::image::Shape;
 use self::layout::Layout;
+pub use self::pieces::{Piece, Site, pieces};
 use self::search::Finds;
 use crate::fault::{Fault, Result};
 use crate::inventory::file_name;
@@ -23,6 +25,19 @@ use crate::window::{CHUNK, Window};
 use crate::{Code, Form, Traits};
 
 pub fn read_elf(window: &mut Window, path: &str) -> Outcome {
+    search_elf(window)?.map(|(finds, layout)| report(Form::Host, finds, &layout, path)).transpose()
+}
+
+pub fn read_pe(window: &mut Window, path: &str) -> Outcome {
+    search_pe(window)?.map(|(finds, layout)| report(Form::Host, finds, &layout, path)).transpose()
+}
+
+pub fn read_fatbin(window: &mut Window, path: &str) -> Result<Vec<Item>> {
+    let (finds, layout) = search_fatbin(window)?;
+    report(Form::Image, finds, &layout, path)
+}
+
+fn search_elf(window: &mut Window) -> Result<Option<(Finds, Layout)>> {
     let Some(tables) = elf::Tables::locate(window)? else {
         return Ok(None);
     };
@@ -36,10 +51,10 @@ pub fn read_elf(window: &mut Window, path: &str) -> Outcome {
         finds.search(window, u64::MAX)?;
         tables.layout(window, window.position(), &finds)?
     };
-    report(Form::Host, finds, &layout, path).map(Some)
+    Ok(Some((finds, layout)))
 }
 
-pub fn read_pe(window: &mut Window, path: &str) -> Outcome {
+fn search_pe(window: &mut Window) -> Result<Option<(Finds, Layout)>> {
     let Some(layout) = pe::layout(window)? else {
         return Ok(None);
     };
@@ -47,15 +62,15 @@ pub fn read_pe(window: &mut Window, path: &str) -> Outcome {
     finds.search_layout(window, &layout)?;
     window.skip_to(u64::MAX)?;
     layout.check_len(window.position())?;
-    report(Form::Host, finds, &layout, path).map(Some)
+    Ok(Some((finds, layout)))
 }
 
-pub fn read_fatbin(window: &mut Window, path: &str) -> Result<Vec<Item>> {
+fn search_fatbin(window: &mut Window) -> Result<(Finds, Layout)> {
     let mut finds = Finds::default();
     while !window.peek(1)?.is_empty() {
         finds.container(window, u64::MAX, 0)?;
     }
-    report(Form::Image, finds, &Layout::of_fatbin(window.position()), path)
+    Ok((finds, Layout::of_fatbin(window.position())))
 }
 
 pub fn read_cubin(window: &mut Window, path: &str) -> Result<Vec<Item>> {

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use self::distribution::{Distribution, Requirement, normalise};
-pub use self::record::Record;
+pub use self::record::{Record, row_path};
 use crate::fault::{Fault, Result};
 use crate::item::Item;
 use crate::{Package, Progress, folder};

@@ -22,7 +22,7 @@ pub struct Record {
     files: Vec<u64>,
 }
 
-/// The path in one row of `path,hash,size`.
+/// The path in one of a `RECORD`'s rows of `path,hash,size`.
 pub fn row_path(row: &str) -> Option<String> {
     let path = match row.strip_prefix('"') {
         Some(quoted) => quoted.rsplit_once('"')?.0.replace("\"\"", "\""),
