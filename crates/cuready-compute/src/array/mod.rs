@@ -59,6 +59,8 @@ pub(crate) mod bindings {
 pub struct Array {
     values: Arc<Values>,
     layout: Layout,
+    /// Whether it comes from `broadcast_to`, even as a part that repeats nothing.
+    is_broadcast: bool,
 }
 
 /// What an array's views share. Until it is in memory, overwriting it only gives it another node.
@@ -72,15 +74,18 @@ impl Values {
     fn rename(&self, node: Arc<Node>) {
         node.is_named.store(true, Ordering::Relaxed);
         let old = std::mem::replace(&mut *locked(&self.node), node);
-        old.is_named.store(false, Ordering::Relaxed);
+        self.abandon(&old);
+    }
+
+    fn abandon(&self, node: &Arc<Node>) {
+        node.is_named.store(false, Ordering::Relaxed);
+        self.runtime.space().iter().for_each(|space| space.adopt(node));
     }
 }
 
 impl Drop for Values {
     fn drop(&mut self) {
-        let node = locked(&self.node);
-        node.is_named.store(false, Ordering::Relaxed);
-        self.runtime.space().iter().for_each(|space| space.adopt(&node));
+        self.abandon(&locked(&self.node));
     }
 }
 
@@ -88,7 +93,7 @@ impl Array {
     fn of(runtime: &Runtime, node: Arc<Node>, layout: Layout) -> Self {
         node.is_named.store(true, Ordering::Relaxed);
         let values = Values { runtime: runtime.clone(), dtype: node.dtype, node: Mutex::new(node) };
-        Self { values: Arc::new(values), layout }
+        Self { values: Arc::new(values), layout, is_broadcast: false }
     }
 
     fn node(&self) -> Arc<Node> {
@@ -96,7 +101,7 @@ impl Array {
     }
 
     fn viewed(&self, layout: Layout) -> Self {
-        Self { values: self.values.clone(), layout }
+        Self { values: self.values.clone(), layout, is_broadcast: self.is_broadcast }
     }
 
     /// The size of each axis.

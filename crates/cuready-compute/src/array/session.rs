@@ -36,7 +36,7 @@ pub enum Step {
 pub struct Space {
     pub share: Option<Arc<Share>>,
     turn: Mutex<()>,
-    /// Values in memory that have lost their array, oldest first.
+    /// Values in memory that only recipes have, oldest first.
     orphans: Mutex<VecDeque<Weak<Node>>>,
 }
 
@@ -278,7 +278,12 @@ impl<'a> Session<'a> {
         let step = Step::Nest(plan.call, scratch.as_ref().map_or(0, |it| it.address));
         self.start(step, plan.memories, matches!(job.target, Target::Own(_)))?;
         plan.inlined.iter().for_each(|node| node.was_inlined.store(true, Ordering::Relaxed));
-        stored.into_iter().for_each(|(node, memory)| node.fulfil(memory));
+        for (node, memory) in stored {
+            node.fulfil(memory);
+            if !node.is_named() {
+                self.space.adopt(&node);
+            }
+        }
         Ok(())
     }
 

@@ -118,10 +118,10 @@ impl Array {
         Ok(self.viewed(self.layout.permuted(&order)))
     }
 
-    /// A view that repeats it. That cannot be written to.
+    /// A view that repeats it. Neither that nor its views can be written to.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         layout::checked(shape)?;
-        self.layout.broadcast_to(shape).map(|view| self.viewed(view))
+        self.layout.broadcast_to(shape).map(|view| Self { is_broadcast: true, ..self.viewed(view) })
     }
 
     /// Its values in another shape, one size of which may be -1. It is a view if it can be, and

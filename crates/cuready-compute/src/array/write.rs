@@ -52,6 +52,9 @@ impl Session<'_> {
 
 impl Array {
     pub(super) fn check_writable(&self) -> Result<()> {
+        if self.is_broadcast {
+            refuse!("the array is read-only, because it is a view of a broadcast");
+        }
         if self.size() > 0 && !self.layout.is_one_to_one() {
             refuse!("the array is read-only, because it repeats its values");
         }
