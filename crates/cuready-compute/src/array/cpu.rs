@@ -14,10 +14,13 @@ use cuready_expr::{Call, Dims, Fold, Source, cut};
 
 use super::Step;
 use super::layout::Layout;
+use crate::error::refuse;
 use crate::{DType, Result, Runtime, schedule};
 
 /// The values in a task: enough to be worth a thread.
 const TASK: usize = 1 << 17;
+/// The tasks in a round, for each core.
+const ROUND: usize = 1 << 10;
 /// The most totals that a task keeps when it folds across rows, and the fewest values for each.
 const TOTALS: usize = 1 << 12;
 const TERMS: usize = 64;
@@ -31,6 +34,27 @@ pub fn perform(step: &Step, runtime: Option<&Runtime>) -> Result<()> {
     match step {
         Step::Nest(call, _) => Loops::new(call).run(runtime),
         Step::Product(product) => multiply(product, runtime),
+    }
+}
+
+/// Does tasks a round at a time, since a broadcast can have more than memory could list. `take` gets
+/// their results in order.
+fn in_rounds<T: Sync, R: Send + Sync>(
+    runtime: &Runtime,
+    tasks: impl Iterator<Item = T>,
+    work: impl Fn(&T) -> R + Sync,
+    mut take: impl FnMut(&T, R),
+) -> Result<()> {
+    let mut tasks = tasks.peekable();
+    loop {
+        let round: Vec<_> = tasks.by_ref().take(ROUND * schedule::cores()).collect();
+        let results = schedule::on_host(runtime, round.len(), |it| work(&round[it]))?;
+        round.iter().zip(results).for_each(|(task, result)| take(task, result));
+        if tasks.peek().is_none() {
+            return Ok(());
+        }
+        // A round can end before the scheduler first asks.
+        runtime.poll()?;
     }
 }
 
@@ -137,28 +161,28 @@ impl<'a> Loops<'a> {
         let Some((fold, dtype)) = self.fold else {
             // Of several writes to one position, the last must win.
             let task = if self.call.nest.scatter.is_some() { usize::MAX } else { TASK };
-            let tasks: Vec<_> = cut(0..outer * inner, task).collect();
-            return schedule::on_host(runtime, tasks.len(), |it| {
-                self.walk([tasks[it].clone()].into_iter(), |_, _| ())
-            })
-            .map(drop);
+            let walk = |it: &Range<usize>| self.walk([it.clone()].into_iter(), |_, _| ());
+            return in_rounds(runtime, cut(0..outer * inner, task), walk, |_, ()| ());
         };
         let width = inner.min(if is_across { TOTALS } else { TASK });
         let height = (TASK / width).max(if is_across { TERMS } else { 1 });
-        let tasks: Vec<_> = cut(0..outer, height)
-            .flat_map(|it| cut(0..inner, width).map(move |part| [it.clone(), part]))
-            .collect();
+        let tasks = cut(0..outer, height)
+            .flat_map(|it| cut(0..inner, width).map(move |part| [it.clone(), part]));
         let total_type = if dtype.is_float() { DType::F64 } else { DType::I64 };
         let kept = usize::from(is_across);
-        let parts = schedule::on_host(runtime, tasks.len(), |index| {
-            let mut totals = vec![fold.neutral(total_type); tasks[index][kept].len()];
-            self.fold(&tasks[index], (fold, dtype), &mut totals);
-            totals
-        })?;
-        let mut totals = vec![fold.neutral(total_type); self.sizes[kept]];
-        for (task, part) in tasks.iter().zip(parts) {
-            cpu::fold(fold, total_type, cast_slice(&part), &mut totals[task[kept].clone()]);
+        let mut totals = Vec::new();
+        if totals.try_reserve_exact(self.sizes[kept]).is_err() {
+            refuse!("the host has no room for {} totals", self.sizes[kept]);
         }
+        totals.resize(self.sizes[kept], fold.neutral(total_type));
+        let part = |task: &[Range<usize>; 2]| {
+            let mut totals = vec![fold.neutral(total_type); task[kept].len()];
+            self.fold(task, (fold, dtype), &mut totals);
+            totals
+        };
+        in_rounds(runtime, tasks, part, |task, part| {
+            cpu::fold(fold, total_type, cast_slice(&part), &mut totals[task[kept].clone()]);
+        })?;
         let out = self.call.places.last().map_or(0, |it| it.start);
         // SAFETY: a fold is stored in new memory of its own, which has a value for each row.
         let out = unsafe {
