@@ -67,6 +67,7 @@ fn folded(a: &Array, b: &Array, dtype: DType) -> Result<Array> {
 
 fn tiled(a: Array, b: Array, stack: &[usize], [rows, columns, inner]: [usize; 3]) -> Result<Array> {
     let batch = layout::checked(stack)?;
+    layout::checked(&[stack, &[rows, columns]].concat())?;
     // Against one matrix, a stack is one tall matrix.
     let tall =
         (b.size() == inner * columns).then(|| a.view_as(&[1, batch * rows, inner])).flatten();

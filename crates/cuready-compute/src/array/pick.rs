@@ -12,6 +12,11 @@ use crate::Result;
 use crate::error::refuse;
 
 impl Array {
+    /// A plain cast would make the largest unsigned numbers count from the end.
+    fn as_index(&self) -> Result<Self> {
+        if self.dtype() == U64 { self.minimum(i64::MAX)?.as_type(I64) } else { self.as_type(I64) }
+    }
+
     /// Waits for the indexes, to check them. In a captured function that cannot be done.
     fn check_indexes(&self, indexes: &[Self]) -> Result<()> {
         if Session::open(self.runtime())?.trace.is_some() {
@@ -21,8 +26,7 @@ impl Array {
         for (axis, (index, &size)) in
             axes.filter(|it| indexes.iter().all(|it| it.size() > 0) && !it.1.0.dtype().is_float())
         {
-            let index = if index.dtype() == U64 { index.minimum(i64::MAX)? } else { index.clone() }
-                .as_type(I64)?;
+            let index = index.as_index()?;
             let ends = Self::concatenate(
                 &[index.min(..)?.shaped(&[1])?, index.max(..)?.shaped(&[1])?],
                 0,
@@ -53,7 +57,7 @@ impl Array {
             if size == 0 && !common.contains(&0) {
                 refuse!(Index: "axis {axis} is empty, so no index is inside it");
             }
-            let (mut index, size) = (index.as_type(I64)?, size as i64);
+            let (mut index, size) = (index.as_index()?, size as i64);
             rest.shape.iter().for_each(|_| index.layout.push(1, 0));
             let index = index.lt(0)?.select((&index + size)?, &index)?.clip(0, size - 1)?;
             positions = (positions + (index * stride as i64)?)?;
