@@ -1,5 +1,6 @@
 //! Functions whose kernels are recorded once and replayed with one call.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -30,6 +31,27 @@ pub struct Trace {
 
 fn has<T>(list: &[Arc<T>], item: &Arc<T>) -> bool {
     list.iter().any(|it| Arc::ptr_eq(it, item))
+}
+
+fn meet<T: Ord>(a: &Range<T>, b: &Range<T>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+impl Array {
+    /// The addresses from its first value to past its last, if it has any in memory.
+    fn bytes(&self) -> Option<Range<u64>> {
+        let (start, span) = (self.node().memory()?.address, self.layout.span());
+        let at = |it: isize| start.wrapping_add_signed((it * self.dtype().size() as isize) as i64);
+        (self.size() > 0).then(|| at(span.start)..at(span.end))
+    }
+
+    /// Two arrays from another library can be the same memory, so addresses are compared.
+    fn overlaps(&self, other: &Self) -> bool {
+        match Arc::ptr_eq(&self.values, &other.values) {
+            true => meet(&self.layout.span(), &other.layout.span()),
+            false => self.bytes().zip(other.bytes()).is_some_and(|(a, b)| meet(&a, &b)),
+        }
+    }
 }
 
 impl Trace {
@@ -169,6 +191,18 @@ impl Captured {
         TRACE.with_borrow(Option::is_some)
     }
 
+    /// Zeros that count as an array from outside, even in a captured function.
+    #[doc(hidden)]
+    pub fn state(runtime: &Runtime, shape: &[usize], dtype: DType) -> Result<Array> {
+        let zero = smallvec![Term::Scalar(0, dtype)];
+        Session::open(runtime)?.untraced(|it| it.record((Op::Copy, dtype), zero, shape, dtype))
+    }
+
+    #[doc(hidden)]
+    pub fn changed_arguments(&self) -> Vec<usize> {
+        (0..self.arguments.len()).filter(|&it| self.writes(&self.arguments[it])).collect()
+    }
+
     fn writes(&self, array: &Array) -> bool {
         has(&self.trace.written, &array.node())
     }
@@ -190,25 +224,29 @@ impl Captured {
                     "argument {index} is {given}, and was {traced} when the function was captured"
                 );
             }
-            let overlaps = |(other, it): (usize, &Array)| {
-                let (a, b) = (given.layout.span(), it.layout.span());
-                other != index
-                    && Arc::ptr_eq(&given.values, &it.values)
-                    && a.start < b.end
-                    && b.start < a.end
+            if self.trace.written.is_empty() {
+                continue;
+            }
+            let (bytes, is_written) = (given.bytes(), self.writes(traced));
+            let is_in = |memory: &Arc<Memory>| {
+                let all = memory.address..memory.address + memory.size as u64;
+                bytes.as_ref().is_some_and(|it| meet(it, &all))
             };
-            let is_closed_over =
-                || given.node().memory().is_some_and(|it| has(&self.trace.others, it));
-            if self.writes(given)
-                || self.writes(traced)
-                    && (is_closed_over() || arguments.iter().enumerate().any(overlaps))
+            let overlaps = |(other, it): (usize, &Array)| other != index && given.overlaps(it);
+            if self.trace.written.iter().filter_map(|it| it.memory()).any(is_in)
+                || is_written
+                    && (self.trace.others.iter().any(is_in)
+                        || arguments.iter().enumerate().any(overlaps))
             {
                 refuse!(
                     "the captured function writes to argument {index}, and also has it under another name"
                 );
             }
-            if self.writes(traced) {
+            if is_written {
                 given.check_writable()?;
+                if given.node().memory().is_some_and(|it| !it.is_writable) {
+                    refuse!("the captured function writes to argument {index}, which is read-only");
+                }
             }
         }
         Ok(())
