@@ -15,6 +15,7 @@ use crate::column::Borrowed;
 use crate::error::{raised, usage};
 use crate::expr::scalar;
 use crate::runtime::Runtime;
+use crate::threads::WithoutGil;
 
 const ASSIGN: &str = "copyto";
 
@@ -43,7 +44,7 @@ pub fn made(
 ) -> PyResult<Array> {
     let runtime = runtime_of(device)?;
     Ok(Array {
-        inner: device.py().detach(|| make(&runtime)).map_err(raised)?,
+        inner: device.py().without_gil(|| make(&runtime)).map_err(raised)?,
         device: device.clone().unbind(),
     })
 }
@@ -60,7 +61,7 @@ fn operand(value: &Bound<PyAny>, like: &compute::Array, name: &str) -> PyResult<
                 compute::Array::full(like.runtime(), &[], large.cast_signed(), DType::I64)?
                     .cast(DType::U64)
             };
-            value.py().detach(array).map(Operand::from).map_err(raised)
+            value.py().without_gil(array).map(Operand::from).map_err(raised)
         }
         (_, dtype)
             if dtype.is_float() || name == "divide" || (dtype, name) == (DType::Bool, ASSIGN) =>
@@ -97,9 +98,10 @@ pub fn apply(
         .map(|it| operand(&it, &last.get().inner, name))
         .collect::<PyResult<Vec<_>>>()?;
     match out {
-        Some(out) => {
-            py.detach(|| operation.apply_into(&operands, &out.inner)).map(|()| None).map_err(raised)
-        }
+        Some(out) => py
+            .without_gil(|| operation.apply_into(&operands, &out.inner))
+            .map(|()| None)
+            .map_err(raised),
         None => last.get().derive(py, |_| operation.apply(&operands)).map(Some),
     }
 }
@@ -139,7 +141,7 @@ impl Array {
         py: Python,
         work: impl FnOnce(&compute::Array) -> Result<compute::Array> + Send,
     ) -> PyResult<Self> {
-        Ok(self.beside(py, py.detach(|| work(&self.inner)).map_err(raised)?))
+        Ok(self.beside(py, py.without_gil(|| work(&self.inner)).map_err(raised)?))
     }
 
     fn view(&self, py: Python, view: Result<compute::Array>) -> PyResult<Self> {
@@ -174,8 +176,9 @@ impl Array {
 
     #[staticmethod]
     fn concatenate(py: Python, arrays: Vec<Py<Self>>, axis: isize) -> PyResult<Self> {
-        let whole =
-            py.detach(|| compute::Array::concatenate(&inners(&arrays), axis)).map_err(raised)?;
+        let whole = py
+            .without_gil(|| compute::Array::concatenate(&inners(&arrays), axis))
+            .map_err(raised)?;
         Ok(arrays[0].get().beside(py, whole))
     }
 
@@ -185,7 +188,7 @@ impl Array {
         // SAFETY: nothing else has the array yet.
         #[allow(unsafe_code)]
         let bytes = unsafe { host.as_mut() };
-        py.detach(|| self.inner.read_bytes(bytes)).map_err(raised)
+        py.without_gil(|| self.inner.read_bytes(bytes)).map_err(raised)
     }
 
     #[getter]
@@ -204,11 +207,11 @@ impl Array {
     }
 
     fn start(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.inner.start()).map_err(raised)
+        py.without_gil(|| self.inner.start()).map_err(raised)
     }
 
     fn wait(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.inner.wait()).map_err(raised)
+        py.without_gil(|| self.inner.wait()).map_err(raised)
     }
 
     fn cast(&self, py: Python, dtype: usize) -> PyResult<Self> {
@@ -283,11 +286,11 @@ impl Array {
 
     fn assign(&self, value: &Bound<PyAny>) -> PyResult<()> {
         let operand = operand(value, &self.inner, ASSIGN)?;
-        value.py().detach(|| self.inner.assign(operand)).map_err(raised)
+        value.py().without_gil(|| self.inner.assign(operand)).map_err(raised)
     }
 
     fn receive(&self, py: Python, result: &Self) -> PyResult<()> {
-        py.detach(|| self.inner.receive(|| Ok(result.inner.clone()))).map_err(raised)
+        py.without_gil(|| self.inner.receive(|| Ok(result.inner.clone()))).map_err(raised)
     }
 
     fn take(&self, py: Python, indexes: Vec<Py<Self>>, is_checked: bool) -> PyResult<Self> {
@@ -303,7 +306,7 @@ impl Array {
         is_checked: bool,
     ) -> PyResult<()> {
         let put = if is_checked { compute::Array::put_unchecked } else { compute::Array::put };
-        py.detach(|| put(&self.inner, &inners(&indexes), Operand::from(&value.inner)))
+        py.without_gil(|| put(&self.inner, &inners(&indexes), Operand::from(&value.inner)))
             .map_err(raised)
     }
 }

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use crate::array::{Array, DTYPES, inners, made, runtime_of};
 use crate::error::{in_python, raised};
+use crate::threads::WithoutGil;
 
 #[pyclass(frozen, module = "cuready._native")]
 pub struct Captured {
@@ -37,7 +38,7 @@ impl Captured {
             })
         };
         let inner = py
-            .detach(|| compute::Captured::new(&runtime, &inners(&examples), traced))
+            .without_gil(|| compute::Captured::new(&runtime, &inners(&examples), traced))
             .map_err(raised)?;
         Ok(Self { inner, device })
     }
@@ -47,8 +48,18 @@ impl Captured {
         compute::Captured::is_tracing()
     }
 
+    fn changed_arguments(&self) -> Vec<usize> {
+        self.inner.changed_arguments()
+    }
+
+    /// Zeros that count as an array from outside, even in a captured function.
+    #[staticmethod]
+    fn state(device: &Bound<PyAny>, shape: Vec<usize>, dtype: usize) -> PyResult<Array> {
+        made(device, |runtime| compute::Captured::state(runtime, &shape, DTYPES[dtype]))
+    }
+
     fn call(&self, py: Python, arguments: Vec<Py<Array>>) -> PyResult<Vec<Array>> {
-        let results = py.detach(|| self.inner.call(&inners(&arguments))).map_err(raised)?;
+        let results = py.without_gil(|| self.inner.call(&inners(&arguments))).map_err(raised)?;
         Ok(wrapped(py, &results, &self.device))
     }
 }

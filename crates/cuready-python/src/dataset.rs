@@ -9,6 +9,7 @@ use crate::error::{in_python, raised, usage};
 use crate::expr::Expr;
 use crate::kernel::Kernel;
 use crate::runtime::Runtime;
+use crate::threads::WithoutGil;
 
 #[pyclass(frozen, module = "cuready._native")]
 pub struct Dataset(compute::Dataset<'static>);
@@ -88,21 +89,21 @@ impl Dataset {
     }
 
     fn load(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.0.load().map(drop)).map_err(raised)
+        py.without_gil(|| self.0.load().map(drop)).map_err(raised)
     }
 
     fn uncache(&self, py: Python) {
-        py.detach(|| drop(self.0.uncache()));
+        py.without_gil(|| drop(self.0.uncache()));
     }
 
     fn collect(&self, py: Python) -> PyResult<Vec<(String, Column)>> {
-        let table = py.detach(|| self.0.collect()).map_err(raised)?;
+        let table = py.without_gil(|| self.0.collect()).map_err(raised)?;
         Ok(table.iter().map(|(name, column)| (name.to_owned(), Column(column.clone()))).collect())
     }
 
     fn reduce(&self, py: Python, wanted: Vec<(String, Expr)>) -> PyResult<Vec<Py<PyAny>>> {
         let wanted = wanted.into_iter().map(aggregate).collect::<PyResult<Vec<_>>>()?;
-        let results = py.detach(|| self.0.reduce(&wanted)).map_err(raised)?;
+        let results = py.without_gil(|| self.0.reduce(&wanted)).map_err(raised)?;
         let number = |it: Scalar| {
             it.as_i64().map_or_else(|| it.as_f64().into_py_any(py), |it| it.into_py_any(py))
         };

@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 
 use crate::array::{Array, DTYPES, made};
 use crate::error::raised;
+use crate::threads::WithoutGil;
 
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
@@ -132,7 +133,7 @@ unsafe extern "C" fn destroy_capsule<M: Managed>(capsule: *mut ffi::PyObject) {
 
 fn lend(py: Python, array: &Array, stream: Option<usize>) -> PyResult<Loan> {
     // SAFETY: both protocols make the borrower answer for its stream.
-    py.detach(|| unsafe { Loan::new(&array.inner, stream) }).map_err(raised)
+    py.without_gil(|| unsafe { Loan::new(&array.inner, stream) }).map_err(raised)
 }
 
 fn export<'py, M: Managed>(
@@ -188,7 +189,7 @@ pub fn to_address(py: Python, array: &Array) -> PyResult<(u64, bool)> {
     let loan = lend(py, array, None)?;
     let data = (loan.address, !loan.is_writable());
     loan.forever();
-    py.detach(|| array.inner.wait()).map(|()| data).map_err(raised)
+    py.without_gil(|| array.inner.wait()).map(|()| data).map_err(raised)
 }
 
 /// Another library's tensor, which is given back when this is dropped.

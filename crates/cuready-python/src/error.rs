@@ -1,8 +1,12 @@
 //! Errors, as they cross between the languages.
 
 use cuready_compute::{Error, Finding};
-use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError};
+use pyo3::exceptions::{PyIndexError, PyOverflowError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
+
+use crate::threads::with_gil;
+
+const EXITING: &str = "Python is exiting";
 
 pub fn json(finding: &Finding) -> String {
     serde_json::to_string(finding).expect("a finding is only text")
@@ -21,10 +25,11 @@ pub fn raised(error: Error) -> PyErr {
         Error::Overflow(text) => return PyOverflowError::new_err(text),
         other => ("UsageError", other.to_string()),
     };
-    Python::attach(|py| {
+    with_gil(|py| {
         let exception = py.import("cuready._report").and_then(|it| it.call_method1(maker, (text,)));
         exception.map_or_else(|failure| failure, PyErr::from_value)
     })
+    .unwrap_or_else(|| PyRuntimeError::new_err(EXITING))
 }
 
 pub fn usage(message: String) -> PyErr {
@@ -33,5 +38,11 @@ pub fn usage(message: String) -> PyErr {
 
 /// Runs Python code for the runtime, on whichever thread that is.
 pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
-    Python::attach(call).map_err(|exception| Error::Callback(Box::new(exception)))
+    let done = with_gil(call).ok_or_else(|| Error::Invalid(EXITING.to_owned()))?;
+    done.map_err(|exception| Error::Callback(Box::new(exception)))
+}
+
+/// Looks for Ctrl-C. A destructor's work goes on while Python exits.
+pub fn check_signals() -> Result<(), Error> {
+    with_gil(|_| in_python(|py| py.check_signals())).unwrap_or(Ok(()))
 }

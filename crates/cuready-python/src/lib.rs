@@ -11,6 +11,7 @@ mod expr;
 mod kernel;
 mod nnet;
 mod runtime;
+mod threads;
 
 use pyo3::pymodule;
 

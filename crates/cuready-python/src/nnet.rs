@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use crate::array::{Array, DTYPES};
 use crate::error::{raised, usage};
+use crate::threads::WithoutGil;
 
 #[pyfunction]
 pub fn activate(py: Python, name: &str, x: &Array) -> PyResult<Array> {
@@ -91,7 +92,7 @@ impl Window {
     }
 
     fn max_pool(&self, py: Python, images: &Array) -> PyResult<(Array, Array)> {
-        let (values, picks) = py.detach(|| self.0.max_pool(&images.inner)).map_err(raised)?;
+        let (values, picks) = py.without_gil(|| self.0.max_pool(&images.inner)).map_err(raised)?;
         Ok((images.beside(py, values), images.beside(py, picks)))
     }
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use cuready_compute::{self as compute, Backend};
 use pyo3::prelude::*;
 
-use crate::error::{in_python, json, raised};
+use crate::error::{check_signals, in_python, json, raised};
+use crate::threads::WithoutGil;
 
 #[pyclass(frozen, module = "cuready._native")]
 pub struct Runtime(pub compute::Runtime);
@@ -25,7 +26,7 @@ impl Runtime {
         let mut options = compute::Runtime::options()
             .command(command.0, command.1)
             .on_finding(move |finding| in_python(|py| warn.call1(py, (json(finding),)).map(drop)))
-            .on_wait(|| in_python(|py| py.check_signals()));
+            .on_wait(check_signals);
         let backend = backend.map(str::parse).transpose().map_err(raised)?;
         options = backend.into_iter().fold(options, compute::Options::backend);
         options = gpus.into_iter().fold(options, compute::Options::gpus);
@@ -34,28 +35,28 @@ impl Runtime {
     }
 
     fn is_cuda(&self, py: Python) -> PyResult<bool> {
-        Ok(py.detach(|| self.0.backend()).map_err(raised)? == Backend::Cuda)
+        Ok(py.without_gil(|| self.0.backend()).map_err(raised)? == Backend::Cuda)
     }
 
     fn gpu_count(&self, py: Python) -> usize {
-        py.detach(|| compute::bindings::gpu_count(&self.0))
+        py.without_gil(|| compute::bindings::gpu_count(&self.0))
     }
 
     fn trim(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.0.trim()).map_err(raised)
+        py.without_gil(|| self.0.trim()).map_err(raised)
     }
 
     /// The index of the GPU that has its arrays, and their stream.
     fn location(&self, py: Python) -> PyResult<Option<(usize, usize)>> {
-        py.detach(|| compute::bindings::location(&self.0)).map_err(raised)
+        py.without_gil(|| compute::bindings::location(&self.0)).map_err(raised)
     }
 
     fn gpu_at(&self, py: Python, address: u64) -> PyResult<usize> {
-        py.detach(|| compute::bindings::gpu_at(address, &self.0)).map_err(raised)
+        py.without_gil(|| compute::bindings::gpu_at(address, &self.0)).map_err(raised)
     }
 
     fn usage(&self, py: Python) -> [usize; 4] {
-        let usage = py.detach(|| self.0.usage());
+        let usage = py.without_gil(|| self.0.usage());
         [usage.device, usage.device_peak, usage.cached, usage.pinned]
     }
 }
