@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._report import UsageError
+from .._runtime import Runtime
 from ._basics import DType, Like, Shape, code_of, sizes
 from ._core import arrays, beside, into, native_of, ndarray, wrap
 from ._elementwise import unary
@@ -207,9 +208,11 @@ class PoolB01:
         self.strides = self.win_shape if strides is None else _pair("strides", strides, 1)
         self.method = method
         self._picks: _native.Array | None = None
+        # Those that a captured function uses are overwritten from then on, and never replaced.
+        self._kept: dict[tuple[Runtime, tuple[int, ...]], _native.Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_picks": None}
+        return {**vars(self), "_picks": None, "_kept": {}}
 
     def _window(self) -> _native.Window:
         return _native.Window(self.win_shape, self.padding, self.strides)
@@ -223,7 +226,13 @@ class PoolB01:
         images = beside(poolout, imgs)._native
         if self.method == "avg":
             return into(poolout, wrap(self._window().mean_pool(images)))
-        result, self._picks = self._window().max_pool(images)
+        result, picks = self._window().max_pool(images)
+        key = (picks.device, picks.shape)
+        if key not in self._kept and _native.Captured.is_tracing():
+            self._kept[key] = _native.Captured.state(picks.device, picks.shape, picks.dtype)
+        if key in self._kept:
+            self._kept[key].assign(picks)
+        self._picks = self._kept.get(key, picks)
         return into(poolout, wrap(result))
 
     def bprop(self, img_shape: Sequence[int], poolout_d: Like, imgs_d: Out = None) -> ndarray:
@@ -235,4 +244,8 @@ class PoolB01:
         if self._picks is None:
             raise UsageError("bprop needs an fprop first")
         gradient = native_of(poolout_d, self._picks.device)
-        return into(imgs_d, wrap(window.max_pool_back(image, self._picks, gradient)))
+        # A replay does not tell this object that it was the last, so the gradient's shape must.
+        picks = self._kept.get((gradient.device, gradient.shape), self._picks)
+        if _native.Captured.is_tracing():
+            self._kept[picks.device, picks.shape] = picks
+        return into(imgs_d, wrap(window.max_pool_back(image, picks, gradient)))
