@@ -122,6 +122,48 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     return forward, reflected, in_place
 
 
+def _equality(name: str) -> _Operator:
+    """As in NumPy, no value equals None or a text."""
+    compare = _operators(name)[0]
+
+    def method(self: ndarray, other: Like) -> Any:
+        result: Any = compare(self, other)
+        if result is NotImplemented and isinstance(other, str | bytes | None):
+            return filled(self.device, list(self.shape), name == "not_equal", code_of(bool))
+        return result
+
+    return method
+
+
+# For the function behind each of NumPy's operators, the method of its right operand.
+_REFLECTIONS: dict[object, str] = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.divmod: "__rdivmod__",
+    np.power: "__rpow__",
+    np.matmul: "__rmatmul__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.left_shift: "__rlshift__",
+    np.right_shift: "__rrshift__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
+
+
+def _on_host(value: object) -> object:
+    return value.__array__() if type(value) is ndarray else value
+
+
 def _function(name: str) -> Callable[..., ndarray]:
     """A method that is the package's function of that name."""
 
@@ -136,8 +178,6 @@ class ndarray(Readable):
     """Values of one type along any number of axes, on a GPU or the host. `asarray` makes one."""
 
     __slots__ = ()
-    # NumPy's operators then leave the work to ours.
-    __array_priority__ = 100
 
     def __init__(self) -> None:
         raise TypeError("make an array with asarray, zeros or another function")
@@ -211,7 +251,7 @@ class ndarray(Readable):
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")  # type: ignore[assignment]
     __lt__, __le__ = _operators("less")[0], _operators("less_equal")[0]
     __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
 
@@ -290,6 +330,20 @@ class ndarray(Readable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _package.asarray, (self.__array__(),)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        # Without this, `host += ours` would rebind the name instead of writing in place.
+        if method == "__call__" and not options and ufunc in _REFLECTIONS:
+            left, right = inputs
+            # Other kinds of array, such as masked ones, hold more than their values.
+            is_plain = type(left) in (np.ndarray, np.memmap) or isinstance(left, np.generic)
+            if is_plain and left.dtype.newbyteorder("=") in DTYPES:
+                return getattr(right, _REFLECTIONS[ufunc])(left)
+        written = inputs[:1] if method == "at" else options.get("out", ())
+        if any(type(it) is ndarray for it in written):
+            return NotImplemented
+        options = {name: _on_host(it) for name, it in options.items()}
+        return getattr(ufunc, method)(*map(_on_host, inputs), **options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version not in (None, *API_VERSIONS):
