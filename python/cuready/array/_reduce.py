@@ -10,11 +10,20 @@ import numpy as np
 
 from .._report import UsageError
 from ._basics import Axes, DType, Like, axes_of, axis_of, numbers
-from ._core import asarray, beside, elementwise, into, ndarray, wrap
+from ._core import asarray, beside, checked_out, elementwise, into, ndarray, wrap
 from ._creation import full
+from ._elementwise import copysign, isfinite
 from ._shape import concatenate, swapaxes
 
 Out = ndarray | None
+
+
+def _widened(x: Like, out: Out) -> Like:
+    """As in NumPy, terms are taken in the type of an `out` of floats, unless that is narrower."""
+    if out is None or checked_out(out).dtype.kind != "f":
+        return x
+    array = beside(out, x)
+    return array.astype(np.promote_types(array.dtype, out.dtype), copy=False)
 
 
 def _reduce(
@@ -25,6 +34,14 @@ def _reduce(
     return into(out, result if dtype is None else result.astype(dtype, copy=False))
 
 
+def _widened_floats(x: Like, out: Out) -> Like:
+    """The same for a mean, which takes whole numbers as float64 anyway."""
+    if out is None:
+        return x
+    array = beside(out, x)
+    return _widened(array, out) if array.dtype.kind == "f" else array
+
+
 def _count(x: ndarray, axis: Axes) -> int:
     return math.prod(x.shape[it] for it in axes_of(axis, x.ndim))
 
@@ -33,21 +50,23 @@ def sum(
     x: Like, /, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False
 ) -> ndarray:
     """The sum. By default, that of integers or truth values has 64 bits."""
-    return _reduce("sum", x, axis, out, keepdims, dtype)
+    return _reduce("sum", _widened(x, out) if dtype is None else x, axis, out, keepdims, dtype)
 
 
 def prod(
     x: Like, /, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False
 ) -> ndarray:
     """The product, in the type of a sum."""
-    return _reduce("prod", x, axis, out, keepdims, dtype)
+    return _reduce("prod", _widened(x, out) if dtype is None else x, axis, out, keepdims, dtype)
 
 
 def mean(
     x: Like, /, axis: Axes = None, dtype: DType = None, out: Out = None, keepdims: bool = False
 ) -> ndarray:
     """The mean. By default, that of integers or truth values is a float64."""
-    if dtype is None or np.dtype(dtype).kind == "f":
+    if dtype is None:
+        return _reduce("mean", _widened_floats(x, out), axis, out, keepdims)
+    if np.dtype(dtype).kind == "f":
         return _reduce("mean", x, axis, out, keepdims, dtype)
     array = beside(out, x)
     return into(out, (sum(array, axis, dtype, None, keepdims) / _count(array, axis)).astype(dtype))
@@ -102,7 +121,7 @@ def var(
     """The variance. `ddof` and `correction` are two names for what its divisor lacks."""
     if ddof and correction:
         raise UsageError("give ddof or correction, and not both")
-    x = beside(out, x, dtype)
+    x = beside(out, _widened_floats(x, out) if dtype is None else x, dtype)
     count = _count(x, axis)
     squares = sum((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
     return into(out, squares / builtins.max(float(count - ddof - correction), 0.0))
@@ -120,24 +139,48 @@ def std(
     correction: float = 0.0,
 ) -> ndarray:
     """The square root of `var`."""
-    variance = var(beside(out, x), axis, dtype, None, ddof, keepdims, correction=correction)
+    x = beside(out, _widened_floats(x, out) if dtype is None else x)
+    variance = var(x, axis, dtype, None, ddof, keepdims, correction=correction)
     return into(out, elementwise("sqrt", None, variance))
 
 
+def _accumulated(name: str, lines: ndarray, dtype: DType) -> ndarray:
+    """Scans the second of three axes. Each pass joins pairs of finished runs, by bringing the first
+    one's last value into all of the second. Rounding then never makes a sum of positives fall."""
+    lines, (before, size, after), run = lines.astype(dtype), lines.shape, 1
+    while run < size:
+        count = size // (2 * run)
+        end = count * 2 * run
+        pairs = lines[:, :end].reshape(before, count, 2 * run, after)
+        for part in (pairs, lines[:, None, end:]):
+            if (second := part[:, :, run:]).size:
+                elementwise(name, second, part[:, :, run - 1 : run].copy(), second)
+        run *= 2
+    return lines
+
+
+def _float_products(lines: ndarray) -> ndarray:
+    """A run's product can overflow though none from the start does, and then meet a zero."""
+    products = _accumulated("multiply", lines, np.float64)
+    signs = elementwise("where", None, isfinite(lines), copysign(1.0, lines), math.nan)
+    zeros = _accumulated("multiply", signs, np.float32) * 0
+    return elementwise("where", None, products != products, zeros, products).astype(lines.dtype)
+
+
 def _scan(name: str, x: ndarray, axis: int | None, dtype: DType, initial: int | None) -> ndarray:
-    """Each pass doubles the run that a value covers."""
     if axis is None and x.ndim > 1:
         raise UsageError(f"an array of {x.ndim} axes needs an axis")
     if dtype is None:
         dtype = {"f": x.dtype, "u": np.uint64}.get(x.dtype.kind, np.int64)
-    x = x.astype(dtype) if x.ndim else x.astype(dtype)[None]
-    axis = axis_of(axis or 0, x.ndim)
-    x, run = x.swapaxes(0, axis), 1
-    while run < len(x):
-        x, run = concatenate([x[:run], elementwise(name, None, x[:-run], x[run:])]), 2 * run
-    if initial is not None:
-        x = concatenate([full((1, *x.shape[1:]), initial, dtype, device=x.device), x])
-    return x.swapaxes(0, axis)
+    shape = x.shape or (1,)
+    axis = axis_of(axis or 0, len(shape))
+    before, after = shape[:axis], shape[axis + 1 :]
+    x = x.astype(dtype, copy=False).reshape(math.prod(before), shape[axis], math.prod(after))
+    is_float_product = name == "multiply" and x.dtype.kind == "f"
+    x = (_float_products(x) if is_float_product else _accumulated(name, x, dtype)).reshape(shape)
+    if initial is None:
+        return x
+    return concatenate([full((*before, 1, *after), initial, dtype, device=x.device), x], axis)
 
 
 def cumulative_sum(
