@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 from .._native import Array
 from .._report import UsageError
 from ._basics import Axes, Like, Shape, axes_of, axis_of, numbers, sizes
-from ._core import arrays, asarray, beside, checked_out, into, native_of, ndarray, wrap
+from ._core import arrays, asarray, beside, checked_out, filled, into, native_of, ndarray, wrap
 from ._creation import counting
 from ._exchange import is_on_gpu
 
@@ -87,7 +86,7 @@ def flip(x: Like, /, axis: Axes = None) -> ndarray:
 
 
 def broadcast_to(x: Like, /, shape: Shape) -> ndarray:
-    """A view that repeats the values. It cannot be written to."""
+    """A view that repeats the values. Neither it nor its views can be written to."""
     return wrap(native_of(x).broadcast_to(sizes(shape)))
 
 
@@ -95,7 +94,7 @@ def broadcast_arrays(*given: Like) -> tuple[ndarray, ...]:
     """Views that all have one shape."""
     found = arrays(*given)
     shape = np.broadcast_shapes(*(it.shape for it in found))
-    return tuple(broadcast_to(it, shape) for it in found)
+    return tuple(it[...] if it.shape == shape else broadcast_to(it, shape) for it in found)
 
 
 def concatenate(
@@ -160,15 +159,24 @@ def roll(x: Like, /, shift: Shape, axis: Axes = None) -> ndarray:
     return rolled
 
 
+def _stretched(x: ndarray, axes: list[tuple[int, int]], shape: list[int]) -> ndarray:
+    """A copy in this shape, of the array with each axis broadcast from one size to the other."""
+    if 0 in shape:
+        return filled(x.device, shape, 0, x._native.dtype)
+    # With those of size 1, there could be more axes than an array can have.
+    axes = [it for it in axes if it[1] != 1]
+    spread = broadcast_to(x.reshape([it[0] for it in axes]), [it[1] for it in axes])
+    return spread.copy().reshape(shape)
+
+
 def tile(x: Like, repetitions: Shape, /) -> ndarray:
     """The whole array, repeated so often along each axis."""
     x, counts = asarray(x), sizes(repetitions)
     ndim = max(x.ndim, len(counts))
     counts, shape = [1] * (ndim - len(counts)) + counts, (1,) * (ndim - x.ndim) + x.shape
     pairs = list(zip(counts, shape, strict=True))
-    single = x.reshape([it for _, size in pairs for it in (1, size)])
-    spread = broadcast_to(single, [it for pair in pairs for it in pair])
-    return spread.copy().reshape([math.prod(it) for it in pairs])
+    axes = [it for count, size in pairs for it in ((1, count), (size, size))]
+    return _stretched(x, axes, sizes([math.prod(it) for it in pairs]))
 
 
 def _whole(values: Like) -> Any:
@@ -186,9 +194,10 @@ def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
     axis = axis_of(axis or 0, x.ndim)
     if np.ndim(repeats):
         return take(x, np.arange(x.shape[axis]).repeat(np.asarray(_whole(repeats), np.int64)), axis)
-    before, after, count = x.shape[:axis], x.shape[axis + 1 :], operator.index(repeats)
-    spread = broadcast_to(expand_dims(x, axis + 1), (*before, x.shape[axis], count, *after))
-    return spread.copy().reshape((*before, x.shape[axis] * count, *after))
+    axes, shape, (count,) = [(it, it) for it in x.shape], list(x.shape), sizes(repeats)
+    axes.insert(axis + 1, (1, count))
+    shape[axis] *= count
+    return _stretched(x, axes, sizes(shape))
 
 
 def take(x: Like, indices: Like, /, axis: int | None = None) -> ndarray:
