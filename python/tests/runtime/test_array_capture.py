@@ -1,6 +1,6 @@
 """Captured functions, threads, waits and forks."""
 
-from collections import namedtuple
+from collections import OrderedDict, defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import cuready.array as xp
@@ -106,6 +106,103 @@ def test_what_a_replay_could_not_repeat_is_refused(device):
         xp.capture(lambda x, options: x)(x, {1, 2})
 
 
+def test_a_change_that_would_be_lost_is_refused_before_any_is_made(device):
+    calls, x = xp.zeros((), int, device=device), xp.ones(2, device=device)
+
+    def refused(message, change, argument):
+        def function(it):
+            calls[...] += 1
+            change(it)
+
+        captured = xp.capture(function, device=device)
+        for _ in range(2):
+            with pytest.raises(UsageError, match=message):
+                captured(argument)
+        assert int(calls) == 0
+
+    refused("numpy.ndarray, of which it gets only a copy", lambda w: w.fill(2), np.ones(2))
+    refused("only a copy", lambda p: p["w"].fill(2), {"x": x, "w": np.ones(2)})
+    refused("list or dict", lambda p: p.update(w=p["w"] + 1), {"w": x})
+    refused("list or dict", lambda p: p.update(step=p["step"] + 1), {"step": 0})
+    refused("list or dict", lambda p: p[0].append(1), ([],))
+    refused("list or dict", lambda p: p.reverse(), [x, x + 1])
+    refused("read-only", lambda w: w.fill(2), xp.broadcast_to(x, (3, 2))[0])
+
+    @xp.capture
+    def step(p):
+        p["w"] += p["rate"]
+
+    step({"w": x, "rate": np.ones(2)})
+    assert x.tolist() == [2, 2]
+
+
+def test_memory_from_another_library_is_known_by_its_address():
+    host, cpu = np.zeros(4), Runtime("cpu")
+    a, b, head, tail = (xp.from_dlpack(it, device=cpu) for it in (host, host, host[:2], host[2:]))
+
+    def both(a, b):
+        a += 1
+        return b + 0
+
+    for work in [
+        lambda: xp.capture(both)(a, b),
+        lambda: xp.capture(both)(tail, a[1:3]),
+        lambda: xp.capture(lambda a: both(a, b))(a),
+        lambda: xp.capture(lambda b: both(a, b))(tail),
+    ]:
+        with pytest.raises(UsageError, match="another name"):
+            work()
+    assert xp.capture(both)(head, tail).tolist() == [0, 0]
+    frozen = np.zeros(4)
+    frozen.flags.writeable = False
+    with pytest.raises(UsageError, match="read-only"):
+        xp.capture(lambda it: (a.fill(9), it.fill(9)))(xp.from_dlpack(frozen, device=cpu))
+    assert host.tolist() == [1, 1, 0, 0]
+
+
+def test_a_tensor_on_the_host_is_an_array(device):
+    tensor, double = (
+        pytest.importorskip("torch").ones(2),
+        xp.capture(lambda x: 2 * x, device=device),
+    )
+    assert double(tensor).tolist() == [2, 2]
+    tensor += 1
+    assert double(tensor).tolist() == [4, 4]
+    with pytest.raises(UsageError, match="only a copy"):
+        xp.capture(lambda x: x.fill(0), device=device)(tensor)
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64])
+def test_floats_are_told_apart_by_their_bits(device, kind):
+    x, traced = xp.ones((), device=device), []
+    divide = xp.capture(lambda x, by: traced.append(type(by)) or x / by)
+    found = [float(divide(x, kind(it))) for it in ("0", "-0", "nan", "nan", "0")]
+    np.testing.assert_array_equal(found, [np.inf, -np.inf, np.nan, np.nan, np.inf])
+    assert traced == [kind] * 3
+
+
+def test_dicts_keep_their_kind(device):
+    x = xp.ones(1, device=device)
+    found = xp.capture(lambda p: OrderedDict(b=p["b"] + 1, rest=p))(defaultdict(list, b=x))
+    assert (type(found), found["b"].tolist()) == (OrderedDict, [2])
+    assert (found["rest"]["b"].tolist(), found["rest"]["missing"]) == ([1], [])
+    assert xp.capture(lambda p: p["a"] * 3)(OrderedDict(a=x)).tolist() == [3]
+
+
+def test_the_trace_that_was_used_longest_ago_is_dropped(device):
+    x, traced = xp.ones(1, device=device), []
+    work = xp.capture(lambda x, number: traced.append(number))
+    for number in [*(it for other in range(1, 20) for it in (0, other)), 1]:
+        work(x, number)
+    assert traced == [*range(20), 1]
+
+
+def test_an_index_out_of_bounds_takes_the_nearer_end(device):
+    x, take = xp.arange(5, device=device), xp.capture(lambda x, at: x[at])
+    assert take(x, np.uint64([1, 7, 2**63, 2**64 - 2])).tolist() == [1, 4, 4, 4]
+    assert take(x, np.int64([-2, 7, -(2**63)])).tolist() == [3, 4, 0]
+
+
 def test_many_threads_replay_and_compute_at_once(device):
     calls, weights = xp.zeros((), int, device=device), xp.arange(4, device=device)
 
@@ -198,6 +295,8 @@ def test_ctrl_c_ends_long_work_on_the_cpu(simulate):
         INTERRUPTED
         + """
 interrupted(lambda: float(xp.sin(xp.arange(1e11)).sum()))
+interrupted(xp.ones(2**50).sum().item)
+interrupted(xp.ones((2**50, 2)).sum(0).tolist)
 assert xp.arange(3).sum() == 3
 """,
         CUREADY_BACKEND="cpu",
@@ -215,6 +314,49 @@ assert interrupted(slow.item) < 0.3
 assert slow.item() == pytest.approx((1 - np.cos(2**38 * 1e-9)) * 1e9)
 """
     )
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "float(xp.ones(3).sum())",
+        "float(xp.ones(2**50).sum())",
+        "xp.capture(lambda: time.sleep(0.001))()",
+        "Dataset({'x': x}).map(y=col('x') + 1).collect()",
+    ],
+)
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+def test_python_can_exit_while_daemon_threads_work(simulate, name, work):
+    done = simulate(
+        f"""
+import atexit, threading, time
+def last():
+    # This runs after any hook of ours, and needs another thread to compute.
+    asked.set()
+    helper.join()
+atexit.register(last)
+import cuready.array as xp
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+asked, started, slow = threading.Event(), threading.Semaphore(0), Slow()
+def help():
+    asked.wait()
+    print(int(xp.arange(4, device=Runtime("cpu")).sum()))
+def loop():
+    started.release()
+    while True:
+        {work.replace("2**50", "2**50" if name == "cpu" else "2**12")}
+helper = threading.Thread(target=help, daemon=True)
+helper.start()
+for _ in range(3):
+    threading.Thread(target=loop, daemon=True).start()
+    started.acquire()
+time.sleep(0.1)
+""",
+        CUREADY_BACKEND=name,
+    )
+    assert (done.stdout, done.stderr) == ("6\n", "")
 
 
 def test_a_forked_child_is_told_why_it_has_no_gpu(on_either):

@@ -5,6 +5,7 @@ Also, a single value is an array without axes, and float sums round in another o
 """
 
 import copy
+import functools
 import itertools
 import math
 import operator
@@ -743,6 +744,88 @@ def test_long_scans(t, is_double):
     t.compare(named("cumsum"), [x, 0], ulps=16, scale=x.size, signed_zeros=False)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_product_stays_zero_and_a_sum_of_positives_never_falls(t, dtype):
+    for values in [
+        [0] + [10] * 70,
+        [0] + [-1e30] * 40,
+        [1e-30, 1, 1e30, 1e30],
+        [0, 2, np.inf, 3, 4],
+        [2, np.nan, 0, 1],
+    ]:
+        x = np.array(values, dtype)
+        with np.errstate(invalid="ignore"):
+            assert_same(xp.cumulative_prod(t.put(x)), np.cumprod(x), 4)
+    rng = np.random.default_rng(0)
+    x = (rng.random(300) ** 30 * rng.integers(2, size=300)).astype(dtype)
+    steps = np.diff(np.asarray(xp.cumsum(t.put(x))))
+    assert (steps >= 0).all() and not steps[x[1:] == 0].any()
+
+
+def test_a_reduction_is_taken_in_the_type_of_a_wider_out(t):
+    x, out = np.float32([2**24, 1, 2**100, 2**100]), t.put(np.zeros(()))
+    for name, part in [("sum", x[:2]), ("mean", x[:2]), ("prod", x), ("var", x), ("std", x)]:
+        found = getattr(xp, name)(t.put(part), out=out)
+        assert float(found) == pytest.approx(getattr(np, name)(part.astype(float)), 1e-14)
+    assert float(xp.sum(t.put(np.int64([2**62] * 4)), out=out)) == 2.0**64
+
+
+def test_numpys_operators_give_ours_and_write_in_place(t):
+    ours, host = t.put(np.int64([[1, 2], [3, 4]])), np.int64([[5, 2], [7, 1]])
+    theirs = np.asarray(ours)
+    for name in [*ARITHMETIC, "matmul"]:
+        found = getattr(operator, f"__{name}__")(host, ours)
+        assert type(found) is xp.ndarray
+        assert_same(found, getattr(operator, f"__{name}__")(host, theirs))
+        target, change = host.astype(found.dtype), getattr(operator, f"i{name}")
+        assert change(target, ours) is target
+        assert target.tolist() == found.tolist()
+    for name, left in itertools.product([*COMPARISONS, "mul", "pow"], [host, host[0, 1]]):
+        # A capture would refuse a read of the values.
+        function = functools.partial(getattr(operator, name), left)
+        assert_same(xp.capture(function)(ours), function(theirs))
+    assert [it.tolist() for it in divmod(host, ours)] == np.array(divmod(host, theirs)).tolist()
+
+
+def test_numpys_functions_work_on_a_copy_and_never_write_to_it(t):
+    ours = t.put(np.float64([1, 2]))
+    for found, expected in [
+        (np.sin(ours), np.sin([1, 2])),
+        (np.maximum(np.ones(2), ours), [1, 2]),
+        (np.add.reduce(np.ones(2), where=ours > 1, keepdims=True), [1]),
+    ]:
+        assert type(found) is np.ndarray and found.tolist() == list(expected)
+    assert np.add(np.ma.array([1, 2], mask=[0, 1]), ours).tolist() == [2, None]
+    for write in (lambda: np.sin(ours, out=ours), lambda: np.add.at(ours, [0], 1)):
+        with pytest.raises(TypeError):
+            write()
+
+
+def test_no_value_equals_none_or_a_text(t):
+    for other in (None, "a"):
+        assert_same(t.put([1, 2]) == other, np.zeros(2, bool))
+        assert_same(other != t.put([1, 2]), np.ones(2, bool))
+
+
+def test_many_axes_can_be_tiled_repeated_and_scanned(t):
+    x = np.arange(6).reshape(2, *[1] * 30, 3)
+    assert_same(xp.tile(t.put(x), (2, 2)), np.tile(x, (2, 2)))
+    assert_same(xp.repeat(t.put(x), 2, 0), np.repeat(x, 2, 0))
+    assert_same(xp.cumsum(t.put(x), -1), np.cumsum(x, -1))
+
+
+def test_a_product_that_no_array_could_hold_is_refused(t):
+    one = t.put(np.ones(1))
+    with pytest.raises(ValueError, match="too large"):
+        xp.broadcast_to(one, (2**40, 2)) @ xp.broadcast_to(one, (2, 2**40))
+
+
+def test_unlike_numpys_scalar_an_index_without_axes_gives_a_copy(t):
+    x, at = t.put(np.zeros((2, 2))), t.put(np.int64([0, 5])).argmax()
+    x[at][0], x[int(at)][1], x[at - 1, 0] = 7, 8, 9
+    assert x.tolist() == [[9, 0], [0, 8]]
+
+
 # Mistakes, in expressions of a float32 matrix x, an int8 vector i and a bool vector b.
 MISTAKES = """
 x + lib.ones(2, device=x.device); x + 'a'; x + None; x < object(); x & x; ~x; -b; +b; b - b; x << 1
@@ -750,6 +833,7 @@ i + 128; i * -129; i ** -1; i.astype('uint8') + -1; lib.sign(b); lib.add(x); div
 i.__iadd__(1.5); i.__itruediv__(i); b.__iadd__(1); i.__iadd__(x); x[0].__iadd__(x)
 lib.add(x, x, out=x[0]); lib.exp(x, out=x.astype(int)); lib.exp(x, out=[]); lib.sign(x, out=x.T)
 lib.broadcast_to(i, (2, 3)).__iadd__(1); lib.exp(x, out=lib.broadcast_to(x[0], (2, 3)))
+lib.broadcast_to(i, (2, 3))[0].fill(5); lib.broadcast_to(x, (2, 3)).T.__setitem__([0], 5)
 lib.hypot(x, x.T); lib.where(b, x, x.T); lib.clip(x, x.T, 1); lib.round(x, 1.5)
 x.sum(2); x.sum(-3); x.sum((0, 0)); x.sum(1.0); x.sum(0, out=x); x[:0].max(); x[:0].argmin(0)
 x.var(2); x.mean((1, -1)); lib.var(x, ddof=1, correction=1); lib.count_nonzero(x, 5)
@@ -846,6 +930,6 @@ def test_every_name_is_compared():
     elsewhere |= {it for it in xp.__all__ if re.search("sort|unique|isin$", it)}
     assert xp.broadcast_shapes is np.broadcast_shapes
     compared.add("broadcast_shapes")
-    elsewhere |= {".__getitem__", ".__setitem__", ".__delitem__"}
+    elsewhere |= {".__array_ufunc__", ".__getitem__", ".__setitem__", ".__delitem__"}
     elsewhere |= {".__dlpack__", ".__dlpack_device__", ".__cuda_array_interface__"}
     assert {*xp.__all__, *methods} == compared | elsewhere

@@ -271,6 +271,25 @@ assert w.tolist() == [2, 2]
     )
 
 
+def test_a_value_that_is_stored_after_its_array_is_gone_is_freed_too(simulate):
+    simulate(
+        """
+import resource, cuready.array as xp
+resident = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def step(x):
+    e = xp.exp(x * 0)
+    return e + e[::-1], e.mean()
+x, means, before = xp.asarray(np.ones(1 << 20)), [], resident()
+for _ in range(200):
+    x, mean = step(x)
+    means.append(mean)
+assert resident() - before < 800_000
+assert [float(it) for it in means] == [1] * 200
+""",
+        CUREADY_BACKEND="cpu",
+    )
+
+
 def test_results_that_are_never_read_do_not_hold_their_inputs(cuda):
     device = Runtime(cuda, memory_budget=24 << 20)
     batch, total, firsts = np.ones(1 << 20, "float32"), xp.zeros(2, device=device), []

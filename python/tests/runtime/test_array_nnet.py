@@ -3,6 +3,7 @@
 import math
 import pickle
 
+import cuready.array as xp
 import numpy as np
 import pytest
 from cuready.array import nnet
@@ -247,6 +248,19 @@ def test_pooling(t, torch, method, batch):
             y.backward(tensor(torch, gradient))
             found = layer.bprop(shape[-2:], t.put(gradient), maybe_out(t, x, dtype))
             assert_like_tensor(found, x.grad, dtype, math.prod(window))
+
+
+def test_pooling_follows_the_last_fprop_whether_or_not_either_is_captured(t):
+    corners = [t.put(it.reshape(1, 2, 2)) for it in np.eye(4)]
+    for _ in t.rounds(8):
+        layer, one = nnet.PoolB01(2), t.put(np.ones((1, 1, 1)))
+        forward = [layer.fprop, xp.capture(layer.fprop)]
+        backward = [layer.bprop, xp.capture(layer.bprop)]
+        for _ in range(8):
+            if t.flag():
+                t.pick(*forward)(t.put(np.ones((1, 4, 4))))
+            t.pick(*forward)(images := corners[t.number(0, 3)])
+            assert t.pick(*backward)((2, 2), one).tolist() == images.tolist()
 
 
 def test_layers_can_be_pickled_after_use(t):
