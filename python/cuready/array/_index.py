@@ -80,7 +80,8 @@ class _Selection:
             axis += len(indexes)
         view = _view(array, tuple(basic))
         for axis, shape in masks:
-            if (sizes := view.shape[axis : axis + len(shape)]) != shape:
+            sizes = view.shape[axis : axis + len(shape)]
+            if any(own not in (size, 0) for own, size in zip(shape, sizes, strict=True)):
                 raise IndexError(f"a mask of shape {shape} does not suit axes of sizes {sizes}")
         shapes = [getattr(it, "shape", ()) for it in picks.values()]
         try:

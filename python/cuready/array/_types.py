@@ -84,9 +84,9 @@ class __array_namespace_info__:
         """Where arrays are made unless another runtime is named."""
         return Runtime.shared()
 
-    def devices(self) -> list[Runtime]:
+    def devices(self) -> tuple[Runtime, ...]:
         """Only the default: any other runtime is a device too."""
-        return [Runtime.shared()]
+        return (Runtime.shared(),)
 
     def default_dtypes(self, *, device: Runtime | None = None) -> dict[str, DType]:
         """The types that Python's numbers take."""
