@@ -22,6 +22,9 @@ pub struct Inventory {
     pub problems: Vec<Problem>,
     /// The files that need CUDA libraries, once [`Inventory::link`] has looked.
     pub linked: Vec<Linked>,
+    /// What the target requires, if it is a wheel.
+    #[serde(skip)]
+    pub requirements: Vec<String>,
     /// The ELF files on disk, with what each ships in.
     #[serde(skip)]
     pub(crate) elf_files: Vec<(String, Option<Arc<Package>>)>,
@@ -133,6 +136,16 @@ pub struct Problem {
     pub offset: Option<u64>,
     /// What is wrong.
     pub message: String,
+}
+
+impl Inventory {
+    /// Takes in what another target holds, as if it had been installed beside this one.
+    pub fn absorb(&mut self, other: Self) {
+        self.binaries.extend(other.binaries);
+        self.binaries.sort_by(|a, b| a.path.cmp(&b.path));
+        self.distributions.extend(other.distributions);
+        self.problems.extend(other.problems);
+    }
 }
 
 impl Binary {

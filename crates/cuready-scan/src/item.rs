@@ -24,6 +24,8 @@ pub enum Kind {
     Problem(Fault),
     /// The list of a Python distribution's files.
     Record(Record),
+    /// What a wheel's `METADATA` says that it requires.
+    Requirements(Vec<String>),
     /// Part of what may be a container image.
     ImagePart(layers::Part),
 }
@@ -101,6 +103,7 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
                 message: fault.message.clone(),
             }),
             Kind::Elf => inventory.elf_files.push((item.path.clone(), package())),
+            Kind::Requirements(lines) => inventory.requirements.clone_from(lines),
             Kind::Record(_) | Kind::ImagePart(_) => {}
         }
     }

@@ -22,6 +22,7 @@ mod window;
 use std::io::{self, Read};
 use std::path::Path;
 
+pub use archive::zip_remote::Ranges;
 pub use archive::{Codec, member_name};
 pub use binary::{Piece, Site, pieces};
 pub use inventory::{
@@ -29,11 +30,13 @@ pub use inventory::{
 };
 pub use linkage::{Linked, Need};
 pub use progress::Progress;
-pub use python::{Environment, row_path};
+pub use python::{Environment, ask_python, row_path};
 
+use crate::budget::Budget;
 use crate::fault::Fault;
 use crate::item::Item;
 use crate::region::Region;
+use crate::visit::Place;
 use crate::window::Window;
 
 /// The expansion limit for a stream, whose size is not known, is that of a file this large.
@@ -67,6 +70,19 @@ pub fn holds_any(path: &Path, names: &[&str]) -> bool {
 /// Scans a stream, such as standard input, which reports will call `name`.
 pub fn scan_stream(name: &str, stream: &mut dyn Read) -> Inventory {
     item::finish(name, visit::top(Window::over_stream(stream, None), name, ASSUMED_STREAM_LEN))
+}
+
+/// Scans a zip that is costly to read, asking only for the members that can hold GPU code.
+pub fn scan_remote_zip(name: &str, source: &dyn Ranges) -> Inventory {
+    let budget = Budget::for_file(source.size());
+    let items = archive::zip_remote::read(source, Place { path: name, depth: 0, budget: &budget });
+    item::finish(name, visit::or_problem(name, budget.check().and(items).map(Some)))
+}
+
+/// Scans an open regular file, which reports will call `name`.
+pub fn scan_open(name: &str, file: &std::fs::File) -> io::Result<Inventory> {
+    let (source, len) = (rawzip::FileReader::from(file.try_clone()?), file.metadata()?.len());
+    Ok(item::finish(name, visit::top(Window::over_region(Region::new(&source, len)), name, len)))
 }
 
 /// Scans a file that is already in memory.

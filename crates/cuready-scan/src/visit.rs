@@ -8,7 +8,7 @@ use crate::budget::Budget;
 use crate::fault::{Fault, Result};
 use crate::item::{Item, Kind};
 use crate::layers;
-use crate::python::Record;
+use crate::python::{self, Record};
 use crate::window::Window;
 
 /// Enough for every magic number, and for the licence at the top of most source files.
@@ -38,7 +38,7 @@ impl Place<'_> {
     }
 }
 
-fn or_problem(path: &str, outcome: Outcome) -> Vec<Item> {
+pub fn or_problem(path: &str, outcome: Outcome) -> Vec<Item> {
     outcome.map_or_else(|fault| vec![Item::problem(path, fault)], Option::unwrap_or_default)
 }
 
@@ -47,6 +47,17 @@ pub fn top(mut window: Window, path: &str, len: u64) -> Vec<Item> {
     let budget = Budget::for_file(len);
     let outcome = visit(&mut window, Place { path, depth: 0, budget: &budget });
     or_problem(path, budget.check().and(outcome))
+}
+
+/// Whether [`visit`] may find GPU code in a file that starts so.
+pub fn may_hold_code(head: &[u8]) -> bool {
+    let magics: [&[u8]; 6] =
+        [&fatbin::MAGIC[..4], b"\x7fELF", b"MZ", b"PK", b"#!", archive::ar::MAGIC];
+    magics.iter().any(|magic| head.starts_with(magic))
+        || archive::tar::is_tar(head)
+        || Codec::recognise(head).is_some()
+        || ptx::header(head).is_some()
+        || ptx::is_preamble(head)
 }
 
 pub fn visit(window: &mut Window, place: Place) -> Outcome {
@@ -90,6 +101,9 @@ fn visit_text(window: &mut Window, place: Place) -> Outcome {
     }
     if let Some(items) = archive::zip::read_after_script(window, place)? {
         return Ok(Some(items));
+    }
+    if let Some(lines) = python::read_requirements(window, place)? {
+        return Ok(Some(vec![Item::new(place.path, Kind::Requirements(lines))]));
     }
     let kind = match Record::read(window, place.path)? {
         Some(record) => Some(Kind::Record(record)),

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 
 use cuready_arch::{Fit, Gpu as NamedGpu, Image, distance, fit, lower};
+use cuready_cache::KERNELS;
 use cuready_diagnose::program::{Programs, Question};
 use cuready_driver::{Context, Failure, Refusal};
 use cuready_image::{Signature, ptx};
 
 use super::images::{Code, Unpacked};
-use super::{Content, Module, disk, find, nvrtc};
+use super::{Content, Module, find, nvrtc};
 use crate::cuda::Gpu;
 use crate::error::refuse;
 use crate::{Cause, Confidence, Error, Finding, Result, Runtime, Severity};
@@ -120,8 +121,8 @@ impl Loader<'_> {
         let lowered = lowered.and_then(|it| ptx::retarget(bytes, it.isa()?, it.target));
         let text = lowered.as_ref().unwrap_or(bytes);
         let device = format!("{} {}", self.gpu.identity.capability, self.gpu.driver.fingerprint);
-        let key = disk::digest(&[b"cubin", device.as_bytes(), text]);
-        if let Some(module) = disk::get(&key).and_then(|cubin| load(&cubin).ok()) {
+        let key = cuready_cache::digest(&[b"cubin", device.as_bytes(), text]);
+        if let Some(module) = KERNELS.get(&key).and_then(|cubin| load(&cubin).ok()) {
             return Ok(module);
         }
         let cubin = match self.context.compile(text) {
@@ -129,7 +130,7 @@ impl Loader<'_> {
             Err(refusal) if refusal.error.failure == Failure::NoSymbol => return load(text),
             compiled => compiled?,
         };
-        disk::put(&key, &cubin);
+        KERNELS.put(&key, &cubin);
         load(&cubin)
     }
 

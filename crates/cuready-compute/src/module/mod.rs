@@ -1,6 +1,5 @@
 //! GPU code of the user's, from a file or from source.
 
-mod disk;
 mod images;
 mod load;
 mod nvrtc;
@@ -12,11 +11,11 @@ use std::sync::Arc;
 
 use cuready_image::Signature;
 
-pub(crate) use self::disk::Digest;
 use self::images::{Code, MAX_SIZE};
 pub(crate) use self::load::Loaded;
 use crate::error::refuse;
 use crate::{Kernel, Result, file};
+pub(crate) use cuready_cache::Digest;
 
 /// PTX, a cubin, a fatbin or CUDA C. Making one does not touch the driver: it is loaded on a GPU
 /// when a kernel first runs there, and stays loaded. Its code is trusted as a shared library's is.
@@ -54,7 +53,7 @@ impl Module {
     /// Takes PTX, a cubin or a fatbin. Errors and findings call it `name`.
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let (name, bytes) = (name.into(), bytes.into());
-        let digest = disk::digest(&[b"built", &bytes]);
+        let digest = cuready_cache::digest(&[b"built", &bytes]);
         match Code::read(bytes) {
             Ok(code) => Ok(Self(Arc::new(Inner { name, digest, content: Content::Built(code) }))),
             Err(problem) => refuse!("{name}: {problem}"),
@@ -72,7 +71,8 @@ impl Module {
         if text.contains('\0') {
             refuse!("{name}: it holds a NUL, so it is not CUDA C in UTF-8");
         }
-        let digest = disk::digest(&[b"source", text.as_bytes(), options.join("\0").as_bytes()]);
+        let digest =
+            cuready_cache::digest(&[b"source", text.as_bytes(), options.join("\0").as_bytes()]);
         Ok(Self(Arc::new(Inner { name, digest, content: Content::Source { text, options } })))
     }
 

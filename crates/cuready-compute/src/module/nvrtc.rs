@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use cuready_arch::{Capability, CudaVersion};
+use cuready_cache::KERNELS;
 use cuready_driver::Nvrtc;
 
-use super::{Digest, disk};
+use super::Digest;
 use crate::error::refuse;
 use crate::{Cause, Finding, Result, toolkit};
 
@@ -72,14 +73,15 @@ pub fn compile(
 ) -> Result<Vec<u8>> {
     // A header can change while the source does not.
     let has_header = text.contains("include") || options.iter().any(|it| it.contains("-include"));
-    let key = (!has_header).then(|| disk::digest(&[b"nvrtc", &digest, &gpu.0.to_le_bytes()]));
-    if let Some(ptx) = key.as_ref().and_then(disk::get) {
+    let key =
+        (!has_header).then(|| cuready_cache::digest(&[b"nvrtc", &digest, &gpu.0.to_le_bytes()]));
+    if let Some(ptx) = key.as_ref().and_then(|key| KERNELS.get(key)) {
         return Ok(ptx);
     }
     let (nvrtc, target) = find(name, gpu, folders)?;
     match nvrtc.compile(name, text, target, options) {
         Ok(ptx) => {
-            key.inspect(|key| disk::put(key, &ptx));
+            key.inspect(|key| KERNELS.put(key, &ptx));
             Ok(ptx)
         }
         Err(log) => {

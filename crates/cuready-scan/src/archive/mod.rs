@@ -4,6 +4,7 @@ pub mod ar;
 pub mod compressed;
 pub mod tar;
 pub mod zip;
+pub mod zip_remote;
 mod zip_stream;
 
 use rayon::prelude::*;

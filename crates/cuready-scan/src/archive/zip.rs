@@ -87,11 +87,12 @@ pub fn stream_member<'a>(
     drained.map(|()| (outcome, (!skips).then_some(sum)))
 }
 
-struct Member {
-    name: String,
-    storage: Storage,
-    sum: Sum,
-    header_offset: u64,
+pub struct Member {
+    pub name: String,
+    pub storage: Storage,
+    pub sum: Sum,
+    pub header_offset: u64,
+    pub packed_len: u64,
     wayfinder: rawzip::ZipArchiveEntryWayfinder,
 }
 
@@ -129,11 +130,15 @@ fn sum_of(region: Region) -> Result<Sum> {
     Ok(Sum { len: region.len(), crc: crc.sum() })
 }
 
-fn locate<'a>(region: Region<'a>, buffer: &mut [u8]) -> Option<rawzip::ZipArchive<Region<'a>>> {
+pub fn locate(region: Region) -> Result<rawzip::ZipArchive<Region>> {
     rawzip::ZipLocator::new()
         .max_search_space(MAX_END_LEN)
-        .locate_in_reader(region, buffer, region.len())
-        .ok()
+        .locate_in_reader(
+            region,
+            &mut vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE],
+            region.len(),
+        )
+        .map_err(|_| Fault::truncated(region.len(), "the zip's directory"))
 }
 
 pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
@@ -158,28 +163,24 @@ pub fn read_after_script(window: &mut Window, place: Place) -> Outcome {
     }
 }
 
-fn read_region(region: Region, place: Place) -> Result<Vec<Item>> {
+/// Hands each member in the directory to `take`, and gives the offset of the first.
+pub fn list(
+    archive: &rawzip::ZipArchive<Region>,
+    place: Place,
+    mut take: impl FnMut(Member),
+) -> Result<u64> {
     let mut buffer = vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
-    let archive = locate(region, &mut buffer)
-        .ok_or_else(|| Fault::truncated(region.len(), "the zip's directory"))?;
     let damaged = |why: &dyn std::fmt::Display| {
         Fault::damaged(archive.directory_offset(), format!("the zip's directory: {why}"))
     };
-    let read_waiting = |waiting: &mut Vec<Member>| {
-        read_batch(
-            waiting,
-            |member| member.sum.len,
-            |member| place.member(&member.name, |place| member.read(&archive, place)),
-        )
-    };
-    let (mut items, mut waiting, mut count, mut first) = (Vec::new(), Vec::new(), 0, u64::MAX);
+    let (mut count, mut first) = (0, u64::MAX);
     let mut entries = archive.entries(&mut buffer);
     while let Some(entry) = entries.next_entry().map_err(|error| damaged(&error))? {
         count += 1;
         first = first.min(entry.local_header_offset());
         place.budget.add_member()?;
         place.budget.spend(entry.uncompressed_size_hint().max(entry.compressed_size_hint()))?;
-        waiting.push(Member {
+        take(Member {
             name: member_name(entry.file_path().as_ref()),
             storage: Storage {
                 method: entry.compression_method().as_u16(),
@@ -187,16 +188,33 @@ fn read_region(region: Region, place: Place) -> Result<Vec<Item>> {
             },
             sum: Sum { len: entry.uncompressed_size_hint(), crc: entry.crc32() },
             header_offset: entry.local_header_offset(),
+            packed_len: entry.compressed_size_hint(),
             wayfinder: entry.wayfinder(),
         });
-        if waiting.len() >= BATCH {
-            items.extend(read_waiting(&mut waiting));
-        }
     }
     // Old writers let the 16-bit count wrap.
     if count % 0x1_0000 != archive.entries_hint() % 0x1_0000 {
         return Err(damaged(&"it does not list as many members as it counts"));
     }
+    Ok(first)
+}
+
+fn read_region(region: Region, place: Place) -> Result<Vec<Item>> {
+    let archive = locate(region)?;
+    let read_waiting = |waiting: &mut Vec<Member>| {
+        read_batch(
+            waiting,
+            |member| member.sum.len,
+            |member| place.member(&member.name, |place| member.read(&archive, place)),
+        )
+    };
+    let (mut items, mut waiting) = (Vec::new(), Vec::new());
+    let first = list(&archive, place, |member| {
+        waiting.push(member);
+        if waiting.len() >= BATCH {
+            items.extend(read_waiting(&mut waiting));
+        }
+    })?;
     // If the end is cut off, the search can come upon that of a stored zip inside.
     if first > 0 && Window::over_region(region).peek(4)?.starts_with(b"PK\x03\x04") {
         return Err(Fault::truncated(region.len(), "the zip's directory"));

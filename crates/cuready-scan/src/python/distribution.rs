@@ -7,9 +7,15 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::record::{Record, row_path};
+use crate::fault::Result;
 use crate::inventory::file_name;
 use crate::item::{self, Item, Kind};
+use crate::visit::Place;
+use crate::window::Window;
 use crate::{Package, Progress, folder};
+
+/// The requirements come before the description, though after a licence that can be long.
+const MAX_METADATA: usize = 1 << 20;
 
 /// A name in the form in which names are compared (PEP 503).
 pub fn normalise(name: &str) -> String {
@@ -77,6 +83,22 @@ fn extras_in(marker: &str) -> Vec<String> {
     values.filter_map(|value| value.split(['"', '\'']).nth(1)).map(normalise).collect()
 }
 
+/// The requirements in the text of a `METADATA` file.
+fn required(metadata: &str) -> impl Iterator<Item = &str> {
+    let lines = metadata.lines().take_while(|line| !line.is_empty());
+    lines.filter_map(|line| Some(line.strip_prefix("Requires-Dist:")?.trim()))
+}
+
+/// `None` unless this is the `METADATA` of a wheel that is in no other archive.
+pub fn read_requirements(window: &mut Window, place: Place) -> Result<Option<Vec<String>>> {
+    let stem = place.path.strip_suffix(".dist-info/METADATA").and_then(|it| it.rsplit_once('!'));
+    if place.depth != 1 || stem.is_none_or(|(_, stem)| stem.contains('/')) {
+        return Ok(None);
+    }
+    let text = String::from_utf8_lossy(window.peek(MAX_METADATA)?);
+    Ok(Some(required(&text).map(str::to_owned).collect()))
+}
+
 pub struct Distribution {
     pub package: Arc<Package>,
     metadata: PathBuf,
@@ -114,9 +136,8 @@ impl Distribution {
     /// What it requires when installed with these extras.
     pub fn requirements(&self, extras: &[String]) -> Vec<Requirement> {
         let metadata = self.text("METADATA").or_else(|| self.text("PKG-INFO")).unwrap_or_default();
-        let lines = metadata.lines().take_while(|line| !line.is_empty());
-        lines
-            .filter_map(|line| Requirement::parse(line.strip_prefix("Requires-Dist:")?.trim()))
+        required(&metadata)
+            .filter_map(Requirement::parse)
             .filter(|(_, rest)| {
                 let needed = extras_in(rest.split_once(';').map_or("", |(_, marker)| marker));
                 needed.is_empty()

@@ -10,8 +10,10 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+pub use self::distribution::read_requirements;
 use self::distribution::{Distribution, Requirement, normalise};
 pub use self::record::{Record, row_path};
+pub use self::search_path::ask_python;
 use crate::fault::{Fault, Result};
 use crate::item::Item;
 use crate::{Package, Progress, folder};

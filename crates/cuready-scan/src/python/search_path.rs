@@ -12,21 +12,14 @@ const INTERPRETER_DEADLINE: Duration = Duration::from_secs(10);
 /// `PYTHONPATH`, then the activated environment or else the `python3` on `PATH`.
 pub fn active(fallback: &[PathBuf]) -> Vec<PathBuf> {
     let mut folders: Vec<_> = env::var_os("PYTHONPATH").iter().flat_map(env::split_paths).collect();
-    let prefix = ["VIRTUAL_ENV", "CONDA_PREFIX"]
-        .iter()
-        .filter_map(env::var_os)
-        .find(|prefix| !prefix.is_empty());
-    let prefix = prefix.map(PathBuf::from);
+    let prefix = prefix();
     let own = prefix.as_deref().map(site_packages).unwrap_or_default();
     let asks = own.is_empty() || prefix.as_deref().is_some_and(shares_system_packages);
     folders.extend(own);
     if asks {
-        let interpreters = prefix
-            .map(|prefix| prefix.join("bin/python"))
-            .into_iter()
-            .chain(["python3", "python"].map(PathBuf::from));
-        folders
-            .extend(interpreters.into_iter().find_map(|python| ask(&python)).unwrap_or_default());
+        // Wrappers, `.pth` files and distributions' patches all shape the path, so only Python knows it.
+        let path = ask_python("import sys; print('\\n'.join(sys.path))").unwrap_or_default();
+        folders.extend(path.lines().filter(|line| line.starts_with('/')).map(PathBuf::from));
     }
     folders.extend_from_slice(fallback);
     let mut seen = Vec::new();
@@ -36,6 +29,11 @@ pub fn active(fallback: &[PathBuf]) -> Vec<PathBuf> {
         real.is_some()
     });
     folders
+}
+
+fn prefix() -> Option<PathBuf> {
+    let mut prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(env::var_os);
+    prefixes.find(|prefix| !prefix.is_empty()).map(PathBuf::from)
 }
 
 fn site_packages(prefix: &Path) -> Vec<PathBuf> {
@@ -53,10 +51,17 @@ fn shares_system_packages(prefix: &Path) -> bool {
     config.lines().any(|line| line.replace(' ', "") == "include-system-site-packages=true")
 }
 
-/// Wrappers, `.pth` files and distributions' patches all shape the path, so only Python knows it.
-fn ask(python: &Path) -> Option<Vec<PathBuf>> {
+/// What the active environment's Python prints for this code, which should import only built-in modules.
+pub fn ask_python(code: &str) -> Option<String> {
+    let own = prefix().map(|prefix| prefix.join("bin/python"));
+    own.into_iter()
+        .chain(["python3", "python"].map(PathBuf::from))
+        .find_map(|python| ask(&python, code))
+}
+
+fn ask(python: &Path, code: &str) -> Option<String> {
     let mut child = Command::new(python)
-        .args(["-B", "-c", "import sys; print('\\n'.join(sys.path))"])
+        .args(["-B", "-c", code])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
@@ -71,11 +76,5 @@ fn ask(python: &Path) -> Option<Vec<PathBuf>> {
     let output = receiver.recv_timeout(INTERPRETER_DEADLINE);
     let _ = child.kill();
     let _ = child.wait();
-    let output = output.ok()?.ok()?;
-    let folders: Vec<_> = String::from_utf8_lossy(&output)
-        .lines()
-        .filter(|line| line.starts_with('/'))
-        .map(PathBuf::from)
-        .collect();
-    Some(folders).filter(|folders| !folders.is_empty())
+    Some(String::from_utf8_lossy(&output.ok()?.ok()?).into_owned()).filter(|text| !text.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Compiled code, kept between processes. Any failure here only costs a compilation.
+//! Results that are kept between processes. Any failure here only costs doing the work again.
 //!
 //! A file is named by a digest of all that went into it, and ends in a digest of that name and its
 //! content. It appears by a rename, so a reader sees all of one writer's or nothing, and the second
@@ -17,8 +17,19 @@ const UNFINISHED: &str = "unfinished-";
 /// A writer that is still alive has finished by then.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
+/// A key.
 pub type Digest = [u8; 32];
 
+/// One folder of the cache, by its name. Each has its own capacity.
+#[derive(Clone, Copy)]
+pub struct Cache(&'static str);
+
+/// Compiled GPU code.
+pub const KERNELS: Cache = Cache("kernels");
+/// What files on a package index hold.
+pub const INVENTORIES: Cache = Cache("inventories");
+
+/// The key for all that goes into a result.
 pub fn digest(parts: &[&[u8]]) -> Digest {
     let mut hash = Sha256::new();
     for part in parts {
@@ -28,32 +39,37 @@ pub fn digest(parts: &[&[u8]]) -> Digest {
     hash.finalize().into()
 }
 
-fn folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let usual = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    Some(variable("CUREADY_CACHE_DIR").or_else(|| Some(usual()?.join("cuready")))?.join("kernels"))
-}
-
 fn file_name(key: &Digest) -> String {
     key.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn get(key: &Digest) -> Option<Vec<u8>> {
-    let path = Some(folder()?.join(file_name(key))).filter(|path| path.is_file())?;
-    let mut content = fs::read(path).ok()?;
-    let seal = content.split_off(content.len().checked_sub(size_of::<Digest>())?);
-    (seal == digest(&[key, &content])).then_some(content)
-}
+impl Cache {
+    fn folder(self) -> Option<PathBuf> {
+        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let usual =
+            || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+        Some(variable("CUREADY_CACHE_DIR").or_else(|| Some(usual()?.join("cuready")))?.join(self.0))
+    }
 
-pub fn put(key: &Digest, content: &[u8]) {
-    let write = |folder: PathBuf| {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
-        file.write_all(&[content, &digest(&[key, content])].concat())?;
-        file.persist(folder.join(file_name(key)))?;
-        prune(&folder, CAPACITY)
-    };
-    folder().map(write);
+    /// What was put under this key, if it is whole.
+    pub fn get(self, key: &Digest) -> Option<Vec<u8>> {
+        let path = Some(self.folder()?.join(file_name(key))).filter(|path| path.is_file())?;
+        let mut content = fs::read(path).ok()?;
+        let seal = content.split_off(content.len().checked_sub(size_of::<Digest>())?);
+        (seal == digest(&[key, &content])).then_some(content)
+    }
+
+    /// Keeps the content, if it can.
+    pub fn put(self, key: &Digest, content: &[u8]) {
+        let write = |folder: PathBuf| {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
+            file.write_all(&[content, &digest(&[key, content])].concat())?;
+            file.persist(folder.join(file_name(key)))?;
+            prune(&folder, CAPACITY)
+        };
+        self.folder().map(write);
+    }
 }
 
 /// Removes what killed writers left, and the oldest files beyond the capacity.

@@ -1,0 +1,206 @@
+//! How a host is reached: its proxy, its certificates and its credentials.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode_str;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+use ureq::{Agent, Proxy};
+use url::{Origin, Url};
+
+use crate::settings::{Settings, variable};
+use crate::{Result, fail};
+
+/// As pip's, for each step of a request and each read.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Connector {
+    pub settings: Settings,
+    /// The `Authorization` of each origin for which an address gave one. No other origin gets it.
+    credentials: Mutex<HashMap<Origin, String>>,
+    netrc: OnceLock<Option<netrc::Netrc>>,
+    agents: Mutex<HashMap<Origin, Agent>>,
+}
+
+/// An address without the parts that can be secret.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+fn basic(user: &[u8], password: &[u8]) -> String {
+    format!("Basic {}", STANDARD.encode([user, b":", password].concat()))
+}
+
+fn read_pem(path: &Path) -> Result<(Vec<Certificate<'static>>, Option<PrivateKey<'static>>)> {
+    let files = match path.read_dir() {
+        Ok(entries) => entries.flatten().map(|it| it.path()).filter(|it| it.is_file()).collect(),
+        Err(_) => vec![path.to_owned()],
+    };
+    let (mut certificates, mut key) = (Vec::new(), None);
+    for file in files {
+        let bytes = fs::read(&file)
+            .or_else(|error| fail!("the certificates in {}: {error}", file.display()))?;
+        for item in parse_pem(&bytes).flatten() {
+            match item {
+                PemItem::Certificate(it) => certificates.push(it),
+                PemItem::PrivateKey(it) => key = Some(it),
+                _ => {}
+            }
+        }
+    }
+    if certificates.is_empty() {
+        return fail!("{} holds no certificate in PEM form", path.display());
+    }
+    Ok((certificates, key))
+}
+
+/// Whether a list such as `NO_PROXY` covers the host.
+fn is_listed(list: &str, url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or(0));
+    list.split([',', ' ']).filter(|it| !it.is_empty()).any(|entry| {
+        let network = || {
+            let (base, bits) = entry.split_once('/')?;
+            let [base, host] = [base, host].map(|it| it.parse::<std::net::Ipv4Addr>().ok());
+            Some((base?.to_bits() ^ host?.to_bits()).leading_zeros() >= bits.parse().ok()?)
+        };
+        let suffix = format!(".{}", entry.trim_start_matches(['*', '.']).to_lowercase());
+        let names = [host, host.trim_matches(['[', ']']), &with_port];
+        entry == "*"
+            || network() == Some(true)
+            || names.iter().any(|it| format!(".{it}").ends_with(&suffix))
+    })
+}
+
+impl Connector {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            credentials: Mutex::default(),
+            netrc: OnceLock::new(),
+            agents: Mutex::default(),
+        }
+    }
+
+    /// Takes the credentials out of an address, to be sent with every request to its origin.
+    pub fn adopt(&self, mut url: Url) -> Url {
+        if !url.username().is_empty() || url.password().is_some() {
+            let [user, password] = [url.username(), url.password().unwrap_or_default()]
+                .map(|it| percent_decode_str(it).collect::<Vec<_>>());
+            self.credentials
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(url.origin(), basic(&user, &password));
+            let _ = url.set_username("").and(url.set_password(None));
+        }
+        url
+    }
+
+    pub fn authorization(&self, url: &Url) -> Option<String> {
+        let given = self
+            .credentials
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&url.origin())
+            .cloned();
+        given.or_else(|| {
+            // Its `default` entry would go to any host that an index names.
+            let entry = self
+                .netrc
+                .get_or_init(|| netrc::Netrc::new().ok())
+                .as_ref()?
+                .hosts
+                .get(url.host_str()?)?;
+            Some(basic(entry.login.as_bytes(), entry.password.as_bytes()))
+        })
+    }
+
+    fn proxy(&self, url: &Url) -> Result<Option<Proxy>> {
+        let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_uppercase()));
+        let of_environment = || {
+            let is_direct = either_case("no_proxy").is_some_and(|list| is_listed(&list, url));
+            either_case(&format!("{}_proxy", url.scheme()))
+                .or_else(|| either_case("all_proxy"))
+                .filter(|_| !is_direct)
+        };
+        let address = self.settings.proxy.clone().or_else(of_environment);
+        address
+            .map(|it| Proxy::new(&it).or_else(|_| fail!("the proxy's address is not a URL")))
+            .transpose()
+    }
+
+    fn tls(&self, url: &Url) -> Result<TlsConfig> {
+        let host = url.host_str().unwrap_or_default();
+        let names =
+            [host.to_owned(), format!("{host}:{}", url.port_or_known_default().unwrap_or(0))];
+        let is_trusted = |entry: &String| {
+            names.iter().any(|it| it == entry.trim_start_matches("https://").trim_end_matches('/'))
+        };
+        let system = rustls_native_certs::load_native_certs().certs;
+        let mut roots: Vec<_> =
+            system.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
+        if let Some(path) = &self.settings.certificates {
+            roots.extend(read_pem(path)?.0);
+        }
+        let client =
+            self.settings.client_certificate.as_deref().map(|path| match read_pem(path)? {
+                (chain, Some(key)) => Ok(ClientCert::new_with_certs(&chain, key)),
+                _ => fail!("{} holds no private key", path.display()),
+            });
+        #[allow(
+            deprecated,
+            reason = "of the providers it is the smallest, and the simplest to build"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        Ok(TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            // A slim container has no certificates of its own.
+            .root_certs(if roots.is_empty() {
+                RootCerts::WebPki
+            } else {
+                RootCerts::new_with_certs(&roots)
+            })
+            .client_cert(client.transpose()?)
+            .disable_verification(self.settings.trusted_hosts.iter().any(is_trusted))
+            .build())
+    }
+
+    pub fn agent(&self, url: &Url) -> Result<Agent> {
+        let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(agent) = agents.get(&url.origin()) {
+            return Ok(agent.clone());
+        }
+        let timeout = Some(self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .user_agent(concat!("cuready/", env!("CARGO_PKG_VERSION")))
+            .max_idle_connections_per_host(8)
+            .timeout_resolve(timeout)
+            .timeout_connect(timeout)
+            .timeout_per_read(timeout)
+            .timeout_per_write(timeout)
+            .proxy(self.proxy(url)?)
+            .tls_config(self.tls(url)?);
+        Ok(agents.entry(url.origin()).or_insert(config.build().new_agent()).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_takes_suffixes_ports_and_networks() {
+        let covers = |list, url: &str| is_listed(list, &url.parse().unwrap());
+        assert!(covers("a.test, .example.test", "https://pkgs.example.test/"));
+        assert!(covers("example.test:8443", "https://example.test:8443/"));
+        assert!(covers("127.0.0.0/8", "http://127.3.2.1/") && covers("::1", "http://[::1]/"));
+        assert!(!covers("ample.test,example.test:80,127.0.0.0/8", "https://example.test/"));
+    }
+}

@@ -1,0 +1,89 @@
+//! The CUDA libraries that a wheel requires. Nothing is resolved twice, and nothing is taken back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cuready_scan::Inventory;
+use pep508_rs::pep440_rs::VersionSpecifiers;
+use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
+use rayon::prelude::*;
+
+use crate::{Error, Index, Result, Wanted};
+
+/// torch needs some 20.
+const MAX_PACKAGES: usize = 200;
+
+/// Only a name can tell, before the download.
+fn is_cuda_library(name: &str) -> bool {
+    const FRAMEWORKS: [&str; 8] =
+        ["torch", "triton", "pytorch-triton", "jax", "jaxlib", "tensorflow", "cupy", "cutensor"];
+    let is_release =
+        |part: &str| part.strip_prefix("cu").is_some_and(|it| it.parse::<u32>().is_ok());
+    FRAMEWORKS.contains(&name)
+        || name
+            .split('-')
+            .any(|it| it == "nvidia" || it == "gpu" || it.starts_with("cuda") || is_release(it))
+}
+
+/// Several packages' requirements of one name, as one.
+fn joined(first: Requirement, second: Requirement) -> Requirement {
+    let versions = [&first, &second].map(|it| Wanted(it.clone()).versions());
+    let versions: VersionSpecifiers = versions.into_iter().flatten().collect();
+    let extras = [first.extras, second.extras].concat();
+    Requirement { extras, version_or_url: Some(VersionOrUrl::VersionSpecifier(versions)), ..first }
+}
+
+impl Index {
+    /// Adds to a wheel's inventory those of the libraries that it needs with these extras.
+    pub(crate) fn add_dependencies(
+        &self,
+        inventory: &mut Inventory,
+        extras: &[ExtraName],
+    ) -> Result<()> {
+        let markers = self.platform().markers();
+        let own = inventory
+            .distributions
+            .iter()
+            .map(|it| (it.name.clone(), inventory.requirements.clone()));
+        let mut requirements: BTreeMap<_, _> = own.collect();
+        let mut waiting = vec![(inventory.requirements.clone(), extras.to_vec())];
+        let mut followed = BTreeSet::new();
+        while !waiting.is_empty() && requirements.len() < MAX_PACKAGES {
+            let mut level: BTreeMap<String, Requirement> = BTreeMap::new();
+            for (lines, extras) in waiting.drain(..) {
+                let needed = lines.iter().filter_map(|line| Some(Wanted::parse(line).ok()?.0));
+                for it in needed.filter(|it| {
+                    is_cuda_library(it.name.as_ref()) && it.evaluate_markers(&markers, &extras)
+                }) {
+                    let name = it.name.to_string();
+                    let it = level.remove(&name).into_iter().fold(it, joined);
+                    level.insert(name, it);
+                }
+            }
+            let scan = |(name, requirement): (&String, &Requirement)| {
+                let wanted = Wanted(requirement.clone());
+                let found = self.newest(&wanted).and_then(|release| self.scan_wheel(&release));
+                found.map(|it| (name.clone(), it)).map_err(|error| match error {
+                    Error::Failed(why) => {
+                        Error::Failed(format!("it requires {name}{}: {why}", wanted.versions()))
+                    }
+                    other => other,
+                })
+            };
+            let new = level.par_iter().filter(|it| !requirements.contains_key(it.0));
+            for (name, found) in new.map(scan).collect::<Result<Vec<_>>>()? {
+                requirements.insert(name, found.requirements.clone());
+                inventory.absorb(found);
+            }
+            let is_new = |(name, it): &(String, Requirement)| {
+                followed.insert((name.clone(), it.extras.clone()))
+            };
+            waiting.extend(
+                level
+                    .into_iter()
+                    .filter(is_new)
+                    .map(|(name, it)| (requirements[&name].clone(), it.extras)),
+            );
+        }
+        Ok(())
+    }
+}

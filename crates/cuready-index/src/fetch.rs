@@ -1,0 +1,113 @@
+//! One remote file to its inventory: from the cache, by ranges, or as a stream.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use cuready_cache::{Digest as Key, INVENTORIES, digest};
+use cuready_scan::Inventory;
+use sha2::digest::DynDigest;
+
+use crate::connect::shown;
+use crate::download::{Ahead, HEAD_LEN, Remote};
+use crate::http::Client;
+use crate::page::Link;
+use crate::{Result, fail};
+
+/// Raise it when a scan of the same bytes would find something else.
+const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+
+/// The strongest first.
+pub const HASHES: [&str; 6] = ["sha256", "sha512", "sha384", "sha224", "sha1", "md5"];
+
+fn hasher(name: &str) -> Box<dyn DynDigest> {
+    match name {
+        "sha512" => Box::new(sha2::Sha512::default()),
+        "sha384" => Box::new(sha2::Sha384::default()),
+        "sha224" => Box::new(sha2::Sha224::default()),
+        "sha1" => Box::new(sha1::Sha1::default()),
+        "md5" => Box::new(md5::Md5::default()),
+        _ => Box::new(sha2::Sha256::default()),
+    }
+}
+
+struct Hashing<R>(R, Box<dyn DynDigest>);
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.0.read(out).inspect(|read| self.1.update(&out[..*read]))
+    }
+}
+
+impl Link {
+    /// A hash that was not checked is only its server's word, and holds for no other server.
+    fn key(&self, is_checked: bool) -> Option<Key> {
+        let (kind, value) = self.hash.as_ref()?;
+        let server = if is_checked && kind.starts_with("sha2") {
+            String::new()
+        } else {
+            self.url.origin().ascii_serialization()
+        };
+        Some(digest(&[SCANNER, &self.name, kind, value, &server].map(str::as_bytes)))
+    }
+
+    pub fn cached(&self) -> Option<Inventory> {
+        let json = [true, false].into_iter().find_map(|it| INVENTORIES.get(&self.key(it)?))?;
+        let (mut inventory, requirements): (Inventory, _) = serde_json::from_slice(&json).ok()?;
+        inventory.requirements = requirements;
+        Some(inventory)
+    }
+
+    pub fn scan(&self, client: &Arc<Client>) -> Result<Inventory> {
+        if let Some(inventory) = self.cached() {
+            return Ok(inventory);
+        }
+        let (remote, mut whole) = Remote::open(client, &self.url)?;
+        if let Some((listed, served)) = self.size.zip(remote.size).filter(|it| it.0 != it.1) {
+            return fail!(
+                "{}: the server has {served} bytes, and the index says {listed}",
+                shown(&self.url)
+            );
+        }
+        let mut head = Vec::new();
+        let read = (&mut whole).take(HEAD_LEN).read_to_end(&mut head);
+        remote.check().and(read.or_else(|error| fail!("{error}")))?;
+        let is_partial =
+            remote.serves_ranges && remote.size > Some(HEAD_LEN) && head.starts_with(b"PK\x03\x04");
+        let inventory = match is_partial {
+            true => cuready_scan::scan_remote_zip(&self.name, &remote),
+            false => self.stream(&head, whole, &remote)?,
+        };
+        remote.check()?;
+        let json = serde_json::to_vec(&(&inventory, &inventory.requirements));
+        if let (Some(key), Ok(json), []) = (self.key(!is_partial), json, &inventory.problems[..]) {
+            INVENTORIES.put(&key, &json);
+        }
+        Ok(inventory)
+    }
+
+    fn stream(
+        &self,
+        head: &[u8],
+        rest: impl Read + Send + 'static,
+        remote: &Remote,
+    ) -> Result<Inventory> {
+        let rest = Ahead::of(rest).or_else(|error| fail!("cannot start a download: {error}"))?;
+        let mut stream =
+            Hashing(head.chain(rest), hasher(self.hash.as_ref().map_or("", |it| &it.0)));
+        let inventory = match remote.size == Some(head.len() as u64) {
+            true => cuready_scan::scan_bytes(&self.name, head),
+            false => cuready_scan::scan_stream(&self.name, &mut stream),
+        };
+        let Some((kind, expected)) = &self.hash else { return Ok(inventory) };
+        let drained = io::copy(&mut stream, &mut io::sink());
+        remote.check().and(drained.or_else(|error| fail!("{error}")))?;
+        let found: String = stream.1.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        if found != *expected {
+            return fail!(
+                "{}: its {kind} hash is {found}, and should be {expected}",
+                shown(&self.url)
+            );
+        }
+        Ok(inventory)
+    }
+}

@@ -1,0 +1,257 @@
+//! Scans files on servers, and packages on Python's indexes, without installing or running them.
+//! It is the only crate that uses the network.
+
+mod connect;
+mod dependencies;
+mod download;
+mod fetch;
+mod http;
+mod page;
+mod platform;
+mod release;
+mod search;
+mod settings;
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use cuready_scan::Inventory;
+pub use platform::{Platform, Python, System};
+pub use release::{Release, Wanted};
+pub use search::{Sighting, next_to_scan};
+pub use settings::Installer;
+use url::Url;
+
+use crate::connect::{Connector, shown};
+use crate::http::Client;
+use crate::page::Link;
+use crate::settings::Settings;
+
+/// Why a remote file or a package could not be had. No message holds a credential.
+#[derive(Clone, Debug)]
+pub enum Error {
+    /// The downloads have reached their budget.
+    OverBudget,
+    /// Anything else.
+    Failed(String),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+macro_rules! fail {
+    ($($words:tt)*) => { Err($crate::Error::Failed(format!($($words)*))) };
+}
+use fail;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::Failed(why) = self { why } else { "the download budget is spent" })
+    }
+}
+
+/// What the command line says of packages.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The one index to ask, in place of those that are configured.
+    pub index_url: Option<String>,
+    /// The Python to choose wheels for, if not the active one.
+    pub python: Option<Python>,
+    /// The system to choose wheels for, if not this one.
+    pub system: Option<System>,
+    /// Whether a wheel is taken with the CUDA libraries that it requires.
+    pub with_dependencies: bool,
+    /// How many bytes of files may be downloaded.
+    pub budget: Option<u64>,
+}
+
+/// The indexes, and the network that leads to them.
+pub struct Index {
+    client: Arc<Client>,
+    options: Options,
+    platform: OnceLock<Platform>,
+}
+
+/// Whether a TARGET is an address or `pypi:NAME`.
+pub fn is_remote(target: &str) -> bool {
+    let has = |prefix: &&str| {
+        target.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix))
+    };
+    ["pypi:", "http://", "https://"].iter().any(has)
+}
+
+/// A remote TARGET or an index's address as it may be shown.
+pub fn redacted(target: &str) -> String {
+    match Url::parse(target) {
+        Ok(url) if url.has_host() && !url.path().contains('@') => shown(&url),
+        _ if !target.contains(['@', '/']) => target.to_owned(),
+        // A password with a slash in it is taken for a port and a path.
+        _ => format!(
+            "...{}",
+            target
+                .rsplit('@')
+                .next()
+                .unwrap_or_default()
+                .split(['?', '#'])
+                .next()
+                .unwrap_or_default()
+        ),
+    }
+}
+
+fn address(text: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => fail!("{} is not an http or https address", redacted(text)),
+    }
+}
+
+impl Index {
+    /// Reads the settings of pip and uv. Nothing is asked of the network yet.
+    pub fn new(options: Options) -> Result<Self> {
+        let mut settings = Settings::here()?;
+        if options.index_url.is_some() {
+            (settings.index, settings.extra_indexes, settings.has_no_index) =
+                (options.index_url.clone(), Vec::new(), false);
+        }
+        let (connector, budget) = (Connector::new(settings), options.budget.unwrap_or(u64::MAX));
+        Ok(Self {
+            client: Arc::new(Client { connector, received: 0.into(), budget, opened: 0.into() }),
+            options,
+            platform: OnceLock::new(),
+        })
+    }
+
+    /// What wheels are chosen for.
+    pub fn platform(&self) -> &Platform {
+        self.platform
+            .get_or_init(|| Platform::or_here(self.options.python, self.options.system.clone()))
+    }
+
+    /// The program whose settings are followed.
+    pub fn installer(&self) -> Installer {
+        self.client.connector.settings.installer
+    }
+
+    /// The bytes of files downloaded so far.
+    pub fn downloaded(&self) -> u64 {
+        self.client.received.load(Relaxed)
+    }
+
+    /// The size of the files that those bytes are from.
+    pub fn opened(&self) -> u64 {
+        self.client.opened.load(Relaxed)
+    }
+
+    fn links(&self, name: &str) -> Result<Vec<Link>> {
+        let settings = &self.client.connector.settings;
+        if settings.has_no_index {
+            return fail!("pip or uv is set to use no index; give one with --index-url");
+        }
+        let (indexes, mut found) = (settings.indexes(), None::<Vec<Link>>);
+        for index in &indexes {
+            let mut url = self.client.connector.adopt(address(index)?);
+            url.set_path(&format!("{}/{name}/", url.path().trim_end_matches('/')));
+            if let Some(links) = page::read(&self.client, &url, indexes.len() > 1)? {
+                found.get_or_insert_default().extend(links);
+                if settings.installer == Installer::Uv {
+                    break;
+                }
+            }
+        }
+        let asked: Vec<_> = indexes.into_iter().map(redacted).collect();
+        found.map_or_else(
+            || fail!("no package of that name was found on {}", asked.join(" or ")),
+            Ok,
+        )
+    }
+
+    /// The releases that the requirement allows, newest first. There is at least one.
+    pub fn releases(&self, wanted: &Wanted) -> Result<Vec<Release>> {
+        // Python starts while the index answers.
+        let links = std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || self.platform());
+            self.links(wanted.name())
+        })?;
+        let releases = release::releases(&links, wanted, self.platform());
+        if releases.is_empty() {
+            let any = release::releases(&links, &Wanted::parse(wanted.name())?, self.platform());
+            let newest: Vec<_> = any.iter().take(5).map(|it| it.version.to_string()).collect();
+            return match newest.is_empty() {
+                true => fail!("the index lists no release of it"),
+                false => fail!(
+                    "no release matches {}; the newest are {}",
+                    wanted.versions(),
+                    newest.join(", ")
+                ),
+            };
+        }
+        Ok(releases)
+    }
+
+    /// The release that pip would install, if it took only wheels.
+    fn newest(&self, wanted: &Wanted) -> Result<Release> {
+        let releases = self.releases(wanted)?;
+        let usable = releases
+            .iter()
+            .filter(|it| it.wheel.is_some() && (it.yanked().is_none() || wanted.is_pinned()));
+        if let Some(release) = usable.min_by_key(|it| it.yanked().is_some()) {
+            return Ok(release.clone());
+        }
+        match releases.iter().find(|it| it.wheel.is_some() || !it.other_tags.is_empty()) {
+            Some(it) if it.wheel.is_some() => {
+                fail!("its releases are yanked; to scan one, name it, as in =={}", it.version)
+            }
+            Some(it) => {
+                let tags: Vec<_> = it.other_tags.iter().take(12).map(String::as_str).collect();
+                fail!(
+                    "it has no wheel for {}; {} has {} (see --python and --platform)",
+                    self.platform(),
+                    it.version,
+                    tags.join(", ")
+                )
+            }
+            None => fail!(
+                "it is published only as source, which has no GPU code to judge until it is built"
+            ),
+        }
+    }
+
+    fn scan_wheel(&self, release: &Release) -> Result<Inventory> {
+        release
+            .wheel
+            .as_ref()
+            .map_or_else(|| fail!("it has no wheel"), |link| link.scan(&self.client))
+    }
+
+    /// Scans a release's wheel, with its CUDA libraries if the options say so.
+    pub fn scan_release(&self, wanted: &Wanted, release: &Release) -> Result<Inventory> {
+        let mut inventory = self.scan_wheel(release)?;
+        if self.options.with_dependencies {
+            self.add_dependencies(&mut inventory, &wanted.0.extras)?;
+        }
+        Ok(inventory)
+    }
+
+    /// Scans a TARGET of which [`is_remote`] holds, on the current rayon pool. For a package it
+    /// gives the release too.
+    pub fn scan(&self, target: &str) -> Result<(Inventory, Option<Release>)> {
+        let (mut inventory, release) = match target.split_once(':') {
+            Some((scheme, name)) if scheme.eq_ignore_ascii_case("pypi") => {
+                let wanted = Wanted::parse(name)?;
+                let release = self.newest(&wanted)?;
+                (self.scan_release(&wanted, &release)?, Some(release))
+            }
+            _ => {
+                let mut inventory =
+                    Link::at(self.client.connector.adopt(address(target)?)).scan(&self.client)?;
+                if self.options.with_dependencies {
+                    self.add_dependencies(&mut inventory, &[])?;
+                }
+                (inventory, None)
+            }
+        };
+        inventory.target = redacted(target);
+        Ok((inventory, release))
+    }
+}

@@ -1,0 +1,158 @@
+//! A project's page on an index, in JSON (PEP 691) or HTML (PEP 503).
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use html5gum::{Token, Tokenizer};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use crate::Result;
+use crate::fetch::HASHES;
+use crate::http::{Answer, Client, Setback};
+
+const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01";
+const MAX_PAGE: u64 = 64 << 20;
+
+/// A file on a server.
+#[derive(Clone)]
+pub struct Link {
+    pub name: String,
+    pub url: Url,
+    /// The name of the function, and the digest in lower-case hexadecimal.
+    pub hash: Option<(String, String)>,
+    pub size: Option<u64>,
+    pub requires_python: Option<String>,
+    /// The reason, which can be empty, if it is yanked.
+    pub yanked: Option<String>,
+}
+
+impl Link {
+    /// With the name and the hash that the address itself gives.
+    pub fn at(url: Url) -> Self {
+        let last = url.path_segments().and_then(|mut it| it.rfind(|it| !it.is_empty()));
+        let name =
+            percent_decode_str(last.or(url.host_str()).unwrap_or_default()).decode_utf8_lossy();
+        let mut pairs =
+            url.fragment().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
+        let hash = pairs
+            .find(|it| HASHES.contains(&it.0))
+            .map(|(kind, value)| (kind.into(), value.to_lowercase()));
+        Self { name: name.into(), hash, url, size: None, requires_python: None, yanked: None }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct File {
+    filename: String,
+    url: String,
+    #[serde(default)]
+    hashes: BTreeMap<String, String>,
+    size: Option<u64>,
+    requires_python: Option<String>,
+    #[serde(default)]
+    yanked: Value,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    meta: Value,
+    files: Vec<File>,
+}
+
+/// Its version of the API, which is 1.0 where it gives none, and its files.
+type Listing = (Option<String>, Vec<Link>);
+
+fn of_json(bytes: &[u8], base: &Url) -> std::result::Result<Listing, Setback> {
+    let Page { meta, files } = serde_json::from_slice(bytes).map_err(|error| {
+        Setback::Final(format!(
+            "its JSON is not a project's page (line {}, column {})",
+            error.line(),
+            error.column()
+        ))
+    })?;
+    let link = |file: File| {
+        let link = Link::at(base.join(&file.url).ok()?);
+        let hash = HASHES
+            .iter()
+            .find_map(|kind| Some((kind.to_string(), file.hashes.get(*kind)?.to_lowercase())));
+        let yanked = match file.yanked {
+            Value::Bool(true) => Some(String::new()),
+            Value::String(reason) => Some(reason).filter(|it| !it.is_empty()),
+            _ => None,
+        };
+        let (name, size, requires_python) = (file.filename, file.size, file.requires_python);
+        Some(Link { name, hash: hash.or(link.hash), size, requires_python, yanked, url: link.url })
+    };
+    Ok((meta["api-version"].as_str().map(Into::into), files.into_iter().filter_map(link).collect()))
+}
+
+fn of_html(bytes: &[u8], page: &Url) -> Listing {
+    let (mut version, mut base, mut links) = (None, None, Vec::new());
+    for Ok(token) in Tokenizer::new(bytes) {
+        let Token::StartTag(tag) = token else { continue };
+        let get = |name: &str| {
+            tag.attributes.get(name.as_bytes()).map(|it| String::from_utf8_lossy(it).into_owned())
+        };
+        let target = || base.as_ref().unwrap_or(page).join(&get("href")?).ok();
+        match &tag.name[..] {
+            b"meta" if get("name").as_deref() == Some("pypi:repository-version") => {
+                version = get("content")
+            }
+            b"base" if base.is_none() => base = target(),
+            b"a" => links.extend(target().map(|url| Link {
+                requires_python: get("data-requires-python"),
+                yanked: get("data-yanked"),
+                ..Link::at(url)
+            })),
+            _ => {}
+        }
+    }
+    (version, links)
+}
+
+fn body(answer: Answer) -> std::result::Result<Vec<u8>, Setback> {
+    let (is_gzip, mut bytes) = (answer.header("content-encoding") == Some("gzip"), Vec::new());
+    let raw = answer.response.into_body().into_reader();
+    let reader: Box<dyn Read> =
+        if is_gzip { Box::new(flate2::read::GzDecoder::new(raw)) } else { Box::new(raw) };
+    if reader.take(MAX_PAGE + 1).read_to_end(&mut bytes)? as u64 > MAX_PAGE {
+        return Err(Setback::Final("the page is larger than 64 MiB".into()));
+    }
+    Ok(bytes)
+}
+
+/// The files on a project's page; `None` if the index does not have the project.
+pub fn read(client: &Client, url: &Url, is_one_of_several: bool) -> Result<Option<Vec<Link>>> {
+    client.persist(url, || {
+        let answer = client.get(url, &[("accept", ACCEPT), ("accept-encoding", "gzip")])?;
+        match answer.status() {
+            200 => {}
+            404 | 410 => return Ok(None),
+            // An index in a bucket, as PyTorch's are, says so of what it does not have.
+            403 if is_one_of_several => return Ok(None),
+            _ => return Err(answer.refusal()),
+        }
+        let kind = answer.header("content-type").unwrap_or_default().to_lowercase();
+        let base = answer.url.clone();
+        let (version, links) = match kind.split(';').next().unwrap_or_default().trim() {
+            "application/vnd.pypi.simple.v1+json" => of_json(&body(answer)?, &base)?,
+            "application/vnd.pypi.simple.v1+html" | "text/html" => of_html(&body(answer)?, &base),
+            other => {
+                return Err(Setback::Final(format!(
+                    "it is not a package index: its content type is \"{other}\""
+                )));
+            }
+        };
+        match version.filter(|it| it.split('.').next() != Some("1")) {
+            Some(version) => Err(Setback::Final(format!(
+                "it speaks version {version} of the simple API, and cuready knows 1"
+            ))),
+            None => Ok(Some(links)),
+        }
+    })
+}
