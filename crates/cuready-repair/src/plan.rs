@@ -86,7 +86,10 @@ impl Order<'_> {
             tree: None,
             results: Results::new(),
         };
-        if !machine.is_possible() {
+        if before == Verdict::NoGpuCode {
+            plan.findings.push(remarks::no_code(&inventory.target));
+        }
+        if before == Verdict::NoGpuCode || !machine.is_possible() {
             return Ok(plan);
         }
         let bench =
@@ -174,18 +177,10 @@ fn on_paper(inventory: &Inventory, results: &Results) -> Inventory {
 }
 
 impl Plan {
-    fn checks(&self) -> impl Iterator<Item = &Check> {
-        self.changes.values().flat_map(|steps| steps.keys().map(|it| &it.check))
-    }
-
-    /// Whether an assembler took every image whose code changes.
-    pub fn is_verified(&self) -> bool {
-        self.checks().all(|it| matches!(it, Check::Needless | Check::By(_)))
-    }
-
     /// Whether it changes something, and even without an assembler nothing speaks against that.
     pub fn is_promising(&self) -> bool {
-        !self.changes.is_empty() && self.checks().all(|it| *it != Check::None)
+        let mut steps = self.changes.values().flat_map(BTreeMap::keys);
+        !self.changes.is_empty() && steps.all(|it| it.check != Check::None)
     }
 
     /// Writes the repaired target into an empty file. Where nothing changes, that is a plain copy.

@@ -5,8 +5,8 @@ use std::mem::discriminant;
 use cuready_arch::Gpu;
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity};
 
+use crate::Obstacle;
 use crate::tree::Results;
-use crate::{Check, Obstacle};
 
 /// How many files get a finding of their own for one reason.
 const MAX_FILES: usize = 5;
@@ -34,6 +34,14 @@ pub fn refusals<'a>(
     gpu: &Gpu,
 ) -> Vec<Finding> {
     capped(refused.map(|(path, obstacle)| refusal(path, obstacle, gpu)).collect())
+}
+
+pub fn no_code(target: &str) -> Finding {
+    Finding::new(Cause::CpuOnlyBuild, format!("{} holds no GPU code to repair", name(target)))
+        .evidence(["no machine code or PTX with a kernel was found in it"])
+        .advice(
+            "If its kernels are in a library, `cuready run -- COMMAND` names the one that fails",
+        )
 }
 
 /// What remains to be said of a repair that goes ahead.
@@ -65,8 +73,7 @@ pub fn cautions(results: &Results, gpu: &Gpu) -> Vec<Finding> {
             finding.severity(Severity::Warning).confidence(Confidence::Possible)
         }));
     }
-    let unverified =
-        steps.iter().filter(|it| matches!(it.check, Check::Table | Check::None)).count();
+    let unverified = steps.iter().filter(|it| !it.check.is_verified()).count();
     let unverified = (unverified > 0).then(|| {
         Finding::new(Cause::InvalidPtx, "the repair is unverified")
             .severity(Severity::Warning)

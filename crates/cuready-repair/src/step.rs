@@ -30,6 +30,13 @@ pub enum Check {
     None,
 }
 
+impl Check {
+    /// Whether an assembler took the code, or none had to.
+    pub fn is_verified(&self) -> bool {
+        matches!(self, Self::Needless | Self::By(_))
+    }
+}
+
 /// A change to one image.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Step {

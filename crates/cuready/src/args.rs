@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 use cuready_arch::{Driver, Gpu};
 use cuready_diagnose::program::Verdict;
+use cuready_index::{Python, System};
 
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
@@ -45,9 +47,19 @@ pub enum Command {
     /// List the GPU code in the targets and where it runs; needs no GPU
     #[command(
         after_help = "Examples:\n  cuready scan torch\n  cuready scan app.whl --gpu \"RTX 3060\" --driver 535\n  \
-        cuready scan dist/*.whl --require native --gpu 7.5 --gpu 9.0 --gpu 12.0"
+        cuready scan dist/*.whl --require native --gpu 7.5 --gpu 9.0 --gpu 12.0\n  \
+        cuready scan pypi:torch==2.9.1 --with-deps --gpu \"GTX 1080\""
     )]
     Scan(ScanArgs),
+    /// Write a copy of a program that runs on the GPU, where that is sound without its source
+    #[command(after_help = "Examples:\n  cuready repair ./my-program -o my-program.repaired\n  \
+        cuready repair app.whl --gpu a100 --driver 535 -o repaired/\n  \
+        cuready repair kernels.ptx --gpu \"GTX 680\" --dry-run")]
+    Repair(RepairArgs),
+    /// Find the newest release of a Python package that runs on the GPU
+    #[command(after_help = "Examples:\n  cuready find xgboost --gpu \"Tesla K80\"\n  \
+        cuready find torch --gpu p100 --index-url https://download.pytorch.org/whl/cu126")]
+    Find(FindArgs),
     /// Print every GPU's properties, and the peer-access matrix
     Devices(HostArgs),
     /// Show which libcuda and CUDA libraries get loaded, and why those; runs nothing
@@ -87,7 +99,7 @@ pub enum Command {
 
 #[derive(Args, Default, PartialEq)]
 pub struct CheckArgs {
-    /// A file, folder or archive, an installed Python package's name, or - for standard input
+    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
     #[arg(value_name = "TARGET", value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
     /// Make any lesser verdict an error, for each target by itself
@@ -104,6 +116,8 @@ pub struct CheckArgs {
     pub from: Option<PathBuf>,
     #[command(flatten)]
     pub host: HostArgs,
+    #[command(flatten)]
+    pub index: IndexArgs,
 }
 
 #[derive(Args)]
@@ -180,7 +194,7 @@ pub struct HostArgs {
 
 #[derive(Args)]
 pub struct ScanArgs {
-    /// A file, folder or archive, an installed Python package's name, or - for standard input
+    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
     #[arg(value_name = "TARGET", required = true, value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
     /// Judge for this GPU: sm_86, 8.6, 86 or a name such as "RTX 3060"; may be repeated
@@ -192,6 +206,72 @@ pub struct ScanArgs {
     /// Make any lesser verdict an error, for each target by itself
     #[arg(long, value_name = "VERDICT", requires = "gpus")]
     pub require: Option<Require>,
+    #[command(flatten)]
+    pub index: IndexArgs,
+}
+
+#[derive(Args)]
+pub struct RepairArgs {
+    /// PTX, a fatbin, a program, a library, a jar or a wheel; it is never changed
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub target: PathBuf,
+    /// The file to write, or the folder to write it in under its own name
+    #[arg(short, long, value_name = "OUT", required_unless_present = "dry_run", value_hint = ValueHint::AnyPath)]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub machine: MachineArgs,
+    /// Work out and check the repair, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The path of a ptxas, or driver, or none [default: any ptxas that is installed, or the driver]
+    #[arg(long, value_name = "WHICH", value_hint = ValueHint::ExecutablePath)]
+    pub assembler: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct FindArgs {
+    /// A package's name, perhaps with extras and a range: xgboost, "jax[cuda12]<0.7"
+    pub package: String,
+    #[command(flatten)]
+    pub machine: MachineArgs,
+    /// Pass over releases with any lesser verdict
+    #[arg(long, value_name = "VERDICT")]
+    pub require: Option<Require>,
+    /// Stop before downloading more than this
+    #[arg(long, value_name = "SIZE", default_value = "4GB")]
+    pub budget: ByteSize,
+    /// Scan every release newer than the answer, even between two that fail alike
+    #[arg(long)]
+    pub exhaustive: bool,
+    #[command(flatten)]
+    pub index: IndexArgs,
+}
+
+#[derive(Args)]
+pub struct MachineArgs {
+    /// sm_86, 8.6, 86 or a name such as "RTX 3060" [default: this machine's]
+    #[arg(long)]
+    pub gpu: Option<Gpu>,
+    /// 470.42.01, 470 or cuda11.4 [default: this machine's if it has such a GPU, else the newest]
+    #[arg(long, value_name = "VERSION")]
+    pub driver: Option<Driver>,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct IndexArgs {
+    /// Take a package from an index with the CUDA libraries that it requires
+    #[arg(long, display_order = 40)]
+    pub with_deps: bool,
+    // Not parsed here, where an error would repeat its password.
+    /// The package index to ask [default: those of pip or uv]
+    #[arg(long, value_name = "URL", display_order = 41, value_hint = ValueHint::Url)]
+    pub index_url: Option<String>,
+    /// Choose wheels for this Python: 3.12, 3.14t or any [default: the active one]
+    #[arg(long, value_name = "VERSION", display_order = 42)]
+    pub python: Option<Python>,
+    /// Choose wheels for this system: aarch64, manylinux_2_28_x86_64, win_amd64 [default: this one]
+    #[arg(long, value_name = "TAG", display_order = 43)]
+    pub platform: Option<System>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

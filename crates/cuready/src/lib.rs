@@ -7,17 +7,25 @@ mod commands;
 mod fleet;
 mod generate;
 mod markdown;
+mod network;
+mod releases;
 mod report;
 mod scanning;
 mod snapshot;
+mod suggest;
 mod suspects;
 mod text;
+mod whole;
+mod workers;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::panic;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+
+use cuready_host::probe::Prober;
+use cuready_scan::Environment;
 
 use crate::args::{Cli, Command, Format};
 
@@ -31,6 +39,16 @@ pub struct Installation {
     pub arguments: Vec<OsString>,
     /// Where to look for a package that the active Python environment lacks.
     pub packages: Vec<PathBuf>,
+}
+
+impl Installation {
+    fn prober(&self) -> Prober {
+        Prober { program: self.program.clone(), arguments: self.arguments.clone() }
+    }
+
+    fn python(&self) -> Environment {
+        Environment::active_or(self.packages.clone())
+    }
 }
 
 /// How the command ends.
@@ -93,6 +111,8 @@ fn execute(command: Command, format: Format, installation: &Installation) -> io:
     match command {
         Command::Check(args) => commands::check(&args, format, installation),
         Command::Scan(args) => commands::scan(&args, format, installation),
+        Command::Repair(args) => commands::repair(&args, format, installation),
+        Command::Find(args) => commands::find(&args, format, installation),
         Command::Devices(args) => commands::devices(&args, format, installation),
         Command::Which(args) => commands::which(&args, format),
         Command::Snapshot(args) => commands::snapshot(&args, format, installation),

@@ -25,7 +25,7 @@ pub fn gather(
     loader: &Loader,
 ) -> io::Result<Vec<Suspect>> {
     let (paths, ties): (Vec<_>, Vec<_>) = files(watched, program, reading).into_iter().unzip();
-    let scanned = scanning::scan_all(&paths, &Environment::active_or(Vec::new()))?;
+    let scanned = scanning::scan_all(&paths, &Environment::active_or(Vec::new()), None)?;
     let mut suspects: Vec<_> =
         scanned.into_iter().zip(ties).map(|(inventory, tie)| Suspect { inventory, tie }).collect();
     // What was loaded has found its libraries.

@@ -52,9 +52,10 @@ pub fn rebuild(finding: Finding, unit: &Unit, gpu: Capability) -> Finding {
         )
     };
     match distribution {
-        Some(name) => {
-            finding.advice(format!("Or install another build of {name}, one that lists {gpu}"))
-        }
+        Some(name) => finding.fix(
+            format!("Or install another build of {name}, one that lists {gpu}"),
+            format!("cuready find {} --gpu {gpu}", crate::quoted(name.trim_start_matches('-'))),
+        ),
         None => finding,
     }
 }

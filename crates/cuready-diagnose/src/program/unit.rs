@@ -178,7 +178,7 @@ impl<'a> Program<'a> {
         let stem = if target.ends_with(".whl") {
             target.split('-').next()
         } else {
-            target.split('[').next()
+            target.trim_start_matches("pypi:").split(['[', '=', '<', '>', '~', '!']).next()
         };
         stem.is_some_and(|stem| stem.replace('_', "-") == name.replace('_', "-"))
     }

@@ -6,16 +6,16 @@ use std::{io, thread};
 
 use cuready_diagnose::program::{Programs, Question};
 use cuready_diagnose::{check as judge, host};
-use cuready_host::probe::{Prober, Task};
+use cuready_host::probe::Task;
 use cuready_host::{Plan, Snapshot};
 use cuready_loader::{Loader, Root};
-use cuready_scan::Environment;
 
 use super::{conclude, rendered};
 use crate::args::{CheckArgs, Format, HostArgs, SnapshotArgs};
+use crate::network::Network;
 use crate::report::{Host, Report, to_json};
 use crate::snapshot::Saved;
-use crate::{Installation, Output, fleet, markdown, scanning, text};
+use crate::{Installation, Output, fleet, markdown, scanning, suggest, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 /// node-problem-detector gives a plugin five seconds.
@@ -39,13 +39,12 @@ pub(super) fn plan(args: &HostArgs, task: Task, format: Format) -> io::Result<Pl
 pub(super) fn gather(
     plan: &Plan,
     targets: &[PathBuf],
+    network: Option<&Network>,
     installation: &Installation,
 ) -> io::Result<Saved> {
-    let prober =
-        Prober { program: installation.program.clone(), arguments: installation.arguments.clone() };
     let scan = || {
-        let python = Environment::active_or(installation.packages.clone());
-        let mut inventories = scanning::scan_all(targets, &python)?;
+        let python = installation.python();
+        let mut inventories = scanning::scan_all(targets, &python, network)?;
         let (loader, sites) = (Loader::here(), python.consulted());
         inventories.iter_mut().for_each(|inventory| inventory.link(&loader, &sites));
         io::Result::Ok(inventories)
@@ -54,7 +53,7 @@ pub(super) fn gather(
     thread::scope(|scope| {
         let scanning =
             (!targets.is_empty()).then(|| thread::Builder::new().spawn_scoped(scope, scan));
-        let host = Snapshot::gather(plan, &prober)
+        let host = Snapshot::gather(plan, &installation.prober())
             .map_err(|error| io::Error::other(format!("cannot run the probe process: {error}")));
         let inventories = scanning.transpose()?.map_or(Ok(Vec::new()), |scan| {
             scan.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -64,18 +63,19 @@ pub(super) fn gather(
 }
 
 pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> io::Result<Output> {
+    let network = Network::new(&args.index);
     let Saved { host: snapshot, targets: inventories, .. } = match &args.from {
         Some(file) => {
             let mut saved = Saved::read(file)?;
             // These are judged by their GPU code alone: their libraries are on the other machine.
-            let python = Environment::active_or(installation.packages.clone());
-            saved.targets.extend(scanning::scan_all(&args.targets, &python)?);
+            let python = installation.python();
+            saved.targets.extend(scanning::scan_all(&args.targets, &python, Some(&network))?);
             saved
         }
         None => {
             let is_passive = args.passive || (format.is_monitor() && !args.active);
             let task = if is_passive { Task::Identify } else { Task::Launch };
-            gather(&plan(&args.host, task, format)?, &args.targets, installation)?
+            gather(&plan(&args.host, task, format)?, &args.targets, Some(&network), installation)?
         }
     };
     if args.require.is_some() && inventories.is_empty() {
@@ -87,11 +87,19 @@ pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> i
         ..judge::question(&gpus, driver.as_ref())
     };
     let programs = Programs::new(&inventories);
-    let answer = judge::answer(&snapshot, &programs, &question);
-    let report =
-        || Report::of_programs(&inventories, &programs, &question, &answer).with_host(&snapshot);
+    let mut answer = judge::answer(&snapshot, &programs, &question);
+    let wheels = network.wheels(&inventories);
+    if args.from.is_none() && !format.is_fleet() {
+        suggest::repairs(&mut answer, &inventories, &question);
+    }
+    let report = || {
+        let report = Report::of_programs(&inventories, &programs, &question, &answer);
+        report.with_wheels(&wheels).with_host(&snapshot)
+    };
     let results = match format {
-        Format::Text => text::check(&Host::of(&snapshot), &inventories, &answer),
+        Format::Text => {
+            text::wheels(&wheels) + &text::check(&Host::of(&snapshot), &inventories, &answer)
+        }
         Format::Json => to_json(&report()),
         Format::Markdown => markdown::report(&report()),
         Format::Prometheus | Format::Npd | Format::Slurm => {
@@ -109,7 +117,7 @@ pub fn snapshot(
 ) -> io::Result<Output> {
     let task = if args.passive { Task::Identify } else { Task::Launch };
     let plan = Plan { is_thorough: true, ..plan(&args.host, task, format)? };
-    let mut saved = gather(&plan, &args.targets, installation)?;
+    let mut saved = gather(&plan, &args.targets, None, installation)?;
     if !args.no_redact {
         saved = saved.redacted(&plan.root)?;
     }
@@ -126,6 +134,6 @@ pub fn snapshot(
 }
 
 pub fn devices(args: &HostArgs, format: Format, installation: &Installation) -> io::Result<Output> {
-    let snapshot = gather(&plan(args, Task::Describe, format)?, &[], installation)?.host;
+    let snapshot = gather(&plan(args, Task::Describe, format)?, &[], None, installation)?.host;
     Ok(rendered(&Report::of_devices(&snapshot, host::findings(&snapshot)), format, text::devices))
 }

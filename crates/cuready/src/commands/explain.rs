@@ -35,7 +35,7 @@ pub fn explain(
     let plan = args.here.then(|| plan(&args.host, Task::Launch, format)).transpose()?;
     let logs: Vec<_> = files.iter().map(|file| read(file)).collect();
     // After the logs, whose program may still be writing them and holding the GPU.
-    let saved = saved.or(plan.map(|plan| gather(&plan, &[], installation)).transpose()?);
+    let saved = saved.or(plan.map(|plan| gather(&plan, &[], None, installation)).transpose()?);
     let report = match &saved {
         Some(saved) => Report::of_logs(&logs, with_machine(&logs, saved)).with_host(&saved.host),
         None => Report::of_logs(&logs, Reading::new(&logs, None).findings(None)),

@@ -3,6 +3,9 @@
 mod check;
 mod diff;
 mod explain;
+mod find;
+mod machine;
+mod repair;
 mod run;
 mod which;
 
@@ -10,20 +13,23 @@ use std::io;
 
 use cuready_diagnose::program::{Programs, Question};
 use cuready_finding::{Finding, Severity};
-use cuready_scan::{Environment, Inventory};
+use cuready_scan::{Inventory, Problem};
 
 pub use self::check::{check, devices, snapshot};
 pub use self::diff::diff;
 pub use self::explain::explain;
+pub use self::find::find;
+pub use self::repair::repair;
 pub use self::run::run;
 pub use self::which::which;
 use crate::args::{Format, ScanArgs};
+use crate::network::Network;
 use crate::report::{Report, to_json};
-use crate::{Installation, Output, Status, markdown, scanning, text};
+use crate::{Installation, Output, Status, markdown, scanning, suggest, text};
 
 pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> io::Result<Output> {
-    let python = Environment::active_or(installation.packages.clone());
-    let inventories = scanning::scan_all(&args.targets, &python)?;
+    let network = Network::new(&args.index);
+    let inventories = scanning::scan_all(&args.targets, &installation.python(), Some(&network))?;
     let question = Question {
         gpus: &args.gpus,
         driver: args.driver.as_ref(),
@@ -31,12 +37,14 @@ pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> io:
         require: args.require.map(Into::into),
     };
     let programs = Programs::new(&inventories);
-    let answer = programs.answer(&question);
-    let report = || Report::of_programs(&inventories, &programs, &question, &answer);
+    let (mut answer, wheels) = (programs.answer(&question), network.wheels(&inventories));
+    suggest::repairs(&mut answer, &inventories, &question);
+    let report =
+        || Report::of_programs(&inventories, &programs, &question, &answer).with_wheels(&wheels);
     let results = match format {
         Format::Json => to_json(&report()),
         Format::Markdown if !args.gpus.is_empty() => markdown::report(&report()),
-        _ => shown(text::scan(&programs, &question, &answer), format),
+        _ => shown(text::wheels(&wheels) + &text::scan(&programs, &question, &answer), format),
     };
     Ok(conclude(results, &answer.findings, &inventories))
 }
@@ -54,8 +62,15 @@ fn rendered(report: &Report, format: Format, text: fn(&Report) -> String) -> Out
 }
 
 fn conclude(results: String, findings: &[Finding], inventories: &[Inventory]) -> Output {
-    let complaints: String =
-        inventories.iter().flat_map(|inventory| &inventory.problems).map(text::problem).collect();
+    conclude_with(results, findings, inventories.iter().flat_map(|inventory| &inventory.problems))
+}
+
+fn conclude_with<'a>(
+    results: String,
+    findings: &[Finding],
+    problems: impl IntoIterator<Item = &'a Problem>,
+) -> Output {
+    let complaints: String = problems.into_iter().map(text::problem).collect();
     let status = match findings.iter().any(|finding| finding.severity == Severity::Error) {
         _ if !complaints.is_empty() => Status::Unable,
         true => Status::Wrong,

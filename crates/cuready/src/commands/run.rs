@@ -121,7 +121,7 @@ fn diagnose(
     if !run.is_suspect() {
         return Ok(Report::of_logs(logs, Vec::new()));
     }
-    let snapshot = gather(plan, &[], installation)?.host;
+    let snapshot = gather(plan, &[], None, installation)?.host;
     let suspects = suspects::gather(watched, run.program, &run.reading(Some(&snapshot)), &loader)?;
     let way =
         |(driver, files): (Candidate, &[String])| loader.way_to(&driver, files).unwrap_or(driver);

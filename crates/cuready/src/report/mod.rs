@@ -5,13 +5,15 @@ mod diff;
 mod file;
 mod host;
 mod log;
+mod repair;
+mod search;
 mod which;
 
 use cuready_arch::Capability;
 use cuready_diagnose::program::{Answer, Programs, Question, Verdict};
 use cuready_finding::Finding;
 use cuready_host::Snapshot;
-use cuready_scan::Inventory;
+use cuready_scan::{Inventory, Problem};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -21,6 +23,8 @@ pub use self::diff::{Difference, Group};
 use self::file::File;
 pub use self::host::{Gpu, Host, Kernel};
 pub use self::log::{Command, Log, Page};
+pub use self::repair::{Action, Repair};
+pub use self::search::{Candidate, Release, Search, Status, Wheel};
 pub use self::which::{Library, Other, Subject};
 
 /// What cuready prints with `--json`.
@@ -62,13 +66,25 @@ pub struct Report {
     /// The command that was run (`run`).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Command>,
+    /// What was changed, or would be (`repair`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+    /// The newest release that runs; null if none was found (`find`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Option<Release>>,
+    /// How that release was looked for (`find`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
 }
 
 /// One TARGET of the command line.
 #[derive(Serialize, JsonSchema)]
 pub struct Target {
-    /// As it was given.
+    /// As it was given, but for an address's credentials and query.
     pub target: String,
+    /// What was chosen for `pypi:NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<Wheel>,
     /// Its verdict, by GPU. Empty if some of it could not be read.
     pub verdicts: IndexMap<String, Verdict>,
     /// The oldest driver branch under which it runs on some GPU, if its code sets one.
@@ -86,6 +102,12 @@ pub struct ReadError {
     offset: Option<u64>,
     /// What is wrong.
     pub message: String,
+}
+
+impl ReadError {
+    fn of(Problem { path, offset, message, .. }: &Problem) -> Self {
+        Self { path: path.clone(), offset: *offset, message: message.clone() }
+    }
 }
 
 fn by_gpu<T>(values: impl IntoIterator<Item = (Capability, T)>) -> IndexMap<String, T> {
@@ -108,6 +130,7 @@ impl Report {
         let targets = inventories.iter().zip(&answer.targets).zip(programs.oldest_drivers());
         let targets = targets.map(|((inventory, assessments), oldest)| Target {
             target: inventory.target.clone(),
+            release: None,
             verdicts: by_gpu(assessments.iter().filter_map(|(gpu, it)| Some((*gpu, it.verdict?)))),
             min_driver: oldest.map(|branch| branch.0),
             min_drivers: by_gpu(
@@ -121,13 +144,7 @@ impl Report {
                 .collect(),
             verdicts: by_gpu(answer.verdicts.clone()),
             targets: targets.collect(),
-            errors: problems
-                .map(|problem| ReadError {
-                    path: problem.path.clone(),
-                    offset: problem.offset,
-                    message: problem.message.clone(),
-                })
-                .collect(),
+            errors: problems.map(ReadError::of).collect(),
             ..Self::new(answer.findings.clone())
         }
     }
@@ -161,6 +178,23 @@ impl Report {
 
     pub fn of_pages(pages: Vec<Page>) -> Self {
         Self { pages: Some(pages), ..Self::new(Vec::new()) }
+    }
+
+    pub fn of_repair(repair: Option<Repair>, findings: Vec<Finding>) -> Self {
+        Self { repair, ..Self::new(findings) }
+    }
+
+    pub fn of_search(search: Search, release: Option<Release>, findings: Vec<Finding>) -> Self {
+        Self { search: Some(search), release: Some(release), ..Self::new(findings) }
+    }
+
+    pub fn with_problems(self, problems: &[Problem]) -> Self {
+        Self { errors: problems.iter().map(ReadError::of).collect(), ..self }
+    }
+
+    pub fn with_wheels(mut self, wheels: &IndexMap<String, Wheel>) -> Self {
+        self.targets.iter_mut().for_each(|it| it.release = wheels.get(&it.target).cloned());
+        self
     }
 
     pub fn with_host(self, snapshot: &Snapshot) -> Self {

@@ -3,9 +3,9 @@
 mod facts;
 mod redact;
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use cuready_host::Snapshot;
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::facts::Facts;
 use crate::report::to_json;
+use crate::whole::Draft;
 
 /// Goes up only for a change that an older release would misread. A new field is not one.
 const FORMAT: u64 = 1;
@@ -123,21 +124,13 @@ impl Saved {
     pub fn write(&self, path: &Path) -> io::Result<()> {
         let write = || {
             let json = to_json(self);
-            // Renaming over a link would replace the link, and over /dev/stdout the device.
-            let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            // Renaming over /dev/stdout would replace the device.
             if path.metadata().is_ok_and(|file| !file.is_file()) {
                 return std::fs::write(path, json);
             }
-            let folder = real.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-            let usual = Permissions::from_mode(0o666);
-            let permissions = real.metadata().map_or(usual, |file| file.permissions());
-            let mut builder = tempfile::Builder::new();
-            let file = builder.prefix(".cuready").permissions(permissions).tempfile_in(folder);
-            // Its message would name the temporary file.
-            let mut file = file.map_err(|error| io::Error::from(error.kind()))?;
-            file.write_all(json.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(real).map(drop).map_err(|error| error.error)
+            let draft = Draft::of(path, path.metadata().map_or(0o666, |file| file.mode()))?;
+            draft.file().write_all(json.as_bytes())?;
+            draft.publish()
         };
         write().map_err(|error| about(path, format!("cannot be written: {error}")))
     }

@@ -4,7 +4,9 @@ mod check;
 mod devices;
 mod diff;
 mod explain;
+mod find;
 mod grid;
+mod repair;
 mod scan;
 mod which;
 
@@ -18,6 +20,8 @@ pub use self::check::{check, gpu_outcome};
 pub use self::devices::devices;
 pub use self::diff::diff;
 pub use self::explain::{explain, page, run};
+pub use self::find::{find, wheels};
+pub use self::repair::repair;
 pub use self::scan::scan;
 pub use self::which::which;
 use crate::report::ReadError;

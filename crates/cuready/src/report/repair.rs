@@ -1,0 +1,105 @@
+//! What `repair` did, or would do.
+
+use std::path::Path;
+
+use cuready_diagnose::program::Verdict;
+use cuready_repair::{Check, Order, Plan, Step};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The repair of one target.
+#[derive(Serialize, JsonSchema)]
+pub struct Repair {
+    /// As it was given.
+    pub target: String,
+    /// The GPU's target.
+    gpu: String,
+    /// The driver's branch; null where the newest for the GPU is assumed.
+    driver: Option<u32>,
+    /// The target's verdict.
+    pub before: Verdict,
+    /// The copy's verdict; null if the repair is refused.
+    pub after: Option<Verdict>,
+    /// The file that was written; null for a refusal or a dry run.
+    pub output: Option<String>,
+    /// Whether an assembler took every image whose code was changed.
+    pub verified: bool,
+    /// Empty if the target runs as it is, or the repair is refused.
+    pub changes: Vec<Change>,
+}
+
+/// The same change to some images of one file.
+#[derive(Serialize, JsonSchema)]
+pub struct Change {
+    /// The file, where `!` steps into an archive.
+    pub path: String,
+    /// What kind of change it is.
+    pub action: Action,
+    /// How many images get it.
+    pub images: u64,
+    /// The image or its encoding before.
+    pub from: String,
+    /// The same after; null for what is removed.
+    pub to: Option<String>,
+    /// Whether an assembler took the result, or the code itself is as it was.
+    pub verified: bool,
+    /// That assembler.
+    pub checked_by: Option<String>,
+}
+
+/// A kind of change.
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// PTX gets a lower `.target`.
+    Retarget,
+    /// PTX gets an older `.version`.
+    LowerIsa,
+    /// Machine code is made from PTX.
+    Compile,
+    /// The same code is stored in another way.
+    Reencode,
+    /// An image that the driver would prefer, and cannot load, is taken out.
+    Remove,
+}
+
+impl Change {
+    fn of(path: &str, step: &Step, images: u64) -> Self {
+        use cuready_repair::Action::*;
+        let action = match step.action {
+            Retarget => Action::Retarget,
+            LowerIsa => Action::LowerIsa,
+            Compile => Action::Compile,
+            Reencode => Action::Reencode,
+            Remove => Action::Remove,
+        };
+        Self {
+            path: path.to_owned(),
+            action,
+            images,
+            from: step.from.clone(),
+            to: Some(step.to.clone()).filter(|it| !it.is_empty()),
+            verified: step.check.is_verified(),
+            checked_by: if let Check::By(name) = &step.check { Some(name.clone()) } else { None },
+        }
+    }
+}
+
+impl Repair {
+    pub fn of(target: &str, order: &Order, plan: &Plan, output: Option<&Path>) -> Self {
+        let steps =
+            plan.changes.iter().flat_map(|(path, steps)| steps.iter().map(move |it| (path, it)));
+        let changes: Vec<_> =
+            steps.map(|(path, (step, images))| Change::of(path, step, *images)).collect();
+        Self {
+            target: target.to_owned(),
+            gpu: order.gpu.capability.to_string(),
+            driver: order.question.driver.map(|it| it.branch().0),
+            before: plan.before,
+            after: plan.after,
+            output: plan.after.and(output).map(|it| it.to_string_lossy().into_owned()),
+            verified: plan.after.is_some() && changes.iter().all(|it| it.verified),
+            changes,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use tempfile::TempPath;
+
+const PREFIX: &str = ".cuready";
+
+/// A file that is being written. Where the file system allows it has no name, so that a process
+/// that is killed leaves nothing behind.
+pub struct Draft {
+    file: File,
+    name: Option<TempPath>,
+    path: PathBuf,
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn handle(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// The message of `tempfile` would name the temporary file.
+fn bare(error: io::Error) -> io::Error {
+    error.kind().into()
+}
+
+impl Draft {
+    /// The umask applies to `mode`.
+    pub fn of(path: &Path, mode: u32) -> io::Result<Self> {
+        // Renaming over a link would replace the link.
+        let (path, mode) = (path.canonicalize().unwrap_or_else(|_| path.to_owned()), mode & 0o777);
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let unnamed = rustix::fs::open(folder_of(&path), flags, Mode::from_raw_mode(mode));
+        if let Some(file) = unnamed.ok().map(File::from).filter(|file| handle(file).exists()) {
+            return Ok(Self { file, name: None, path });
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(PREFIX).permissions(Permissions::from_mode(mode));
+        let (file, name) = builder.tempfile_in(folder_of(&path)).map_err(bare)?.into_parts();
+        Ok(Self { file, name: Some(name), path })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Puts it in the place of whatever has its path.
+    pub fn publish(self) -> io::Result<()> {
+        self.file.sync_all()?;
+        let link = |name: &Path| {
+            Ok(rustix::fs::linkat(CWD, handle(&self.file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+        };
+        let name = match self.name {
+            Some(name) => name,
+            None => tempfile::Builder::new()
+                .prefix(PREFIX)
+                .make_in(folder_of(&self.path), link)
+                .map_err(bare)?
+                .into_temp_path(),
+        };
+        name.persist(&self.path).map_err(|error| error.error)
+    }
+}
