@@ -72,6 +72,11 @@ impl Entry {
         Self { version, ..Self::new(1, target, ptx(target, isa)) }
     }
 
+    /// With other code under the same header.
+    pub fn holding(self, code: impl Into<Vec<u8>>) -> Self {
+        Self { code: code.into(), ..self }
+    }
+
     /// Compressed with LZ4.
     pub fn lz4(self) -> Self {
         Self { flags: self.flags | 0x2000, ..self }

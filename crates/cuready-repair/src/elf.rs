@@ -16,6 +16,8 @@ use object::{LittleEndian as LE, U64, pod};
 const WRAPPER: [u8; 4] = [0xB1, 0x43, 0x62, 0x46];
 /// No system that runs CUDA has larger pages.
 const PAGE: u64 = 64 << 10;
+/// A section up to this size moves as a whole.
+const MAX_WHOLE: u64 = 16 << 20;
 
 /// An ELF program or library that can be added to.
 pub struct Elf {
@@ -132,7 +134,28 @@ impl Elf {
         of_type(elf::PT_NOTE).max_by_key(|it| is_repeated(it.1)).map(|it| it.0)
     }
 
-    /// Appends containers, each with its old offset, to a copy of the file.
+    /// Takes the remaining containers out of a small section, if all of them can move.
+    fn vacate(&self, copy: &File, section: usize) -> io::Result<Option<Vec<(u64, Vec<u8>)>>> {
+        let span = self.sections[section].file_range(LE).filter(|it| it.1 <= MAX_WHOLE);
+        let Some((start, len)) = span else { return Ok(None) };
+        let (bytes, mut taken) = (crate::read_span(copy, start..start + len)?, Vec::new());
+        let mut rest = &bytes[..];
+        while let Some(gap) = rest.iter().position(|byte| *byte != 0) {
+            let offset = start + len - (rest.len() - gap) as u64;
+            let size = rest[gap..].as_chunks::<8>().0.get(1).map(|it| u64::from_le_bytes(*it));
+            let end = size.and_then(|it| usize::try_from(it).ok()?.checked_add(16));
+            match end.and_then(|end| rest[gap..].split_at_checked(end)) {
+                Some((container, after)) if self.pointers.contains_key(&offset) => {
+                    taken.push((offset, container.to_vec()));
+                    rest = after;
+                }
+                _ => return Ok(None),
+            }
+        }
+        copy.write_all_at(&vec![0; bytes.len()], start).map(|()| Some(taken))
+    }
+
+    /// Appends containers, each with its old offset, to a copy of the file that has zeros there.
     pub fn append(&self, copy: &File, containers: &[(u64, &[u8])]) -> io::Result<()> {
         let (mut header, mut segments, mut sections) =
             (self.header, self.segments.clone(), self.sections.clone());
@@ -168,15 +191,22 @@ impl Elf {
         moving.sort_by_key(|it| it.0);
         let mut end = start + table_len;
         for group in moving.chunk_by(|a, b| a.0 == b.0) {
-            let first = end;
-            for (_, (old, bytes)) in group {
+            let (first, section, others) = (end, group[0].0, self.vacate(copy, group[0].0)?);
+            let mut all: Vec<_> = group.iter().map(|it| *it.1).collect();
+            all.extend(others.iter().flatten().map(|(old, bytes)| (*old, &bytes[..])));
+            all.sort_by_key(|it| it.0);
+            // cuobjdump reads only the first section of a name, so an empty one drops its ".nv_".
+            if others.is_some() {
+                let name = &mut sections[section].sh_name;
+                name.set(LE, name.get(LE) + 4);
+            }
+            for (old, bytes) in &all {
                 copy.write_all_at(bytes, end)?;
                 for word in &self.pointers[old] {
                     copy.write_all_at(&address_of(end).to_le_bytes(), *word)?;
                 }
                 end = (end + bytes.len() as u64).next_multiple_of(8);
             }
-            // A second section of the same name is how scanners and cuobjdump find them.
             let [sh_addr, sh_offset, sh_size, sh_addralign] =
                 [address_of(first), first, end - first, 8].map(|it| U64::new(LE, it));
             sections.push(SectionHeader64 {
@@ -184,7 +214,7 @@ impl Elf {
                 sh_offset,
                 sh_size,
                 sh_addralign,
-                ..self.sections[group[0].0]
+                ..self.sections[section]
             });
         }
 

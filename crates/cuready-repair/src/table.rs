@@ -97,3 +97,78 @@ pub fn read(text: &[u8], image: Image) -> Reading {
     }
     reading
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use cuready_arch::Capability;
+    use rayon::prelude::*;
+
+    use super::*;
+    use crate::Assemblers;
+    use crate::assembler::{Options, Outcome};
+
+    const NEWEST: PtxVersion = PtxVersion { major: 8, minor: 8 };
+
+    fn module(sample: &str, target: Target, isa: PtxVersion) -> (Vec<u8>, Image) {
+        let (directive, body) = if sample.starts_with('.') { (sample, "") } else { ("", sample) };
+        let wide = if sample.contains("b128") { ".reg .b128 q;" } else { "" };
+        let text = format!(
+            ".version {isa}\n.target sm_{target}\n.address_size 64\n.entry k() {directive}\n\
+             {{ .reg .pred p; .reg .b8 b; .reg .b16 h; .reg .b32 r; .reg .b64 d; {wide}\n{body}\nret; }}"
+        );
+        let image = cuready_image::ptx::header(text.as_bytes()).unwrap();
+        (text.into(), image)
+    }
+
+    /// The headers on either side of a row's limits, and whether each allows its sample.
+    fn headers(Row { target, isa, .. }: &Row) -> Vec<(Target, PtxVersion, bool)> {
+        let plain = |capability| Target { capability, suffix: Suffix::None };
+        let lower = Capability::known().filter(|it| (30..target.capability.0).contains(&it.0));
+        let lower = match target.suffix {
+            Suffix::None => lower.map(plain).filter(|it| it.first_isa() <= Some(NEWEST)).max(),
+            _ => Some(plain(target.capability)),
+        };
+        let older = isa.minor.checked_sub(1).map(|minor| PtxVersion { minor, ..*isa });
+        let older = older.filter(|it| Some(*it) >= target.first_isa());
+        let refused = [lower.zip(Some(NEWEST)), Some(*target).zip(older)].into_iter().flatten();
+        refused.map(|it| (it.0, it.1, false)).chain([(*target, *isa, true)]).collect()
+    }
+
+    #[test]
+    fn each_row_says_what_ptxas_says() {
+        let Some(path) = std::env::var_os("CUREADY_PTXAS") else {
+            return std::io::stderr().write_all(b"SKIPPED: CUREADY_PTXAS is not set\n").unwrap();
+        };
+        let assemblers = Assemblers::ptxas(path.as_ref()).unwrap();
+        let ptxas = assemblers.best(NEWEST, |_| true).unwrap();
+        let cases: Vec<_> =
+            ROWS.iter().flat_map(|row| headers(row).into_iter().map(move |it| (row, it))).collect();
+        let disagreement = |&(row, (target, isa, is_allowed)): &(&Row, (Target, _, bool))| {
+            let (text, image) = module(row.sample, target, isa);
+            let built_for = ptxas.target_for(image, target.capability).unwrap();
+            let said = match ptxas.assemble(&text, built_for, &Options::default()).unwrap() {
+                Outcome::Refused(log) => Some(log),
+                _ => None,
+            };
+            let reading = read(&text, image);
+            (said.is_none() != is_allowed || (reading == Reading::Fine) != is_allowed).then(|| {
+                format!("{} for sm_{target}, ISA {isa}: {reading:?}, {said:?}", row.pattern)
+            })
+        };
+        let wrong: Vec<_> = cases.par_iter().filter_map(disagreement).collect();
+        assert!(cases.len() > 300 && wrong.is_empty(), "{}: {wrong:#?}", cases.len());
+    }
+
+    #[test]
+    fn a_word_that_the_table_lacks_leaves_it_unsure() {
+        let reading = |sample| {
+            let (text, image) = module(sample, Target::parse("90").unwrap(), NEWEST);
+            read(&text, image)
+        };
+        assert_eq!(reading("cvta.to.global.u64 d,d; // tcgen05.ld"), Reading::Fine);
+        assert_eq!(reading("add.novel.u32 r,r,r;"), Reading::Unsure);
+        assert!(matches!(reading("min.f32 r,r,r,r;"), Reading::Lacks(..)));
+    }
+}

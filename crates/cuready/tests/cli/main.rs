@@ -4,13 +4,18 @@
 mod common;
 mod explain;
 mod fake_host;
+mod find;
 mod fleet;
 mod hosts;
+mod index;
 mod logs;
 mod machines;
+mod mock_index;
 mod output;
 mod packages;
 mod reference;
+mod repair;
+mod repaired_files;
 mod run;
 mod snapshots;
 mod unchanged;
@@ -33,6 +38,18 @@ impl Scratch {
     /// Runs cuready in the folder, with arguments split at spaces.
     fn run(&self, args: &str) -> Run {
         run(cuready(args.split(' ')).current_dir(self.0.path()))
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    /// What a script prints in the folder. It must succeed.
+    fn shell(&self, script: &str) -> String {
+        let mut command = std::process::Command::new("sh");
+        let done = run(command.args(["-ec", script]).current_dir(self.0.path()));
+        assert_eq!(done.status, 0, "{script}: {}{}", done.stdout, done.stderr);
+        done.stdout.trim().to_owned()
     }
 }
 

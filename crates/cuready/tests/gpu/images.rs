@@ -9,13 +9,13 @@ use std::sync::Mutex;
 use crate::common::{cuready, run, text};
 use crate::{require, share_gpu, works};
 
-const MODES: [&str; 5] = ["none", "speed", "balance", "size", "default"];
+pub const MODES: [&str; 5] = ["none", "speed", "balance", "size", "default"];
 
-fn sass(target: &str) -> String {
+pub fn sass(target: &str) -> String {
     format!("-gencode arch=compute_{target},code=sm_{target}")
 }
 
-fn ptx(target: &str) -> String {
+pub fn ptx(target: &str) -> String {
     format!("-gencode arch=compute_{target},code=compute_{target}")
 }
 
@@ -114,7 +114,7 @@ fn programs(own: &str, other: &str, oldest: &str) -> Vec<(String, String)> {
         .collect()
 }
 
-fn build_all(folder: &Path, builds: &[(String, String)]) {
+pub fn build_all(folder: &Path, builds: &[(String, String)]) {
     let queue = Mutex::new(builds.iter());
     let next = || queue.lock().unwrap().next();
     std::thread::scope(|scope| {

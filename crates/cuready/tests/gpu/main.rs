@@ -4,6 +4,7 @@
 mod common;
 mod hosts;
 mod images;
+mod repair;
 mod run;
 
 use std::process::Command;

@@ -1,0 +1,94 @@
+//! `find`, against an index on loopback.
+
+use cuready_fixtures::{library, noise, wheel};
+use serde_json::json;
+
+use crate::mock_index::{Fault, MockIndex};
+
+const FIND: &str = "find kit --gpu k80 --driver 470";
+
+/// Releases from 1.0 on, each with the code of one word: `t`oo old, `r`uns, by `j`it or `d`ropped.
+/// A capital is yanked, and `w` is for Windows alone.
+fn history(releases: &str) -> MockIndex {
+    let index = MockIndex::new();
+    for (kind, version) in releases.chars().zip(1..) {
+        let code = match kind.to_ascii_lowercase() {
+            't' => "20",
+            'r' | 'w' => "35 50",
+            'j' => "p35",
+            _ => "50 70",
+        };
+        let members =
+            [("kit/k.so", &library(&[(2, code)])[..]), ("kit/pad", &noise(10_000, version))];
+        let system = if kind == 'w' { "win_amd64" } else { "manylinux2014_x86_64" };
+        let name = format!("kit-{version}.0-py3-none-{system}.whl");
+        index.publish(&name, wheel("kit", &members), json!({"yanked": kind.is_uppercase()}));
+    }
+    index
+}
+
+fn downloads(index: &MockIndex) -> usize {
+    index.state().requests.iter().filter(|it| it.starts_with("GET /files/")).count()
+}
+
+#[test]
+fn a_window_of_support_is_found_with_few_downloads_and_then_none() {
+    let index = history(&format!("{}rrrRw{}", "t".repeat(20), "d".repeat(35)));
+    let first = index.run(&format!("{FIND} --json"));
+    let (report, count) = (first.json(), downloads(&index));
+    assert!(first.status == 0 && count <= 12, "{count}");
+    assert_eq!(report["release"]["wheel"], "kit-23.0-py3-none-manylinux2014_x86_64.whl");
+    assert_eq!(report["release"]["install"], "pip install kit==23.0");
+    assert_eq!(report["search"]["downloaded"], index.state().sent);
+    let newer = &report["search"]["releases"];
+    assert_eq!(newer[34]["finding"]["cause"], "no-kernel-image");
+    assert!(newer[35]["status"] == "no-wheel" && newer[36]["status"] == "yanked");
+
+    let second = index.run(FIND).stdout;
+    assert!(
+        second.ends_with("kit 23.0 is the newest release that runs\n  pip install kit==23.0\n")
+    );
+    assert!(second.contains("downloaded 0 B of the 4.00 GB allowed"), "{second}");
+    assert_eq!(downloads(&index), count);
+}
+
+#[test]
+fn options_narrow_or_widen_the_search() {
+    let version = |releases: &str, command: &str| {
+        history(releases).run(&format!("{command} --json")).json()["release"]["version"].clone()
+    };
+    assert_eq!(version("rjd", FIND), "2.0");
+    assert_eq!(version("rjd", &format!("{FIND} --require native")), "1.0");
+    assert_eq!(version("rrr", &FIND.replace("kit", "kit<3")), "2.0");
+    assert_eq!(version("rw", &format!("{FIND} --python 3.12 --platform win_amd64")), "2.0");
+    assert_eq!(version("rrrrrrddddrddddd", &format!("{FIND} --exhaustive")), "11.0");
+}
+
+#[test]
+fn no_answer_is_an_error_that_says_why() {
+    let cases = [
+        ("ddd", FIND, "no release of kit was found that runs on the Tesla K80"),
+        ("dRd", FIND, "no release of kit was found that runs"),
+        ("w", FIND, "kit has no wheel to install for"),
+        ("rddd", &format!("{FIND} --budget 15kB"), "the search stopped at its budget"),
+        ("r", "find kit --gpu k80 --driver 580", "driver"),
+    ];
+    for (releases, command, why) in cases {
+        let index = history(releases);
+        let search = index.run(&format!("{command} --json"));
+        assert!(search.status == 1 && search.json()["release"].is_null(), "{}", search.stdout);
+        assert!(search.json()["findings"][0].to_string().contains(why), "{}", search.stdout);
+        assert!(!command.contains("--budget") || index.state().sent <= 15_000);
+    }
+}
+
+#[test]
+fn a_newer_release_that_cannot_be_read_leaves_the_answer_open() {
+    let index = history("rr");
+    index.state().faults = vec![("/files/kit-2.0", Fault::Answer("404 Gone".into()))];
+    let search = index.run(FIND);
+    assert!(search.status == 2 && search.stderr.contains("kit==2.0"), "{}", search.stderr);
+    assert!(search.stdout.contains("kit 1.0 is the newest release found"), "{}", search.stdout);
+    let missing = index.run(&FIND.replace("kit", "other"));
+    assert!(missing.status == 2 && missing.stderr.contains("other: no package of that name"));
+}
