@@ -13,11 +13,16 @@ use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, U64, pod};
 
+use crate::read_span;
+
 const WRAPPER: [u8; 4] = [0xB1, 0x43, 0x62, 0x46];
 /// No system that runs CUDA has larger pages.
 const PAGE: u64 = 64 << 10;
-/// A section up to this size moves as a whole.
-const MAX_WHOLE: u64 = 16 << 20;
+/// Up to this much that could stay moves along, to keep a section's containers together.
+const MAX_REMAINDER: u64 = 16 << 20;
+
+/// A container and its old offset.
+type Taken = (u64, Vec<u8>);
 
 /// An ELF program or library that can be added to.
 pub struct Elf {
@@ -134,28 +139,30 @@ impl Elf {
         of_type(elf::PT_NOTE).max_by_key(|it| is_repeated(it.1)).map(|it| it.0)
     }
 
-    /// Takes the remaining containers out of a small section, if all of them can move.
-    fn vacate(&self, copy: &File, section: usize) -> io::Result<Option<Vec<(u64, Vec<u8>)>>> {
-        let span = self.sections[section].file_range(LE).filter(|it| it.1 <= MAX_WHOLE);
-        let Some((start, len)) = span else { return Ok(None) };
-        let (bytes, mut taken) = (crate::read_span(copy, start..start + len)?, Vec::new());
-        let mut rest = &bytes[..];
-        while let Some(gap) = rest.iter().position(|byte| *byte != 0) {
-            let offset = start + len - (rest.len() - gap) as u64;
-            let size = rest[gap..].as_chunks::<8>().0.get(1).map(|it| u64::from_le_bytes(*it));
-            let end = size.and_then(|it| usize::try_from(it).ok()?.checked_add(16));
-            match end.and_then(|end| rest[gap..].split_at_checked(end)) {
-                Some((container, after)) if self.pointers.contains_key(&offset) => {
-                    taken.push((offset, container.to_vec()));
-                    rest = after;
+    /// Takes the remaining containers out of a section, if they are small and all can move.
+    fn vacate(&self, copy: &File, section: usize) -> io::Result<Option<Vec<Taken>>> {
+        let (mut at, len) = self.sections[section].file_range(LE).unwrap_or_default();
+        let (end, mut room, mut taken) = (at + len, MAX_REMAINDER, Vec::new());
+        while at < end {
+            let ahead = read_span(copy, at..end.min(at + PAGE))?;
+            let gap = ahead.iter().position(|byte| *byte != 0);
+            at += gap.unwrap_or(ahead.len()) as u64;
+            if gap.is_some() {
+                let mut size = [0; 8];
+                copy.read_exact_at(&mut size, at + 8)?;
+                let size = u64::from_le_bytes(size).saturating_add(16);
+                if !self.pointers.contains_key(&at) || size > room.min(end - at) {
+                    return Ok(None);
                 }
-                _ => return Ok(None),
+                taken.push((at, read_span(copy, at..at + size)?));
+                (at, room) = (at + size, room - size);
             }
         }
-        copy.write_all_at(&vec![0; bytes.len()], start).map(|()| Some(taken))
+        taken.iter().try_for_each(|(at, bytes)| copy.write_all_at(&vec![0; bytes.len()], *at))?;
+        Ok(Some(taken))
     }
 
-    /// Appends containers, each with its old offset, to a copy of the file that has zeros there.
+    /// Appends containers to a copy of the file, which has zeros at their old offsets.
     pub fn append(&self, copy: &File, containers: &[(u64, &[u8])]) -> io::Result<()> {
         let (mut header, mut segments, mut sections) =
             (self.header, self.segments.clone(), self.sections.clone());

@@ -1,66 +1,66 @@
 //! Adds `cuready repair` to the fixes of a finding, where a trial of that repair succeeds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
+use std::slice;
 
-use cuready_diagnose::program::{Answer, Assessment, Question, Standing, Verdict};
+use cuready_arch::{Capability, Gpu};
+use cuready_diagnose::program::{Answer, Assessment, Programs, Question, Standing, Verdict};
 use cuready_diagnose::quoted;
 use cuready_finding::{Finding, Fix, Severity};
 use cuready_repair::{Assemblers, Order, Progress};
 use cuready_scan::Inventory;
+use serde::{Deserialize, Serialize};
 
-use crate::workers;
+use crate::{network, workers};
 
 /// With more failing files than this, repairing each by hand is no fix.
 const MAX_FILES: usize = 4;
 
-pub fn repairs(answer: &mut Answer, inventories: &[Inventory], question: &Question) {
-    let (assemblers, progress) = (Assemblers::default(), Progress::default());
-    for (inventory, assessments) in inventories.iter().zip(&answer.targets) {
-        for (capability, assessment) in
-            assessments.iter().filter(|it| it.1.verdict >= Some(Verdict::Partial))
-        {
-            let Some(gpu) = question.gpus.iter().find(|it| it.capability == *capability) else {
-                continue;
-            };
-            let order = Order {
-                gpu,
-                question: *question,
-                assemblers: &assemblers,
-                will_write: false,
-                progress: &progress,
-            };
-            let Some(files) = failing_files(inventory, assessment) else { continue };
-            let trial = || Ok(files.iter().all(|file| would_work(&order, file)));
-            if !workers::run(
-                workers::REPAIRERS,
-                "trying a repair",
-                || workers::modules(&progress),
-                trial,
-            )
-            .unwrap_or(false)
-            {
-                continue;
-            }
-            let is_same = |a: &Finding, b: &Finding| {
-                a.summary == b.summary && a.evidence.first() == b.evidence.first()
-            };
-            let own: Vec<_> = order
-                .judge(inventory)
-                .1
-                .into_iter()
-                .filter(|it| it.severity != Severity::Note)
-                .collect();
-            if let Some(finding) =
-                answer.findings.iter_mut().find(|it| own.iter().any(|own| is_same(it, own)))
-            {
-                finding.fixes.extend(
-                    files
-                        .iter()
-                        .map(|file| fix(&order, &file.target, file.target != inventory.target)),
-                );
-            }
+/// A repair that was tried and would work. A snapshot keeps it, since the files stay behind.
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    /// The target's place among the targets.
+    target: usize,
+    gpu: Capability,
+    files: Vec<String>,
+}
+
+pub fn trials(answer: &Answer, inventories: &[Inventory], question: &Question) -> Vec<Trial> {
+    let (assemblers, progress) = (&Assemblers::default(), &Progress::default());
+    let trial = |target: usize, gpu: &Gpu| {
+        let assessment = answer.targets.get(target)?.get(&gpu.capability)?;
+        let files = failing_files(&inventories[target], assessment)?;
+        let order = Order { gpu, question: *question, assemblers, will_write: false, progress };
+        let work = || Ok(files.iter().all(|file| would_work(&order, file)));
+        let stage = || workers::modules(progress);
+        let works = workers::run(workers::REPAIRERS, "trying a repair", stage, work).ok()?;
+        let files = files.into_iter().map(|it| it.target).collect();
+        works.then_some(Trial { target, gpu: gpu.capability, files })
+    };
+    let kinds: BTreeMap<_, _> = question.gpus.iter().map(|it| (it.capability, it)).collect();
+    let pairs =
+        (0..inventories.len()).flat_map(|target| kinds.values().map(move |it| (target, it)));
+    pairs.filter_map(|(target, gpu)| trial(target, gpu)).collect()
+}
+
+/// Adds each trial's commands to the finding that its target has for its GPU.
+pub fn add(trials: &[Trial], answer: &mut Answer, inventories: &[Inventory], question: &Question) {
+    for Trial { target, gpu, files } in trials {
+        let gpu = question.gpus.iter().find(|it| it.capability == *gpu);
+        let (Some(gpu), Some(inventory)) = (gpu, inventories.get(*target)) else { continue };
+        let alone = Question { gpus: slice::from_ref(gpu), require: None, ..*question };
+        let own = Programs::new(slice::from_ref(inventory)).answer(&alone).findings;
+        let is_own = |it: &&mut Finding| {
+            it.severity != Severity::Note
+                && own.iter().any(|own| {
+                    own.summary == it.summary && own.evidence.first() == it.evidence.first()
+                })
+        };
+        if let Some(finding) = answer.findings.iter_mut().find(is_own) {
+            let fix = |file: &String| fix(gpu, question, file, *file != inventory.target);
+            finding.fixes.extend(files.iter().map(fix));
         }
     }
 }
@@ -68,7 +68,9 @@ pub fn repairs(answer: &mut Answer, inventories: &[Inventory], question: &Questi
 /// The inventory of each file on disk that holds code which counts and does not run.
 fn failing_files(inventory: &Inventory, assessment: &Assessment) -> Option<Vec<Inventory>> {
     // What came from a pipe or a server only has a name like a file's.
-    if inventory.target == "-" || crate::network::remote(Path::new(&inventory.target)).is_some() {
+    let is_local =
+        inventory.target != "-" && network::remote(Path::new(&inventory.target)).is_none();
+    if !is_local || assessment.verdict < Some(Verdict::Partial) {
         return None;
     }
     let is_compiled_badly = assessment.compilations().any(|it| it.1 >= Verdict::Partial);
@@ -100,7 +102,7 @@ fn would_work(order: &Order, file: &Inventory) -> bool {
         .is_ok_and(|plan| plan.is_promising())
 }
 
-fn fix(Order { gpu, question, .. }: &Order, path: &str, is_part: bool) -> Fix {
+fn fix(gpu: &Gpu, question: &Question, path: &str, is_part: bool) -> Fix {
     let is_only_kind = question.gpus.iter().all(|it| it.capability == gpu.capability);
     let machine = match question.driver {
         _ if question.is_real && is_only_kind => String::new(),

@@ -129,7 +129,12 @@ impl Finds {
     /// Searches up to `limit` or the end of the file.
     pub fn search(&mut self, window: &mut Window, limit: u64) -> Result<()> {
         // Containers come in rows, so reads start small after each and grow while there are none.
-        let mut piece = OVERLAP;
+        let (mut piece, mut zeros) = (OVERLAP, 0);
+        // The run of zeros that ends with these bytes, which can reach back over many pieces.
+        let run = |before: u64, bytes: &[u8]| match bytes.iter().rposition(|byte| *byte != 0) {
+            Some(at) => (bytes.len() - at - 1) as u64,
+            None => before + bytes.len() as u64,
+        };
         loop {
             let room = limit.saturating_sub(window.position());
             let wanted = (piece as u64).min(room) as usize;
@@ -142,6 +147,7 @@ impl Finds {
             };
             let Some((at, needle)) = hit else {
                 let passed = if is_last { ahead.len() } else { ahead.len() - OVERLAP };
+                zeros = run(zeros, &ahead[..passed]);
                 window.consume(passed);
                 if is_last {
                     return Ok(());
@@ -149,12 +155,12 @@ impl Finds {
                 piece = (piece * 4).clamp(FIRST_PIECE, CHUNK);
                 continue;
             };
-            let zeros = ahead[..at].iter().rev().take_while(|&&byte| byte == 0).count() as u64;
+            zeros = run(zeros, &ahead[..at]);
             window.consume(at);
             let start = window.position();
             self.examine(window, needle, limit, zeros)?;
             window.skip_to(start + 1)?;
-            piece = OVERLAP;
+            (piece, zeros) = (OVERLAP, 0);
         }
     }
 

@@ -64,7 +64,7 @@ pub(super) fn gather(
 
 pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> io::Result<Output> {
     let network = Network::new(&args.index);
-    let Saved { host: snapshot, targets: inventories, .. } = match &args.from {
+    let Saved { host: snapshot, targets: inventories, mut repairs, .. } = match &args.from {
         Some(file) => {
             let mut saved = Saved::read(file)?;
             // These are judged by their GPU code alone: their libraries are on the other machine.
@@ -90,8 +90,9 @@ pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> i
     let mut answer = judge::answer(&snapshot, &programs, &question);
     let wheels = network.wheels(&inventories);
     if args.from.is_none() && !format.is_fleet() {
-        suggest::repairs(&mut answer, &inventories, &question);
+        repairs = suggest::trials(&answer, &inventories, &question);
     }
+    suggest::add(&repairs, &mut answer, &inventories, &question);
     let report = || {
         let report = Report::of_programs(&inventories, &programs, &question, &answer);
         report.with_wheels(&wheels).with_host(&snapshot)
@@ -118,6 +119,11 @@ pub fn snapshot(
     let task = if args.passive { Task::Identify } else { Task::Launch };
     let plan = Plan { is_thorough: true, ..plan(&args.host, task, format)? };
     let mut saved = gather(&plan, &args.targets, None, installation)?;
+    let (gpus, driver) = judge::machine(&saved.host);
+    let question = judge::question(&gpus, driver.as_ref());
+    let programs = Programs::new(&saved.targets);
+    let answer = judge::answer(&saved.host, &programs, &question);
+    saved.repairs = suggest::trials(&answer, &saved.targets, &question);
     if !args.no_redact {
         saved = saved.redacted(&plan.root)?;
     }

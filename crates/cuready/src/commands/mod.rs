@@ -38,7 +38,8 @@ pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> io:
     };
     let programs = Programs::new(&inventories);
     let (mut answer, wheels) = (programs.answer(&question), network.wheels(&inventories));
-    suggest::repairs(&mut answer, &inventories, &question);
+    let trials = suggest::trials(&answer, &inventories, &question);
+    suggest::add(&trials, &mut answer, &inventories, &question);
     let report =
         || Report::of_programs(&inventories, &programs, &question, &answer).with_wheels(&wheels);
     let results = match format {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::facts::Facts;
 use crate::report::to_json;
+use crate::suggest::Trial;
 use crate::whole::Draft;
 
 /// Goes up only for a change that an older release would misread. A new field is not one.
@@ -33,6 +34,8 @@ pub struct Saved {
     pub redacted: bool,
     pub host: Snapshot,
     pub targets: Vec<Inventory>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Trial>,
 }
 
 fn about(path: &Path, why: impl std::fmt::Display) -> io::Error {
@@ -73,7 +76,7 @@ fn contents(path: &Path) -> io::Result<Vec<u8>> {
 impl Saved {
     pub fn new(host: Snapshot, targets: Vec<Inventory>) -> Self {
         let cuready = env!("CARGO_PKG_VERSION").to_owned();
-        Self { format: FORMAT, cuready, redacted: false, host, targets }
+        Self { format: FORMAT, cuready, redacted: false, host, targets, repairs: Vec::new() }
     }
 
     /// The error names the file.
@@ -115,7 +118,7 @@ impl Saved {
             .flat_map(|it| it.code.all().chain(&it.code.link_inputs))
             .map(|it| it.count)
             .collect();
-        let is_real = lists.iter().all(|len| *len <= MAX_LIST)
+        let is_real = lists.iter().chain([&self.repairs.len()]).all(|len| *len <= MAX_LIST)
             && counts.iter().all(|count| (1..MAX_CONTAINERS).contains(count));
         is_real.then_some(self).ok_or("damaged: it holds counts that no machine has".to_owned())
     }

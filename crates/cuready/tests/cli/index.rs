@@ -36,7 +36,7 @@ fn answer(status: &str) -> Fault {
 fn assert_native(scan: &Run) {
     assert_eq!(scan.status, 0, "{}", scan.stderr);
     assert_eq!(scan.json()["verdicts"]["sm_80"], "native");
-    assert_eq!(scan.json()["files"][0]["sass"]["80"], 3, "{}", scan.stdout);
+    assert_eq!(scan.json()["files"][0]["sass"]["sm_80"], 3, "{}", scan.stdout);
 }
 
 #[track_caller]

@@ -37,6 +37,7 @@ fix: Rebuild for this GPU with CUDA 4.2 to 10.2
 fix: Or, where the build calls nvcc itself, add this target
   nvcc -gencode arch=compute_30,code=sm_30 ...
 fix: Or install another build of trees, one that lists sm_30
+  cuready find trees --gpu sm_30
 
 fails on the GeForce GTX 680 (sm_30)
 native on the A100 (sm_80)

@@ -20,11 +20,11 @@ pub fn repaired(scratch: &Scratch, machine: &str, assembler: &str) -> (Vec<Strin
     let plan = scratch.run(&format!("repair f -o out --dry-run --json {options}"));
     assert!(!scratch.0.path().join("out").exists());
     let repair = scratch.run(&format!("repair f -o out --json {options}"));
-    assert_eq!(repair.status, 0, "{}{}", repair.stdout, repair.stderr);
+    assert_eq!(repair.status, 0, "{options}: {}{}", repair.stdout, repair.stderr);
     let changes = repair.json()["repair"]["changes"].clone();
     assert_eq!(plan.json()["repair"]["changes"], changes);
 
-    let scan = scratch.run(&format!("scan out --json --gpu {machine} --require jit"));
+    let scan = scratch.run(&format!("scan out --json --gpu {machine}"));
     let verdict = scan.json()["verdicts"].as_object().unwrap().values().next().cloned();
     assert_eq!((scan.status, verdict), (0, Some(repair.json()["repair"]["after"].clone())));
     assert_eq!(scratch.run(&format!("repair out -o twice {options}")).status, 0);

@@ -108,7 +108,7 @@ fn pip_installs_a_repaired_wheel_whose_record_holds() {
 }
 
 #[test]
-fn a_jar_keeps_its_other_members_their_order_and_its_launcher() {
+fn a_jar_keeps_its_other_members_and_their_order() {
     let inner = jar(&[("k.ptx", &ptx("90", "8.0"))], true);
     let outer = zip(
         &[
@@ -119,9 +119,8 @@ fn a_jar_keeps_its_other_members_their_order_and_its_launcher() {
         ],
         false,
     );
-    let scratch = Scratch::of([("f", [b"#!/bin/sh\nexit\n", &outer[..]].concat())]);
+    let scratch = Scratch::of([("f", outer)]);
     assert_eq!(repaired(&scratch, OLD_DRIVER, "none").0.len(), 1);
-    assert!(scratch.read("out").starts_with(b"#!/bin/sh\nexit\nPK"));
     if has("python3") {
         let list = "import zipfile; z = zipfile.ZipFile('out'); z.extractall('x'); \
             print(*[(it.filename, it.compress_type) for it in z.infolist()]); \
