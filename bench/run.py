@@ -1,6 +1,6 @@
 """Times cuready beside its peers, with a warm cache, and prints Markdown tables.
 
-Each option adds one piece of work. The peers must be installed: cuobjdump, unzip and rg on
+Each option adds one piece of work. The peers must be installed: cuobjdump, curl, unzip and rg on
 PATH, and elfgpu, numba and torch in this Python.
 """
 
@@ -66,7 +66,7 @@ def race(commands: dict[str, list[str]], runs: int) -> dict[str, list[Sample]]:
             if (
                 turn < SLOW_RUNS
                 or warm_up[name].seconds < SLOW_SECONDS
-                or name in ("cuready", "floor", "rg", "by itself")
+                or name in ("cuready", "floor", "rg", "curl", "by itself")
             ):
                 samples[name].append(measure(command))
     return samples
@@ -112,6 +112,24 @@ def works(options: argparse.Namespace, scratch: Path) -> Iterator[Work]:
         unzip = shlex.join(["unzip", "-qo", options.wheel, "-d", unpacked])
         script = f"{unzip} && {libraries(unpacked)} | {CUOBJDUMP_EACH}"
         yield Work("wheel", ["scan", options.wheel], {"unzip + cuobjdump": ["sh", "-c", script]})
+    for requirement in options.package:
+        yield package(requirement, scratch)
+
+
+def package(requirement: str, scratch: Path) -> Work:
+    """A scan by name with nothing cached, beside two ways to download the same wheel."""
+    os.environ["CUREADY_CACHE_DIR"] = os.devnull
+    pip = [sys.executable, "-m", "pip", "--quiet", "--no-cache-dir"]
+    dry_run = ["install", "--dry-run", "--no-deps", "--ignore-installed", "--report", "-"]
+    plan = subprocess.run([*pip, *dry_run, requirement], check=True, capture_output=True)
+    url = json.loads(plan.stdout)["install"][0]["download_info"]["url"]
+    folder = str(scratch / "download")
+    download = shlex.join([*pip, "download", "--no-deps", "--dest", folder, requirement])
+    peers = {
+        "curl": ["curl", "--fail", "--location", url, "--output", str(scratch / "wheel.whl")],
+        "pip download": ["sh", "-c", f"{download} && rm -r {shlex.quote(folder)}"],
+    }
+    return Work(requirement, ["scan", f"pypi:{requirement}"], peers)
 
 
 def fleet(cuready: str, scratch: Path) -> Work:
@@ -131,7 +149,7 @@ def report(work: Work, cuready: str, runs: int) -> None:
     """Prints the table's rows for one job."""
     samples = race({"cuready": [cuready, *work.arguments], **work.peers}, runs)
     command, *targets = work.arguments
-    if command == "scan":
+    if command == "scan" and not targets[0].startswith("pypi:"):
         samples["cuready, ten times the input"] = [measure([cuready, command, *targets * 10])]
     ours = statistics.median(sample.seconds for sample in samples["cuready"])
     for name, taken in samples.items():
@@ -163,8 +181,9 @@ def main() -> None:
     parser.add_argument("--library", help="a library, such as libtorch_cuda.so")
     parser.add_argument("--folder", help="a folder, such as site-packages")
     parser.add_argument("--wheel", help="a wheel")
+    parser.add_argument("--package", action="append", default=[], help="such as torch==2.9.1")
     options = parser.parse_args()
-    chosen = ("check", "diff", "explain", "run", "library", "folder", "wheel")
+    chosen = ("check", "diff", "explain", "run", "library", "folder", "wheel", "package")
     if not any(getattr(options, name) for name in chosen):
         parser.error("nothing to measure")
     print(f"{CORES} cores\n")

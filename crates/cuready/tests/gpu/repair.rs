@@ -102,7 +102,7 @@ fn a_program_with_only_blackwells_ptx() {
     };
     let others = [
         ("beside-sass", flags(&sass("120"))),
-        ("relocatable", flags("-rdc=true")),
+        ("relocatable", flags(&format!("-rdc=true {}", sass("120")))),
         ("fixed-address", flags("-Xcompiler -no-pie")),
         ("with-lines", flags("-lineinfo")),
         ("family", ptx("120f")),
