@@ -94,6 +94,8 @@ fn of_pip() -> Result<Settings> {
     let mut values = HashMap::new();
     for path in pip_files() {
         let Some(text) = text_of(&path)? else { continue };
+        // Python ends a line at any of the three.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let options = ini::ParseOption {
             enabled_quote: false,
             enabled_escape: false,

@@ -16,6 +16,7 @@ use rayon::prelude::*;
 use crate::assembler::Options;
 use crate::container::Container;
 use crate::elf::Elf;
+use crate::hazard::Hazard;
 use crate::lowering::{Bench, Compiling};
 use crate::{Mended, Obstacle, Progress, Step, read_span};
 
@@ -83,6 +84,9 @@ impl Job<'_> {
         if let Err(obstacle) = self.mend_all(file, own.collect(), &mut repaired)? {
             return Ok(Err(obstacle));
         }
+        let last = self.bench.gpu.last_toolkit();
+        let dropped = self.library.toolkit.filter(|it| last.is_some_and(|last| last < *it));
+        repaired.mended.hazards.extend(dropped.map(Hazard::Dropped));
         // The driver links the inputs anew where the result of their link does not fit.
         let is_relinked = |it: &Obstacle| matches!(it, Obstacle::NoPtx(_));
         if let Some(at) = repaired.left.iter().position(is_relinked).filter(|_| !inputs.is_empty())

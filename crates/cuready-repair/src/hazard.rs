@@ -1,6 +1,6 @@
 //! What was chosen for the higher target when the program was built, and may not suit the lower.
 
-use cuready_arch::{Capability, Target};
+use cuready_arch::{Capability, CudaVersion, Target};
 use cuready_finding::{Cause, Confidence, Finding, Severity};
 use memchr::memmem;
 
@@ -16,6 +16,8 @@ pub enum Hazard {
     Hollow(String),
     /// From Volta on, the threads of a warp can wait for one another.
     Lockstep,
+    /// The host code is from this release, which has dropped the GPU.
+    Dropped(CudaVersion),
     /// What the assembler warned of.
     Warning(String),
     /// A signature that no longer holds, and was dropped.
@@ -92,6 +94,10 @@ impl Hazard {
                 format!("{name} may hang on {gpu}"),
                 "it was built for GPUs on which a warp's threads can wait for one another"
                     .to_owned(),
+            ),
+            Self::Dropped(toolkit) => (
+                format!("the host code of {name} may refuse {gpu}"),
+                format!("it is from CUDA {toolkit} or later, which no longer supports that GPU"),
             ),
             Self::Warning(text) => (format!("the assembler warns of {name}"), text.clone()),
             Self::Signature(member) => {

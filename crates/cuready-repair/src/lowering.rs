@@ -179,12 +179,9 @@ fn messages<'a>(log: &'a str, kinds: &'a [&str]) -> impl Iterator<Item = (Option
 }
 
 fn warnings(log: &str) -> Vec<Hazard> {
-    // These are about the GPU that it assembled for, or the toolkit's plans, and not about the lowering.
-    let matters = |text: &&str| {
-        !text.contains("deprecated")
-            && !text.contains("Stack size")
-            && !text.contains("Support for offline")
-    };
+    // These are about the toolkit's plans, or hold for any target.
+    const BESIDE: [&str; 4] = ["deprecated", "Stack size", "Support for offline", "when neither"];
+    let matters = |text: &&str| !BESIDE.iter().any(|it| text.contains(it));
     let first = messages(log, &["warning"]).map(|it| it.1).find(matters);
     first.map(|text| Hazard::Warning(shortened(text))).into_iter().collect()
 }

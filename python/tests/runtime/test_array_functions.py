@@ -720,7 +720,12 @@ def test_the_namespace_describes_itself():
         assert ours.dtypes(kind=kind) == expected
     assert ours.default_dtypes().items() <= theirs.default_dtypes().items()
     assert ours.capabilities()["max dimensions"] == 32
-    assert ours.devices() == [ours.default_device()] == [Runtime.shared()]
+    assert ours.devices() == (ours.default_device(),) == (Runtime.shared(),)
+
+
+def test_an_empty_mask_suits_an_axis_of_any_size(t):
+    x, mask = np.ones((2, 3, 4)), np.zeros((2, 0), bool)
+    assert t.put(x)[t.put(mask)].shape == x[mask].shape == (0, 4)
 
 
 @pytest.mark.filterwarnings("ignore::cuready.FindingWarning")

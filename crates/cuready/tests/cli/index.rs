@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use cuready_fixtures::{Elf, fatbins, gz, library, noise, tar, wheel};
 use serde_json::{Value, json};
 
+use crate::fake_host::FakeHost;
 use crate::mock_index::{Fault, MockIndex, sha256};
 use crate::{Run, run, text};
 
@@ -72,6 +73,19 @@ fn ranges_a_stream_and_the_file_itself_give_the_same() {
     for target in ["pypi:kit", &format!("http://$HOST/files/{KIT}")] {
         assert!(scan(false, target) == local && scan(true, target) == local, "{target}");
     }
+}
+
+#[test]
+fn check_judges_a_package_for_this_machine() {
+    let (index, host) = (small(), FakeHost::healthy());
+    let mut command =
+        host.command(&format!("check pypi:kit --index-url http://{}/simple", index.host));
+    let check = run(command.env("PIP_CONFIG_FILE", "/dev/null").env("UV_NO_CONFIG", "1"));
+    assert!(
+        check.status == 1 && check.stdout.contains("cuready find kit --gpu sm_90"),
+        "{}",
+        check.stdout
+    );
 }
 
 #[test]
@@ -264,7 +278,7 @@ fn with_deps_adds_the_cuda_libraries_and_nothing_else() {
 #[test]
 fn the_settings_of_pip_and_uv_name_the_index() {
     let settings = [
-        (".config/pip/pip.conf", "[global]\nindex_url = http://$HOST/simple\n"),
+        (".config/pip/pip.conf", "# ours\r[global]\rindex_url = http://$HOST/simple\r"),
         (
             ".pip/pip.conf",
             "[install]\nindex-url: http://$HOST/no\nextra-index-url =\n  http://$HOST/simple\n",

@@ -170,6 +170,11 @@ fn choices_made_for_the_higher_target_are_warned_of() {
     assert_eq!(warning("86", shared, "a100"), "");
     assert_eq!(warning("90", "trap;", "a100"), "f has a kernel that only stops");
     assert_eq!(warning("70", "", "p100"), "f may hang on sm_60");
+
+    let file = Elf::new().imports(&["libcudart.so.13"]).kernels(&[(1, "p75@9.0")]).build();
+    let says = |gpu| repaired(&Scratch::of([("f", &file)]), gpu, "none").1.stdout;
+    assert!(says("v100").contains("the host code of f may refuse sm_70"));
+    assert!(!says("a100").contains("host code of"));
 }
 
 #[test]
