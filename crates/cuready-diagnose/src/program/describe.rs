@@ -38,7 +38,7 @@ impl Setting<'_> {
         let (name, images) = (unit.name(), unit.library.images());
         let place = (name != unit.path).then(|| format!("in {}", unit.path));
         let finding = |cause, summary| Finding::new(cause, summary).evidence(place.clone());
-        let rebuild = |finding| remedy::rebuild(finding, unit, gpu.capability);
+        let rebuild = |finding| remedy::rebuild(finding, unit, self.machine);
         let (missing, counted) = fitting.missing;
         let share = (fitting.verdict == Verdict::Partial)
             .then(|| format!("{missing} of its {counted} general-purpose modules will not load"));
@@ -130,7 +130,12 @@ impl Setting<'_> {
                     Cause::DriverTooOld,
                     format!("{name} needs {} on {gpu}", fitting.driver.or_newer()),
                 );
-                self.driver_fixes(finding.evidence(share).evidence(why), fitting.driver)
+                let finding =
+                    self.driver_fixes(finding.evidence(share).evidence(why), fitting.driver);
+                match remedy::search(unit, self.machine).filter(|_| self.machine.is_possible()) {
+                    Some(command) => finding.fix("To look for a release that runs", command),
+                    None => finding,
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ use cuready_arch::{Branch, Capability, Driver, Gpu};
 use cuready_finding::{Cause, Finding};
 use cuready_scan::Form;
 
+use super::Machine;
 use super::unit::{Unit, is_nvidias};
 
 /// The toolkits that can build for a GPU, for use in a sentence.
@@ -15,19 +16,27 @@ pub fn toolkits(gpu: Capability) -> String {
     }
 }
 
+fn distribution<'a>(unit: &Unit<'a>) -> Option<&'a str> {
+    unit.package.filter(|it| it.version.is_some()).map(|it| it.name.as_str())
+}
+
+/// The command that looks for another release of the library's Python package.
+pub fn search(unit: &Unit, machine: Machine) -> Option<String> {
+    let name = crate::quoted(distribution(unit)?.trim_start_matches('-'));
+    let driver = machine.driver.map(|it| format!(" --driver {}", it.branch()));
+    Some(format!("cuready find {name} --gpu {}{}", machine.gpu, driver.unwrap_or_default()))
+}
+
 /// Adds the ways to get code for the GPU into the library.
-pub fn rebuild(finding: Finding, unit: &Unit, gpu: Capability) -> Finding {
-    let toolkits = toolkits(gpu);
+pub fn rebuild(finding: Finding, unit: &Unit, machine: Machine) -> Finding {
+    let (gpu, toolkits) = (machine.gpu, toolkits(machine.gpu));
     let (number, virtual_number) = (gpu.0, gpu.in_ptx().0);
     if is_nvidias(unit.name()) {
         return finding.advice(format!("Install a release of this NVIDIA library that supports {gpu}; it will be for {toolkits}"));
     }
     let rebuild = format!("Rebuild for this GPU with {toolkits}");
     let gencode = format!("-gencode arch=compute_{virtual_number},code=sm_{number}");
-    let distribution = unit
-        .package
-        .filter(|package| package.version.is_some())
-        .map(|package| package.name.as_str());
+    let distribution = distribution(unit);
     let is = |prefix: &str| distribution.is_some_and(|name| name.starts_with(prefix));
     let finding = if unit.links_torch || is("torch") || unit.name().contains("torch") {
         let command =
@@ -51,11 +60,9 @@ pub fn rebuild(finding: Finding, unit: &Unit, gpu: Capability) -> Finding {
             format!("nvcc {gencode} ..."),
         )
     };
-    match distribution {
-        Some(name) => finding.fix(
-            format!("Or install another build of {name}, one that lists {gpu}"),
-            format!("cuready find {} --gpu {gpu}", crate::quoted(name.trim_start_matches('-'))),
-        ),
+    match distribution.zip(search(unit, machine)) {
+        Some((name, command)) => finding
+            .fix(format!("Or install another build of {name}, one that lists {gpu}"), command),
         None => finding,
     }
 }

@@ -1,8 +1,9 @@
 //! `find`, against an index on loopback.
 
-use cuready_fixtures::{library, noise, wheel};
+use cuready_fixtures::{Elf, library, noise, wheel};
 use serde_json::json;
 
+use crate::Scratch;
 use crate::mock_index::{Fault, MockIndex};
 
 const FIND: &str = "find kit --gpu k80 --driver 470";
@@ -50,6 +51,16 @@ fn a_window_of_support_is_found_with_few_downloads_and_then_none() {
     );
     assert!(second.contains("downloaded 0 B of the 4.00 GB allowed"), "{second}");
     assert_eq!(downloads(&index), count);
+}
+
+#[test]
+fn a_package_that_fails_leads_to_a_search_for_the_same_machine() {
+    let too_new = Elf::new().imports(&["libcudart.so.13"]).kernels(&[(2, "80")]).build();
+    for code in [library(&[(2, "90")]), too_new] {
+        let scratch = Scratch::of([("kit.whl", wheel("kit", &[("kit/k.so", &code)]))]);
+        let said = scratch.run("scan kit.whl --gpu a100 --driver 535.54.03").stdout;
+        assert!(said.contains("\n  cuready find kit --gpu sm_80 --driver 535\n"), "{said}");
+    }
 }
 
 #[test]
