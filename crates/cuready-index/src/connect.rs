@@ -14,7 +14,7 @@ use ureq::{Agent, Proxy};
 use url::{Origin, Url};
 
 use crate::settings::{Settings, variable};
-use crate::{Result, fail};
+use crate::{Result, fail, failure};
 
 /// As pip's, for each step of a request and each read.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,7 +44,7 @@ fn read_pem(path: &Path) -> Result<(Vec<Certificate<'static>>, Option<PrivateKey
     let (mut certificates, mut key) = (Vec::new(), None);
     for file in files {
         let bytes = fs::read(&file)
-            .or_else(|error| fail!("the certificates in {}: {error}", file.display()))?;
+            .map_err(|error| failure!("the certificates in {}: {error}", file.display()))?;
         for item in parse_pem(&bytes).flatten() {
             match item {
                 PemItem::Certificate(it) => certificates.push(it),
@@ -130,7 +130,7 @@ impl Connector {
         };
         let address = self.settings.proxy.clone().or_else(of_environment);
         address
-            .map(|it| Proxy::new(&it).or_else(|_| fail!("the proxy's address is not a URL")))
+            .map(|it| Proxy::new(&it).map_err(|_| failure!("the proxy's address is not a URL")))
             .transpose()
     }
 

@@ -11,7 +11,7 @@ use crate::connect::shown;
 use crate::download::{Ahead, HEAD_LEN, Remote};
 use crate::http::Client;
 use crate::page::Link;
-use crate::{Result, fail};
+use crate::{Result, fail, failure};
 
 /// Raise it when a scan of the same bytes would find something else.
 const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
@@ -70,7 +70,7 @@ impl Link {
         }
         let mut head = Vec::new();
         let read = (&mut whole).take(HEAD_LEN).read_to_end(&mut head);
-        remote.check().and(read.or_else(|error| fail!("{error}")))?;
+        remote.check().and(read.map_err(|error| failure!("{error}")))?;
         let is_partial =
             remote.serves_ranges && remote.size > Some(HEAD_LEN) && head.starts_with(b"PK\x03\x04");
         let inventory = match is_partial {
@@ -91,7 +91,7 @@ impl Link {
         rest: impl Read + Send + 'static,
         remote: &Remote,
     ) -> Result<Inventory> {
-        let rest = Ahead::of(rest).or_else(|error| fail!("cannot start a download: {error}"))?;
+        let rest = Ahead::of(rest).map_err(|error| failure!("cannot start a download: {error}"))?;
         let mut stream =
             Hashing(head.chain(rest), hasher(self.hash.as_ref().map_or("", |it| &it.0)));
         let inventory = match remote.size == Some(head.len() as u64) {
@@ -100,7 +100,7 @@ impl Link {
         };
         let Some((kind, expected)) = &self.hash else { return Ok(inventory) };
         let drained = io::copy(&mut stream, &mut io::sink());
-        remote.check().and(drained.or_else(|error| fail!("{error}")))?;
+        remote.check().and(drained.map_err(|error| failure!("{error}")))?;
         let found: String = stream.1.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
         if found != *expected {
             return fail!(

@@ -39,10 +39,13 @@ pub enum Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
-macro_rules! fail {
-    ($($words:tt)*) => { Err($crate::Error::Failed(format!($($words)*))) };
+macro_rules! failure {
+    ($($words:tt)*) => { $crate::Error::Failed(format!($($words)*)) };
 }
-use fail;
+macro_rules! fail {
+    ($($words:tt)*) => { Err($crate::failure!($($words)*)) };
+}
+use {fail, failure};
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

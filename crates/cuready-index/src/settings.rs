@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use crate::{Result, fail};
+use crate::{Result, fail, failure};
 
 const DEFAULT_INDEX: &str = "https://pypi.org/simple/";
 
@@ -70,7 +70,7 @@ fn config_files(name: &str) -> (Vec<PathBuf>, Option<PathBuf>) {
 
 /// `None` if there is no such regular file.
 fn text_of(path: &Path) -> Result<Option<String>> {
-    let read = || fs::read(path).or_else(|error| fail!("{}: {error}", path.display()));
+    let read = || fs::read(path).map_err(|error| failure!("{}: {error}", path.display()));
     let bytes = path.is_file().then(read).transpose()?;
     Ok(bytes.map(|it| String::from_utf8_lossy(&it).trim_start_matches('\u{feff}').to_owned()))
 }
@@ -104,7 +104,7 @@ fn of_pip() -> Result<Settings> {
         };
         // The line itself may hold a password.
         let file = ini::Ini::load_from_str_opt(&text, options)
-            .or_else(|error| fail!("{}: line {} cannot be read", path.display(), error.line))?;
+            .map_err(|error| failure!("{}: line {} cannot be read", path.display(), error.line))?;
         for (section, pairs) in file.iter().filter_map(|(name, pairs)| Some((name?, pairs))) {
             let key = |key: &str| {
                 format!(

@@ -1,10 +1,13 @@
 //! `scan` of addresses and of packages by name, against servers on loopback.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use cuready_fixtures::{Elf, fatbins, gz, library, noise, tar, wheel};
 use serde_json::{Value, json};
 
+use crate::common::has_or_skips;
 use crate::fake_host::FakeHost;
 use crate::mock_index::{Fault, MockIndex, sha256};
 use crate::{Run, run, text};
@@ -300,12 +303,52 @@ fn the_settings_of_pip_and_uv_name_the_index() {
 
 #[test]
 fn a_proxy_is_used_unless_the_host_is_exempt() {
-    let (index, proxy) = (small(), MockIndex::new());
-    let mut command = index.command(SCAN);
-    command.env("http_proxy", format!("http://{}", proxy.host)).env("PIP_RETRIES", "0");
-    assert_eq!(run(&mut command).status, 2);
-    assert!(proxy.state().requests[0].contains(&index.host) && index.state().requests.is_empty());
-    assert_native(&run(command.env("NO_PROXY", "127.0.0.1")));
+    for variable in ["http_proxy", "ALL_PROXY", "PIP_PROXY"] {
+        let (index, proxy) = (MockIndex::new(), small());
+        let mut command = index.command(SCAN);
+        assert_native(&run(command.env(variable, format!("http://user:hunter@{}", proxy.host))));
+        let asked = proxy.state().requests[0].clone();
+        assert!(asked.contains(&index.host) && asked.contains("dXNlcjpodW50ZXI="), "{asked}");
+        let exempt = run(command.env("NO_PROXY", "127.0.0.1"));
+        assert_eq!(exempt.status, if variable == "PIP_PROXY" { 0 } else { 2 });
+    }
+}
+
+#[test]
+fn a_private_certificate_needs_a_setting() {
+    let is_there = |tool, option| Command::new(tool).arg(option).output().is_ok();
+    if !has_or_skips(
+        is_there("openssl", "version") && is_there("python3", "-V"),
+        "openssl, python3",
+    ) {
+        return;
+    }
+    let index = MockIndex::new();
+    let folder = index.home.0.path();
+    cuready_fixtures::write_tree(folder, [("k.so", library(&[(3, "80")]))]);
+    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    index.home.shell(&format!(
+        "{new} -subj /CN=root -keyout root.key -out root.pem; {new} -subj /CN=leaf -CA root.pem \
+         -CAkey root.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1 \
+         -keyout leaf.key -out leaf.pem"
+    ));
+    let script = "import http.server as h, ssl, sys, threading; \
+        s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler); \
+        c = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER); c.load_cert_chain('leaf.pem', 'leaf.key'); \
+        s.socket = c.wrap_socket(s.socket, server_side=True); print(s.server_port, flush=True); \
+        threading.Thread(target=s.serve_forever, daemon=True).start(); sys.stdin.read()";
+    let mut python = Command::new("python3");
+    python.args(["-c", script]).current_dir(folder).stderr(Stdio::null());
+    let mut server = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let scan = format!("scan https://127.0.0.1:{port}/k.so --gpu a100 --json");
+    assert_fails(&index.run(&scan), "TLS failed");
+    assert_fails(&run(index.command(&scan).env("PIP_CERT", "k.so")), "holds no certificate");
+    for variable in ["PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"] {
+        assert_native(&run(index.command(&scan).env(variable, "root.pem")));
+    }
+    assert_native(&run(index.command(&scan).env("PIP_TRUSTED_HOST", "127.0.0.1")));
+    server.wait().unwrap();
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub struct State {
     /// Each is used up by the next request whose path starts so.
     pub faults: Vec<(&'static str, Fault)>,
     pub ignores_ranges: bool,
-    /// The head of each request, in lower case but for its values.
+    /// The head of each request.
     pub requests: Vec<String>,
     /// The bytes of `/files/` that were sent.
     pub sent: usize,
@@ -48,14 +48,17 @@ pub fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+fn serve(mut stream: TcpStream, shared: &Mutex<State>) -> Option<()> {
     let lines = || BufReader::new(&stream).lines().map_while(Result::ok);
     let head: Vec<_> = lines().take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split([' ', '?']).nth(1)?;
-    let mut state = state.lock().unwrap();
+    let mut state = shared.lock().unwrap();
     state.requests.push(head.join("\n"));
     if head[0].starts_with("CONNECT") {
-        return stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok().filter(|()| false);
+        // As a proxy, it stands in for the server too.
+        drop(state);
+        stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
+        return serve(stream, shared);
     }
     let fault = state.faults.iter().position(|it| path.starts_with(it.0));
     let fault = fault.map_or(Fault::None, |at| state.faults.remove(at).1);
@@ -64,7 +67,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         (Fault::Answer(status), _) => (status.clone(), Vec::new()),
         (Fault::Silence, _) => {
             drop(state);
-            return lines().for_each(drop).into();
+            return lines().last().map(drop);
         }
         (_, None) => ("404 Not Found".to_owned(), Vec::new()),
         (_, Some((kind, bytes))) => match range.filter(|_| !state.ignores_ranges) {
