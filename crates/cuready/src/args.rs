@@ -238,7 +238,7 @@ pub struct FindArgs {
     #[arg(long, value_name = "VERDICT")]
     pub require: Option<Require>,
     /// Stop before downloading more than this
-    #[arg(long, value_name = "SIZE", default_value = "4GB")]
+    #[arg(long, value_name = "SIZE", default_value = "8GB")]
     pub budget: ByteSize,
     /// Scan every release newer than the answer, even between two that fail alike
     #[arg(long)]

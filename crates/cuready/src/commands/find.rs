@@ -154,7 +154,7 @@ fn none_runs(search: &report::Search, machine: &Machine, args: &FindArgs) -> Fin
             if args.index.with_deps {
                 finding
             } else {
-                finding.advice("If its GPU code comes in other packages, add --with-deps")
+                finding.advice("If its GPU code comes in other packages, add --with-deps and any extra that they need")
             }
         }
         newest => Finding::new(

@@ -123,10 +123,11 @@ fn table(columns: &[Column], overview: Option<Option<Branch>>) -> String {
             package = unit.package;
             rows.extend(package.map(|package| vec![cell(DIM, package)]));
         }
-        let relative = unit
-            .path
-            .strip_prefix(first.target)
-            .map_or(unit.path, |rest| rest.trim_start_matches(['/', '!']));
+        let inside = match cuready_index::is_remote(first.target) {
+            true => unit.path.split_once('!').map(|it| it.1),
+            false => unit.path.strip_prefix(first.target),
+        };
+        let relative = inside.map_or(unit.path, |rest| rest.trim_start_matches(['/', '!']));
         let name = if names[&(unit.package, unit.name())] > 1 { relative } else { unit.name() };
         let mut row = vec![cell(
             PLAIN,

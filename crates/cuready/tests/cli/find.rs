@@ -49,7 +49,7 @@ fn a_window_of_support_is_found_with_few_downloads_and_then_none() {
     assert!(
         second.ends_with("kit 23.0 is the newest release that runs\n  pip install kit==23.0\n")
     );
-    assert!(second.contains("downloaded 0 B of the 4.00 GB allowed"), "{second}");
+    assert!(second.contains("downloaded 0 B of the 8.00 GB allowed"), "{second}");
     assert_eq!(downloads(&index), count);
 }
 

@@ -79,6 +79,14 @@ fn ranges_a_stream_and_the_file_itself_give_the_same() {
 }
 
 #[test]
+fn libraries_of_one_name_are_told_apart_by_their_paths_in_the_wheel() {
+    let code = library(&[(3, "80")]);
+    let index = index_of(wheel("kit", &[("kit/a/k.so", &code), ("kit/b/k.so", &code)]), json!({}));
+    let shown = index.run("scan pypi:kit --gpu a100").stdout;
+    assert!(shown.contains("\n  kit/a/k.so  native\n"), "{shown}");
+}
+
+#[test]
 fn check_judges_a_package_for_this_machine() {
     let (index, host) = (small(), FakeHost::healthy());
     let mut command =
