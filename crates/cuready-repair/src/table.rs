@@ -7,6 +7,9 @@ use rustc_hash::FxHashSet;
 
 use crate::text::words;
 
+/// From this ISA on, `.loc` can say where a function was inlined, as `nvcc -lineinfo` has it do.
+const INLINED_LINES: PtxVersion = PtxVersion { major: 7, minor: 2 };
+
 struct Row {
     pattern: &'static str,
     target: Target,
@@ -77,6 +80,9 @@ pub fn read(text: &[u8], image: Image) -> Reading {
             if statement.filter(|byte| **byte == b',').count() > 2 {
                 return Reading::Lacks(at, "sm_100 or higher".to_owned());
             }
+        }
+        if word == "inlined_at" && image.isa() < Some(INLINED_LINES) {
+            return Reading::Lacks(at, format!("PTX ISA {INLINED_LINES}"));
         }
         let is_register = word.starts_with('%');
         let is_plain = match is_register {

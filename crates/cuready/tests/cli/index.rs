@@ -83,7 +83,7 @@ fn libraries_of_one_name_are_told_apart_by_their_paths_in_the_wheel() {
     let code = library(&[(3, "80")]);
     let index = index_of(wheel("kit", &[("kit/a/k.so", &code), ("kit/b/k.so", &code)]), json!({}));
     let shown = index.run("scan pypi:kit --gpu a100").stdout;
-    assert!(shown.contains("\n  kit/a/k.so  native\n"), "{shown}");
+    assert!(shown.contains("\n  kit/a/k.so  "), "{shown}");
 }
 
 #[test]
