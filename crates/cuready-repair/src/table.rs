@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::text::words;
 
 /// From this ISA on, `.loc` can say where a function was inlined, as `nvcc -lineinfo` has it do.
-const INLINED_LINES: PtxVersion = PtxVersion { major: 7, minor: 2 };
+const INLINED_LINES: PtxVersion = PtxVersion { major: 7, minor: 0 };
 
 struct Row {
     pattern: &'static str,

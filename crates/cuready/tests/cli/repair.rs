@@ -136,9 +136,9 @@ fn what_cannot_be_repaired_is_refused_with_the_reason() {
     let thrust = module("100", "8.7", "").replace(" k()", " _ZN3cub6Reduce()")
         + ".visible .entry _ZN3cub11EmptyKernelIvEEvv() { ret; }";
     let new_runtime = Elf::new().imports(&["libcudart.so.13"]).kernels(&[(1, "p90@9.0")]).build();
-    let inlined = module("80", "7.2", ".loc 1 2 3, function_name $f, inlined_at 1 4 5");
+    let inlined = module("35", "7.2", ".loc 1 2 3, function_name $f, inlined_at 1 4 5");
     let cases: [(Vec<u8>, _, _); 10] = [
-        (inlined.into(), "a100 --driver 450", "PTX ISA 7.2"),
+        (inlined.into(), "k80 --driver 440", "it needs PTX ISA 7.0"),
         (library(&[(2, "90")]), "a100", "machine code without PTX cannot be translated"),
         (cubin("90", 120, 64), "a100", "has only sm_90, and no PTX"),
         (library(&[(1, "p90@8.0"), (1, "90")]), "a100", "has only sm_90, and no PTX"),
