@@ -91,7 +91,7 @@ catalogue! {
     DriverTooOld, "driver-too-old", Program,
     "The driver is older than the program's CUDA runtime, its compression or the GPU requires.",
     "The CUDA runtime reports error 35. From CUDA 11 on, a runtime needs a driver of its own major release. As a warning or a note it is about what nvcc builds.",
-    "Upgrade the driver, or use a build made with a CUDA release that the driver supports.";
+    "Upgrade the driver, or use a build made with a CUDA release that the driver supports; `cuready find` looks for one. `cuready repair` mends the compression.";
 
     DriverWrongForGpu, "driver-wrong-for-gpu", Node,
     "The driver's branch, or its kind of kernel module, does not support the GPU.",
@@ -206,12 +206,12 @@ catalogue! {
     NoKernelImage, "no-kernel-image", Program,
     "The program has no machine code for the GPU. As a note: its PTX will be compiled instead.",
     "Loading a kernel returns 209, \"no kernel image is available\". The finding names the library that lacks the code. `CUDA_FORCE_PTX_JIT` has the same effect on a library without PTX.",
-    "Rebuild that library for the GPU, or install a build that lists it.";
+    "Rebuild that library for the GPU, or install a build that lists it; `cuready find` looks for one. If it has PTX, `cuready repair` may do without its source.";
 
     PtxTooNew, "ptx-too-new", Program,
     "Only PTX fits the GPU, and its ISA version is newer than the driver knows.",
     "Loading a kernel returns 222, \"compiled with an unsupported toolchain\".",
-    "Upgrade the driver, or rebuild with machine code for the GPU.";
+    "Upgrade the driver, rebuild with machine code for the GPU, or try `cuready repair`.";
 
     InvalidPtx, "invalid-ptx", Program,
     "The driver cannot read the PTX.",
