@@ -13,6 +13,7 @@ use zip::{ZipArchive, ZipWriter};
 const MAX_RECORD: u64 = 256 << 20;
 
 pub struct Archive {
+    file: File,
     zip: ZipArchive<BufReader<File>>,
     /// Each member's path, as a scan spells it.
     pub names: Vec<String>,
@@ -46,14 +47,14 @@ impl Archive {
     /// `None` if the file is not a zip.
     pub fn open(file: &File) -> io::Result<Option<Self>> {
         // A tar that ends in a zip would pass for one.
-        if crate::read_span(file, 0..2)? != b"PK" {
+        if !matches!(&crate::read_span(file, 0..2)?[..], b"PK" | b"#!") {
             return Ok(None);
         }
         let mut zip = ZipArchive::new(BufReader::new(file.try_clone()?))?;
         let count = zip.len();
         let name = |index| Ok(member_name(zip.by_index_raw(index)?.name_raw()));
         let names = (0..count).map(name).collect::<io::Result<_>>()?;
-        Ok(Some(Self { zip, names }))
+        Ok(Some(Self { file: file.try_clone()?, zip, names }))
     }
 
     pub fn extract(&mut self, index: usize) -> io::Result<File> {
@@ -70,7 +71,12 @@ impl Archive {
 
     /// Other members are copied as they are stored. Signatures are left out, and `RECORD` follows.
     pub fn write(&mut self, replaced: &BTreeMap<usize, File>, copy: &File) -> io::Result<()> {
-        let mut writer = ZipWriter::new(BufWriter::new(copy));
+        let mut out = BufWriter::new(copy);
+        let start = |index| Ok(self.zip.by_index_raw(index)?.header_start());
+        let starts: Vec<_> = (0..self.names.len()).map(start).collect::<io::Result<_>>()?;
+        // An executable jar has a script before its first member.
+        crate::copy_span(&self.file, 0..starts.into_iter().min().unwrap_or(0), &mut out)?;
+        let mut writer = ZipWriter::new(out);
         writer.set_raw_comment(self.zip.comment().into())?;
         for index in
             (0..self.names.len()).filter(|it| !is_signature(&self.names[*it])).collect::<Vec<_>>()

@@ -108,28 +108,31 @@ fn pip_installs_a_repaired_wheel_whose_record_holds() {
 }
 
 #[test]
-fn a_jar_keeps_its_other_members_and_their_order() {
+fn a_jar_keeps_its_other_members_their_order_and_its_launcher() {
     let inner = jar(&[("k.ptx", &ptx("90", "8.0"))], true);
     let outer = zip(
         &[
             ("META-INF/MANIFEST.MF", b"Manifest-Version: 1.0\n"),
             ("META-INF/KEY.SF", b"signature"),
             ("lib/inner.jar", &inner),
-            ("App.class", &noise(5000, 2)),
+            ("App.class", &noise(20_000, 2)),
         ],
         false,
     );
-    let scratch = Scratch::of([("f", outer)]);
-    assert_eq!(repaired(&scratch, OLD_DRIVER, "none").0.len(), 1);
-    if has("python3") {
-        let list = "import zipfile; z = zipfile.ZipFile('out'); z.extractall('x'); \
+    for launcher in [&b""[..], b"#!/bin/sh\nexit\n"] {
+        let scratch = Scratch::of([("f", [launcher, &outer].concat())]);
+        assert_eq!(repaired(&scratch, OLD_DRIVER, "none").0.len(), 1);
+        assert!(scratch.read("out").starts_with(&[launcher, b"PK"].concat()));
+        if has("python3") {
+            let list = "import zipfile; z = zipfile.ZipFile('out'); z.extractall('x'); \
             print(*[(it.filename, it.compress_type) for it in z.infolist()]); \
             zipfile.ZipFile('x/lib/inner.jar').extractall('x')";
-        assert_eq!(
-            scratch.shell(&format!("python3 -c \"{list}\"")),
-            "('META-INF/MANIFEST.MF', 0) ('lib/inner.jar', 0) ('App.class', 0)"
-        );
-        assert!(scratch.read("x/App.class") == noise(5000, 2));
-        assert_eq!(scratch.read("x/k.ptx"), ptx("80", "8.0"));
+            assert_eq!(
+                scratch.shell(&format!("python3 -c \"{list}\"")),
+                "('META-INF/MANIFEST.MF', 0) ('lib/inner.jar', 0) ('App.class', 0)"
+            );
+            assert!(scratch.read("x/App.class") == noise(20_000, 2));
+            assert_eq!(scratch.read("x/k.ptx"), ptx("80", "8.0"));
+        }
     }
 }
