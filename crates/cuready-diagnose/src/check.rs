@@ -3,16 +3,17 @@
 use cuready_arch::{Driver, Gpu};
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity};
 use cuready_host::Snapshot;
+use cuready_host::probe::Probe;
 
 use crate::host;
 use crate::program::{Answer, Programs, Question, Standing, Surroundings, Verdict};
 
 /// The GPUs that said what they are, and the driver.
-pub fn machine(snapshot: &Snapshot) -> (Vec<Gpu>, Option<Driver>) {
-    let identities = snapshot.probe.gpus.iter().filter_map(|gpu| gpu.identity.as_ref());
+pub fn machine(probe: &Probe) -> (Vec<Gpu>, Option<Driver>) {
+    let identities = probe.gpus.iter().filter_map(|gpu| gpu.identity.as_ref());
     let gpus =
         identities.map(|gpu| Gpu { name: Some(gpu.name.clone()), capability: gpu.capability });
-    (gpus.collect(), snapshot.probe.driver())
+    (gpus.collect(), probe.driver())
 }
 
 /// The question that a host's own GPUs and driver put.

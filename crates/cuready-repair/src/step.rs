@@ -1,19 +1,22 @@
 //! What was done to an image, and what vouches for it.
 
 use cuready_arch::{Compression, Image};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 /// A kind of change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Action {
-    /// PTX got a lower `.target`, and perhaps another `.version`.
+    /// PTX gets a lower `.target`.
     Retarget,
-    /// PTX got an older `.version`.
+    /// PTX gets an older `.version`.
     LowerIsa,
-    /// Machine code was made from PTX.
+    /// Machine code is made from PTX.
     Compile,
     /// The same code is stored in another way.
     Reencode,
-    /// An image that the driver would prefer, and cannot load, was taken out.
+    /// An image that the driver would prefer, and cannot load, is taken out.
     Remove,
 }
 

@@ -21,7 +21,7 @@ mod workers;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::panic;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use cuready_host::probe::Prober;
@@ -49,6 +49,11 @@ impl Installation {
     fn python(&self) -> Environment {
         Environment::active_or(self.packages.clone())
     }
+}
+
+/// An error that names its file.
+fn about(path: &Path, why: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("{}: {why}", path.display()))
 }
 
 /// How the command ends.

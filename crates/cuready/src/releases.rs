@@ -97,7 +97,7 @@ impl Search<'_> {
                     .map_or(Sighting::Fails(None, BTreeSet::new()), |it| it.sighting.clone()),
             );
             found.looks.insert(place, look);
-            if found.looks.values().filter(|it| it.is_err()).count() >= MAX_UNREAD {
+            if found.is_cut_short() {
                 break;
             }
         }
@@ -115,6 +115,10 @@ impl Search<'_> {
 }
 
 impl Found {
+    fn is_cut_short(&self) -> bool {
+        self.looks.values().filter(|it| it.is_err()).count() >= MAX_UNREAD
+    }
+
     /// The newest that runs.
     pub fn answer(&self) -> Option<(usize, &Look)> {
         self.looks
@@ -124,8 +128,7 @@ impl Found {
 
     /// The releases that could not be read and may have been the answer.
     pub fn problems(&self) -> Vec<Problem> {
-        let is_cut_short = self.looks.values().filter(|it| it.is_err()).count() >= MAX_UNREAD;
-        let end = self.answer().filter(|_| !is_cut_short).map_or(usize::MAX, |it| it.0);
+        let end = self.answer().filter(|_| !self.is_cut_short()).map_or(usize::MAX, |it| it.0);
         self.looks.range(..end).filter_map(|it| it.1.as_ref().err().cloned()).collect()
     }
 }

@@ -74,7 +74,8 @@ fn sign<'a>(
 
 impl<'a> Facts<'a> {
     pub fn new(logs: &'a [Log], snapshot: Option<&Snapshot>) -> Self {
-        let (own_gpus, own_driver) = snapshot.map(crate::check::machine).unwrap_or_default();
+        let (own_gpus, own_driver) =
+            snapshot.map(|it| crate::check::machine(&it.probe)).unwrap_or_default();
         let is_known = |gpu: &Capability| gpu.generation().is_some();
         let numbered = |text: &str| Some(target(text)?.capability).filter(is_known).map(Gpu::from);
         let mut gpus: Vec<_> = parsed(logs, "gpu", numbered).collect();

@@ -42,7 +42,7 @@ pub fn findings(
     snapshot: &Snapshot,
     is_allowed: impl Fn(Cause) -> bool,
 ) -> Vec<Finding> {
-    let (gpus, driver) = check::machine(snapshot);
+    let (gpus, driver) = check::machine(&snapshot.probe);
     let question = check::question(&gpus, driver.as_ref());
     let around = Surroundings::of(snapshot, question.driver);
     let worst = |suspect: &Suspect| {

@@ -81,7 +81,7 @@ pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> i
     if args.require.is_some() && inventories.is_empty() {
         return Err(io::Error::other("--require needs a TARGET"));
     }
-    let (gpus, driver) = judge::machine(&snapshot);
+    let (gpus, driver) = judge::machine(&snapshot.probe);
     let question = Question {
         require: args.require.map(Into::into),
         ..judge::question(&gpus, driver.as_ref())
@@ -119,11 +119,10 @@ pub fn snapshot(
     let task = if args.passive { Task::Identify } else { Task::Launch };
     let plan = Plan { is_thorough: true, ..plan(&args.host, task, format)? };
     let mut saved = gather(&plan, &args.targets, None, installation)?;
-    let (gpus, driver) = judge::machine(&saved.host);
+    let (gpus, driver) = judge::machine(&saved.host.probe);
     let question = judge::question(&gpus, driver.as_ref());
     let programs = Programs::new(&saved.targets);
-    let answer = judge::answer(&saved.host, &programs, &question);
-    saved.repairs = suggest::trials(&answer, &saved.targets, &question);
+    saved.repairs = suggest::trials(&programs.answer(&question), &saved.targets, &question);
     if !args.no_redact {
         saved = saved.redacted(&plan.root)?;
     }

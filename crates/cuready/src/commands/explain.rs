@@ -102,7 +102,7 @@ fn read(path: &Path) -> Log {
 }
 
 fn with_machine(logs: &[Log], saved: &Saved) -> Vec<Finding> {
-    let (gpus, driver) = judge::machine(&saved.host);
+    let (gpus, driver) = judge::machine(&saved.host.probe);
     let programs = Programs::new(&saved.targets);
     let seen =
         judge::answer(&saved.host, &programs, &judge::question(&gpus, driver.as_ref())).findings;

@@ -4,8 +4,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use cuready_arch::{Driver, Gpu};
-use cuready_diagnose::listed;
 use cuready_diagnose::program::Question;
+use cuready_diagnose::{check, listed};
 
 use crate::Installation;
 use crate::args::MachineArgs;
@@ -28,10 +28,7 @@ impl Machine {
             return Ok(Self { gpu: gpu.clone(), driver: driver.clone(), is_real: false });
         }
         let probe = installation.prober().identify(Instant::now() + TIMEOUT).ok();
-        let identities = probe.iter().flat_map(|it| &it.gpus).filter_map(|it| it.identity.as_ref());
-        let mut own: Vec<_> = identities
-            .map(|it| Gpu { name: Some(it.name.clone()), capability: it.capability })
-            .collect();
+        let (mut own, own_driver) = probe.as_ref().map(check::machine).unwrap_or_default();
         own.sort_by_key(|it| it.capability);
         own.dedup_by_key(|it| it.capability);
         let gpu = match (gpu, &own[..]) {
@@ -49,11 +46,7 @@ impl Machine {
             }
         };
         let is_real = driver.is_none() && own.iter().any(|it| it.capability == gpu.capability);
-        Ok(Self {
-            gpu,
-            driver: if is_real { probe.and_then(|it| it.driver()) } else { driver.clone() },
-            is_real,
-        })
+        Ok(Self { gpu, driver: if is_real { own_driver } else { driver.clone() }, is_real })
     }
 
     pub fn question(&self) -> Question<'_> {

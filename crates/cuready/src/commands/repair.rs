@@ -14,11 +14,7 @@ use super::{conclude, shown};
 use crate::args::{Format, RepairArgs};
 use crate::report::{Repair, Report, to_json};
 use crate::whole::Draft;
-use crate::{Installation, Output, network, text, workers};
-
-fn about(path: &Path, why: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("{}: {why}", path.display()))
-}
+use crate::{Installation, Output, about, network, text, workers};
 
 fn open(path: &Path) -> io::Result<File> {
     if let Some(remote) = network::remote(path) {

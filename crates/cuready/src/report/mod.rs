@@ -23,7 +23,7 @@ pub use self::diff::{Difference, Group};
 use self::file::File;
 pub use self::host::{Gpu, Host, Kernel};
 pub use self::log::{Command, Log, Page};
-pub use self::repair::{Action, Repair};
+pub use self::repair::Repair;
 pub use self::search::{Candidate, Release, Search, Status, Wheel};
 pub use self::which::{Library, Other, Subject};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cuready_diagnose::program::Verdict;
-use cuready_repair::{Check, Order, Plan, Step};
+use cuready_repair::{Action, Check, Order, Plan, Step};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -47,35 +47,11 @@ pub struct Change {
     pub checked_by: Option<String>,
 }
 
-/// A kind of change.
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Action {
-    /// PTX gets a lower `.target`.
-    Retarget,
-    /// PTX gets an older `.version`.
-    LowerIsa,
-    /// Machine code is made from PTX.
-    Compile,
-    /// The same code is stored in another way.
-    Reencode,
-    /// An image that the driver would prefer, and cannot load, is taken out.
-    Remove,
-}
-
 impl Change {
     fn of(path: &str, step: &Step, images: u64) -> Self {
-        use cuready_repair::Action::*;
-        let action = match step.action {
-            Retarget => Action::Retarget,
-            LowerIsa => Action::LowerIsa,
-            Compile => Action::Compile,
-            Reencode => Action::Reencode,
-            Remove => Action::Remove,
-        };
         Self {
             path: path.to_owned(),
-            action,
+            action: step.action,
             images,
             from: step.from.clone(),
             to: Some(step.to.clone()).filter(|it| !it.is_empty()),

@@ -34,7 +34,7 @@ fn found(lookup: &Lookup) -> Option<String> {
 
 impl Saved {
     pub fn facts(&self) -> Facts {
-        let (gpus, driver) = check::machine(&self.host);
+        let (gpus, driver) = check::machine(&self.host.probe);
         let question =
             Question { gpus: &gpus, driver: driver.as_ref(), is_real: true, require: None };
         let programs = Programs::new(&self.targets);

@@ -13,6 +13,7 @@ use cuready_scan::Inventory;
 use serde::{Deserialize, Serialize};
 
 pub use self::facts::Facts;
+use crate::about;
 use crate::report::to_json;
 use crate::suggest::Trial;
 use crate::whole::Draft;
@@ -36,10 +37,6 @@ pub struct Saved {
     pub targets: Vec<Inventory>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Trial>,
-}
-
-fn about(path: &Path, why: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("{}: {why}", path.display()))
 }
 
 /// A file that has been through a Windows editor or PowerShell can have a mark or be UTF-16.

@@ -1,9 +1,11 @@
 //! `cuready repair`: the changes by file, the findings, and what became of the copy.
 
+use cuready_repair::Action;
+
 use super::{
     BAD, BOLD, DIM, DOUBTFUL, PLAIN, blocks, counted, findings, line, paint, verdict_style,
 };
-use crate::report::{Action, Repair, Report};
+use crate::report::{Repair, Report};
 
 pub fn repair(report: &Report, machine: &str) -> String {
     let Some(repair) = &report.repair else { return String::new() };

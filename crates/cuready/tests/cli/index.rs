@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use cuready_fixtures::{Elf, fatbins, gz, library, noise, tar, wheel};
 use serde_json::{Value, json};
 
-use crate::common::has_or_skips;
 use crate::fake_host::FakeHost;
 use crate::mock_index::{Fault, MockIndex, sha256};
-use crate::{Run, run, text};
+use crate::{Run, has, run, text};
 
 const KIT: &str = "kit-1.0-py3-none-any.whl";
 const SCAN: &str = "scan pypi:kit --gpu a100 --json";
@@ -324,11 +323,7 @@ fn a_proxy_is_used_unless_the_host_is_exempt() {
 
 #[test]
 fn a_private_certificate_needs_a_setting() {
-    let is_there = |tool, option| Command::new(tool).arg(option).output().is_ok();
-    if !has_or_skips(
-        is_there("openssl", "version") && is_there("python3", "-V"),
-        "openssl, python3",
-    ) {
+    if !(has("openssl") && has("python3")) {
         return;
     }
     let index = MockIndex::new();

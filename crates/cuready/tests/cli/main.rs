@@ -53,6 +53,14 @@ impl Scratch {
     }
 }
 
+/// Whether a program is installed; if not, the test says that it skips.
+fn has(program: &str) -> bool {
+    common::has_or_skips(
+        std::process::Command::new(program).arg("--version").output().is_ok(),
+        program,
+    )
+}
+
 /// Scans one file for one GPU, and gives "verdict", then ", severity cause" for each finding.
 fn judge(file: &[u8], options: &str) -> String {
     let scan = Scratch::of([("f", file)]).run(&format!("scan f --json --gpu {options}"));

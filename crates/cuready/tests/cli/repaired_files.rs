@@ -2,9 +2,8 @@
 
 use cuready_fixtures::{Elf, Entry, container, dll, fatbin, jar, library, noise, ptx, wheel, zip};
 
-use crate::Scratch;
-use crate::common::has_or_skips;
 use crate::repair::repaired;
+use crate::{Scratch, has};
 
 const OLD_DRIVER: &str = "a100 --driver 535";
 
@@ -12,10 +11,6 @@ const OLD_DRIVER: &str = "a100 --driver 535";
 fn growing() -> Entry {
     let filler: Vec<_> = noise(20_000, 1).iter().map(|byte| b'a' + byte % 4).collect();
     Entry::ptx("80", "7.0").holding([b"//", &filler[..], b"\n", &ptx("80", "7.0")].concat())
-}
-
-fn has(program: &str) -> bool {
-    has_or_skips(std::process::Command::new(program).arg("--version").output().is_ok(), program)
 }
 
 #[test]
