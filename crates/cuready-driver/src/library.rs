@@ -22,7 +22,12 @@ impl Libcuda {
     /// Loads the library as any CUDA program would, or gives the loader's message.
     /// `before_call` is told each function's name just before it is called.
     pub fn load(before_call: fn(&'static str)) -> Result<Self, String> {
-        Symbols::load(Self::SONAME, before_call).map(|symbols| Self { symbols })
+        Self::load_from(Self::SONAME, before_call)
+    }
+
+    /// As [`Libcuda::load`], but by this path or name.
+    pub fn load_from(name: &str, before_call: fn(&'static str)) -> Result<Self, String> {
+        Symbols::load(name, before_call).map(|symbols| Self { symbols })
     }
 
     pub(crate) fn error_name(&self, code: c_int) -> Option<String> {

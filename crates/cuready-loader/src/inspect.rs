@@ -64,11 +64,19 @@ impl Loader {
         (object.architecture == Architecture::native()).then(|| object.needed.clone())
     }
 
+    /// Whether a file imports this symbol.
+    pub fn imports(&self, path: &str, symbol: &str) -> bool {
+        self.symbols(path).is_some_and(|symbols| symbols.undefined.contains(symbol))
+    }
+
+    fn symbols(&self, path: &str) -> Option<elf::Symbols> {
+        elf::symbols(&self.root.open(self.absolute(path)).ok()?)
+    }
+
     /// The symbols that `user` imports and `intended` defines, but `actual` does not.
     pub fn lacking(&self, user: &str, intended: &str, actual: &str) -> Vec<String> {
-        let symbols = |path: &str| elf::symbols(&self.root.open(self.absolute(path)).ok()?);
         let (Some(user), Some(intended), Some(actual)) =
-            (symbols(user), symbols(intended), symbols(actual))
+            (self.symbols(user), self.symbols(intended), self.symbols(actual))
         else {
             return Vec::new();
         };

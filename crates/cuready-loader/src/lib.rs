@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use family::{JIT_COMPILER, LIBCUDA, NVML, family, is_cuda_library, is_driver_library};
 pub use link_map::LinkMap;
-pub use process::{Mapped, Process};
+pub use process::{Mapped, Mapping, Process, mappings};
 pub use root::Root;
 pub use search::Loader;
 pub use version::driver_version;

@@ -182,6 +182,11 @@ impl<'a> LinkMap<'a> {
         self.program.map(|at| self.members[at].path.as_str())
     }
 
+    /// The real path of each file, in the order of loading.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|member| member.real_path.as_str())
+    }
+
     /// Whether that file is a program, so that nothing else is loaded before it.
     pub fn is_program(&self) -> bool {
         self.program.is_some_and(|at| self.members[at].object.interpreter.is_some())

@@ -56,7 +56,7 @@ impl Process {
         let mut map = loader.load(&program).unwrap_or_else(|_| loader.plain_program());
         map.open_driver();
 
-        let paths = maps.lines().filter_map(|line| Some(&line[line.find(" /")? + 1..]));
+        let paths = mappings(&maps).map(|mapping| mapping.path);
         let mut libraries = Vec::new();
         for shown in paths.collect::<BTreeSet<_>>() {
             let path = inside(shown);
@@ -77,6 +77,22 @@ impl Process {
         let (library_path, preload) = (variable("LD_LIBRARY_PATH"), variable("LD_PRELOAD"));
         Ok(Self { program, libraries, library_path, preload })
     }
+}
+
+/// A part of a process's memory that shows a file.
+pub struct Mapping<'a> {
+    /// The file's real path, followed by ` (deleted)` if it is gone.
+    pub path: &'a str,
+    /// Whether this part can be executed.
+    pub is_code: bool,
+}
+
+/// The files in the text of `/proc/PID/maps`, by rising address.
+pub fn mappings(maps: &str) -> impl DoubleEndedIterator<Item = Mapping<'_>> {
+    maps.lines().filter_map(|line| {
+        let permissions = line.split(' ').nth(1)?;
+        Some(Mapping { path: &line[line.find(" /")? + 1..], is_code: permissions.contains('x') })
+    })
 }
 
 /// For a file that can no longer be read.

@@ -94,6 +94,11 @@ impl Loader {
         Self::new(Root::default(), variable, env::current_dir().unwrap_or_default())
     }
 
+    /// The loader that a program on this system has with these variables, in this folder.
+    pub fn with(variable: impl Fn(&str) -> Option<String>, working_folder: PathBuf) -> Self {
+        Self::new(Root::default(), variable, working_folder)
+    }
+
     /// The loader of another system, with no variables set.
     pub fn of(root: &Root) -> Self {
         Self::new(root.clone(), |_| None, "/".into())

@@ -12,11 +12,12 @@ const LAST_ATTRIBUTE: u32 = 110;
 
 pub fn try_driver(order: &Order) {
     calling("dlopen");
-    let cuda = match Libcuda::load(calling) {
+    let name = order.library.as_deref().unwrap_or(Libcuda::SONAME);
+    let cuda = match Libcuda::load_from(name, calling) {
         Ok(cuda) => cuda,
         Err(message) => return report(Fact::LoadFailed(message)),
     };
-    report(Fact::Loaded(Library::at(cuda.path().unwrap_or(Libcuda::SONAME.into()))));
+    report(Fact::Loaded(Library::at(cuda.path().unwrap_or(name.into()))));
     if let Ok(version) = cuda.cuda_version() {
         report(Fact::Cuda(version));
     }

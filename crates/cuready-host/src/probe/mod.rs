@@ -9,6 +9,7 @@ mod cuda;
 pub(crate) mod isolate;
 mod parent;
 mod record;
+mod reports;
 mod survey;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,8 @@ pub(crate) struct Order {
     /// The one GPU to try.
     pub only: Option<usize>,
     pub spare: Option<Spare>,
+    /// The libcuda to load, if not the one that the loader finds.
+    pub library: Option<String>,
     /// Variables to set or to unset for it.
     #[serde(skip)]
     pub variables: Vec<(&'static str, Option<String>)>,
@@ -88,6 +91,6 @@ trait Record: Default {
 
 impl Order {
     pub fn new(task: Task) -> Self {
-        Self { task, only: None, spare: None, variables: Vec::new() }
+        Self { task, only: None, spare: None, library: None, variables: Vec::new() }
     }
 }

@@ -2,26 +2,25 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use cuready_loader::Root;
 use rustix::process::{Pid, Signal};
 
+use super::reports::Reports;
 use super::{
-    COMMAND, Compiled, Interruption, Job, MARKER, Order, Probe, Record, Report, Survey, Task,
+    COMMAND, Compiled, Interruption, Job, Order, Probe, Record, Report, Survey, Task,
 };
 
 const POLL: Duration = Duration::from_millis(20);
 /// A process stuck inside the kernel module ignores even SIGKILL, and is left behind after this.
 const KILL_GRACE: Duration = Duration::from_millis(500);
-const MAX_LINE: u64 = 1 << 20;
 
 /// A program that, given [`COMMAND`] and one more argument, calls [`super::serve`] with that.
 #[derive(Clone, Debug)]
@@ -55,6 +54,12 @@ impl Prober {
         self.probe(&Order::new(Task::Identify), deadline, |_| ())
     }
 
+    /// Does the task with this libcuda, in place of the one that the loader finds.
+    pub fn try_library(&self, path: &str, task: Task, deadline: Instant) -> io::Result<Probe> {
+        let order = Order { library: Some(path.to_owned()), ..Order::new(task) };
+        self.probe(&order, deadline, |_| ())
+    }
+
     /// Has the driver compile the PTX in a file, which must be open for writing and at its start.
     pub fn compile(&self, gpu: u32, file: &File, deadline: Instant) -> io::Result<Compiled> {
         let mut command = self.command(&Job::Compile(gpu))?;
@@ -83,8 +88,7 @@ fn run<R: Record>(
 ) -> io::Result<R> {
     let mut child = command.spawn()?;
     let mut record = R::default();
-    let ending = listen(&mut child)
-        .and_then(|reports| collect(&mut child, &reports, &mut record, deadline, waiting));
+    let ending = collect(&mut child, &mut record, deadline, waiting);
     // Waiting lets go of the GPUs before the caller's next program asks for them.
     end(&mut child, if matches!(ending, Ok(None)) { deadline } else { Instant::now() });
     ending?.into_iter().for_each(|interruption| record.interrupted(interruption));
@@ -97,54 +101,35 @@ pub fn end(child: &mut Child, deadline: Instant) {
     let _ = wait_until(child, deadline.max(Instant::now() + KILL_GRACE));
 }
 
-fn listen<Fact>(child: &mut Child) -> io::Result<Receiver<Report<Fact>>>
-where
-    Fact: serde::de::DeserializeOwned + Send + 'static,
-{
-    let mut output = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-    let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || {
-        let mut line = Vec::new();
-        while (&mut output).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
-            let report = line
-                .strip_prefix(MARKER.as_bytes())
-                .and_then(|json| serde_json::from_slice(json).ok());
-            if report.is_some_and(|report| sender.send(report).is_err()) {
-                return;
-            }
-            line.clear();
-        }
-    })?;
-    Ok(receiver)
-}
-
 /// Gives what stopped the child, if it did not finish.
 fn collect<R: Record>(
     child: &mut Child,
-    reports: &Receiver<Report<R::Fact>>,
     record: &mut R,
     deadline: Instant,
     mut waiting: impl FnMut(&R),
 ) -> io::Result<Option<Interruption>> {
-    let (mut exited, mut has_begun) = (None, false);
+    let mut reports = Reports::from(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?)?;
+    let mut has_begun = false;
     let status = loop {
-        match reports.recv_timeout(POLL) {
-            Ok(Report::Done) => return Ok(None),
-            Ok(Report::Saw(fact)) => record.saw(fact),
-            Ok(Report::Calling(gpu, call)) => {
-                has_begun = true;
-                record.calling(gpu, call);
+        // The order matters on a busy machine. A child that has ended by now has all its reports
+        // in the pipe, so the read below cannot miss one. The end of the pipe would not tell as
+        // much, since a helper of the driver's can hold it open.
+        let (status, is_late) = (child.try_wait()?, Instant::now() >= deadline);
+        for report in reports.take()? {
+            match report {
+                Report::Done => return Ok(None),
+                Report::Saw(fact) => record.saw(fact),
+                Report::Calling(gpu, call) => {
+                    has_begun = true;
+                    record.calling(gpu, call);
+                }
             }
-            Err(RecvTimeoutError::Disconnected) => break wait_until(child, deadline)?,
-            // A helper of the driver's can hold the pipe open after the probe has died.
-            Err(RecvTimeoutError::Timeout) if exited.is_some() => break exited,
-            Err(RecvTimeoutError::Timeout) if Instant::now() >= deadline => {
-                break child.try_wait()?;
-            }
-            Err(RecvTimeoutError::Timeout) => {
-                exited = child.try_wait()?;
-                waiting(record);
-            }
+        }
+        if status.is_some() || is_late {
+            break status;
+        }
+        if !reports.wait(POLL)? {
+            waiting(record);
         }
     };
     if let Some(status) = status.filter(|_| !has_begun) {
