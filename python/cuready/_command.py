@@ -33,7 +33,8 @@ def main() -> int:
     # Python would hold Ctrl-C back until the command had finished.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Python ignores this one, and a program under `cuready run` would inherit that.
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    # Python ignores these, and a program under `cuready run` would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
     program, *arguments = command_line()
     return _native.run(["cuready", *sys.argv[1:]], program, arguments, [_SITE])

@@ -25,7 +25,7 @@ pub use codes::{Api, Code};
 pub use rules::{Role, Rule};
 
 /// What was seen in one log.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     /// What reports call it.
     pub name: String,

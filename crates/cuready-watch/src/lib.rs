@@ -1,59 +1,69 @@
 //! Runs a command as if it had been started directly, and notes what it prints, what the driver
-//! logs and which libraries its processes load. No code is put into it, and nothing is decided.
+//! logs and which files its processes load. No code is put into it, and nothing is decided.
+//!
+//! `docs/run.md` lists the few things by which a program can tell that it is watched.
 
+mod descendants;
+mod driver_log;
+mod inherited;
+mod job;
+mod keyboard;
+mod output;
+mod printed;
+mod process;
+mod procfs;
 mod relay;
-mod scopes;
+mod shell;
 mod signals;
+mod sys;
 mod terminal;
-mod trail;
+mod witness;
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::os::fd::AsFd;
-use std::process::{Child, Command, ExitStatus};
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::ExitStatus;
+use std::time::Duration;
 
-use cuready_loader::{file_name, is_driver_library};
 use cuready_log::Log;
-use rustix::event::{PollFd, PollFlags};
+use nix::sys::signal::SigSet;
+use rustix::event::PollFd;
+use rustix::process::{Signal, set_parent_process_death_signal};
 
-use crate::relay::Channel;
-pub use crate::scopes::Process;
+use crate::descendants::Descendants;
+use crate::driver_log::DriverLog;
+pub use crate::inherited::Inherited;
+use crate::job::Job;
+pub use crate::job::end_like;
+use crate::output::Outputs;
+pub use crate::printed::Printed;
+pub use crate::process::{Doubt, Process, Processes};
 use crate::signals::Signals;
-pub use crate::signals::end_like;
-use crate::trail::Trail;
 
-/// How often the records of processes that have ended are read and removed.
-const SWEEP_PERIOD: Duration = Duration::from_secs(10);
+/// The errors of a start for which there were too few processes, descriptors or bytes of memory.
+const SHORTAGES: [i32; 4] = [libc::EAGAIN, libc::EMFILE, libc::ENFILE, libc::ENOMEM];
 
 /// What a command did.
+#[derive(Default)]
 pub struct Watched {
     /// How it ended.
     pub status: ExitStatus,
-    /// Its output, and then the driver's log.
-    pub logs: Vec<Log>,
-    /// Whether the driver logged anything, or one of its libraries was loaded.
-    pub has_reached_driver: bool,
-    /// Its processes that loaded a CUDA library.
-    pub processes: Vec<Process>,
+    /// What it printed.
+    pub outputs: Vec<Printed>,
+    /// What the driver logged in its processes. A long log comes as its start and its end.
+    pub driver_logs: Vec<Log>,
+    /// Its processes.
+    pub processes: Processes,
 }
 
-impl Watched {
-    /// The files of those processes, each once.
-    pub fn loaded(&self) -> Vec<&str> {
-        let mut seen = HashSet::new();
-        let files = self.processes.iter().flat_map(|process| &process.files);
-        files.map(String::as_str).filter(|path| seen.insert(*path)).collect()
-    }
-}
-
-/// Why a command was not run.
+/// Why a command was not watched to its end.
 pub enum Error {
     /// The program could not be started.
     Start(io::Error),
-    /// Something that watching needs could not be had.
+    /// Something that watching needs could not be had, so the program has not been started.
     Watch(io::Error),
+    /// The program was started, but its end could not be waited for.
+    Wait(io::Error),
 }
 
 impl From<io::Error> for Error {
@@ -62,64 +72,53 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Runs the program with its arguments. It must be called before this process has other threads.
-pub fn watch(program: &OsString, arguments: &[OsString]) -> Result<Watched, Error> {
-    let mut command = Command::new(program);
-    command.args(arguments);
-    let signals = Signals::hold(&mut command)?;
-    let mut trail = Trail::lay(&mut command);
-    let channels = Channel::open_all(&mut command)?;
-    let (ended, running) = io::pipe()?;
-    let (status, mut logs) = thread::scope(|scope| {
-        // Dropping these two, on any way out, is what ends the relays.
-        let (running, mut command) = (running, command);
-        let relays = channels
-            .iter()
-            .map(|it| thread::Builder::new().spawn_scoped(scope, || it.relay(ended.as_fd())));
-        let relays = relays.collect::<io::Result<Vec<_>>>()?;
-        let mut child = command.spawn().map_err(Error::Start)?;
-        drop(command);
-        let _ = thread::Builder::new().spawn_scoped(scope, cuready_log::prepare);
-        let status = attend(&mut child, &signals, &mut trail, &channels)?;
-        drop(running);
-        Ok::<_, Error>((
-            status,
-            relays.into_iter().filter_map(|it| it.join().ok()).collect::<Vec<_>>(),
-        ))
+/// Runs a program with its arguments. It must be called before this process has other threads.
+pub fn watch(command: &[OsString], inherited: &Inherited) -> Result<Watched, Error> {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut environment = inherited::environment();
+    // Before the program starts, since it may rewrite or remove its own script.
+    let named = shell::launches(&words, &environment);
+    let mut signals = Signals::block(command.len())?;
+    let mut driver_log = DriverLog::request(&mut environment);
+    let forget_earlier = signals.forget_earlier()?;
+    let mut start = inherited.command(command, environment, signals.former_mask(), move || {
+        // SIGKILL is the one fatal signal that cannot be passed on.
+        let _ = set_parent_process_death_signal(Some(Signal::KILL));
+        forget_earlier();
     })?;
+    let outputs = Outputs::open(&mut start, inherited, shell::is_interactive(&words))?;
+    let others = procfs::pids();
+    let handed_down = inherited::handed_down_descriptors();
+
+    let child = match start.spawn() {
+        Ok(child) => child,
+        Err(error) if error.raw_os_error().is_some_and(|code| SHORTAGES.contains(&code)) => {
+            // The relays would take the end of their input for the program's, and close our output.
+            std::mem::forget(start);
+            return Err(Error::Watch(error));
+        }
+        Err(error) => return Err(Error::Start(error)),
+    };
+    drop(start);
+    inherited::release(&handed_down);
+    let job = Job::of(&child);
+    outputs.started(job.pid);
+    let descendants = Descendants::follow(job.pid, others);
+
+    let status =
+        job.wait(&mut signals, || outputs.resize(), || driver_log.trim()).map_err(Error::Wait)?;
     drop(signals);
-    channels.into_iter().for_each(Channel::close);
-    let (driver_log, processes) = trail.finish();
-    let mut files = processes.iter().flat_map(|process| &process.files);
-    let has_reached_driver =
-        driver_log.is_some() || files.any(|path| is_driver_library(file_name(path)));
-    logs.extend(driver_log);
-    Ok(Watched { status, logs, has_reached_driver, processes })
+    let processes = Processes::new(descendants.finish(), named);
+    Ok(Watched { status, outputs: outputs.finish(), driver_logs: driver_log.finish(), processes })
 }
 
-fn attend(
-    child: &mut Child,
-    signals: &Signals,
-    trail: &mut Trail,
-    channels: &[Channel],
-) -> io::Result<ExitStatus> {
-    let mut swept = Instant::now();
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        let sources = [Some(signals.as_fd()), trail.events()].into_iter().flatten();
-        wait(
-            &mut sources.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect::<Vec<_>>(),
-            Some(SWEEP_PERIOD),
-        )?;
-        trail.note_starts();
-        signals.pass_on(child, || channels.iter().for_each(Channel::resize));
-        if swept.elapsed() >= SWEEP_PERIOD {
-            trail.sweep(false);
-            swept = Instant::now();
-        }
-    }
+/// Turns this process into the program, which takes nothing that starting it directly would not.
+/// It returns only if the program cannot be started.
+pub fn run_unwatched(command: &[OsString], inherited: &Inherited) -> io::Error {
+    let start = SigSet::thread_get_mask()
+        .map_err(io::Error::from)
+        .and_then(|mask| inherited.command(command, inherited::environment(), mask, || ()));
+    start.map_or_else(|error| error, |mut start| start.exec())
 }
 
 /// Whether any became ready in time.

@@ -1,101 +1,128 @@
-//! Passes signals on to the command, and ends as it did.
+//! Passes on the signals that were sent to cuready alone, so that the program gets each one once.
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{io, iter, thread};
 
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, raise, signal};
+use libc::signalfd_siginfo;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{self, Pid};
 
-const PASSED_ON: [Signal; 10] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGALRM,
-    Signal::SIGXCPU,
-    Signal::SIGPWR,
-    Signal::SIGWINCH,
-];
+use crate::job::Job;
+use crate::sys;
+use crate::witness::{Sent, Witness};
 
-/// While this lives, signals wait here and do not act on this process.
+/// Slurm, systemd and `pkill` signal one process after another. This is their time to reach the rest.
+const BROADCAST_TIME: Duration = Duration::from_millis(40);
+/// After this, a signal that the witness got and we did not was not meant for us.
+const MEMORY: Duration = Duration::from_secs(1);
+
+/// While this lives, all signals wait here and do not act on this process.
 pub struct Signals {
     waiting: SignalFd,
-    before: SigSet,
+    former_mask: SigSet,
+    witness: Witness,
+    /// What the witness has received, and when we learnt of it.
+    witnessed: Vec<(Sent, Instant)>,
 }
 
 impl Signals {
-    /// Blocking them leaves their handling as it was, for the command to inherit: `nohup` holds.
-    #[allow(unsafe_code)]
-    pub fn hold(command: &mut Command) -> io::Result<Self> {
-        // SIGTTOU would stop us for following a program that has taken over the terminal.
-        let held = SigSet::from_iter(PASSED_ON) | Signal::SIGCHLD | Signal::SIGTTOU;
-        let waiting = SignalFd::with_flags(&held, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        let before = held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        // SAFETY: between fork and exec the closure makes two system calls, and takes no lock or memory.
-        unsafe {
-            command.pre_exec(move || {
-                // The one signal that cannot be passed on.
-                rustix::process::set_parent_process_death_signal(Some(
-                    rustix::process::Signal::KILL,
-                ))?;
-                Ok(before.thread_set_mask()?)
-            });
-        }
-        Ok(Self { waiting, before })
+    /// Blocking them leaves their handling as it was, for the program to inherit: `nohup` holds.
+    /// `words` is the length of the program's command line.
+    pub fn block(words: usize) -> io::Result<Self> {
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        let waiting = SignalFd::with_flags(&SigSet::all(), flags)?;
+        let former_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let witness = Witness::start(&waiting, words).inspect_err(|_| {
+            let _ = former_mask.thread_set_mask();
+        })?;
+        Ok(Self { waiting, former_mask, witness, witnessed: Vec::new() })
+    }
+
+    pub fn former_mask(&self) -> SigSet {
+        self.former_mask
+    }
+
+    /// See [`Witness::forget_earlier`].
+    pub fn forget_earlier(&self) -> io::Result<impl Fn() + use<>> {
+        self.witness.forget_earlier()
     }
 
     pub fn as_fd(&self) -> BorrowedFd<'_> {
         self.waiting.as_fd()
     }
 
-    pub fn pass_on(&self, child: &Child, resize: impl Fn()) {
-        while let Ok(Some(info)) = self.waiting.read_signal() {
-            let Ok(signal) = Signal::try_from(info.ssi_signo as i32) else { continue };
-            let is_for_child = match signal {
-                Signal::SIGWINCH => {
-                    resize();
-                    true
-                }
-                // The keyboard signals the whole group, so the child has these already.
-                Signal::SIGINT | Signal::SIGQUIT if info.ssi_code == libc::SI_KERNEL => false,
-                _ => PASSED_ON.contains(&signal) && info.ssi_pid != child.id(),
-            };
-            if is_for_child {
-                let _ = kill(Pid::from_raw(child.id() as i32), signal);
+    /// Stops this process with the signal, until it or the program is continued.
+    pub fn stop(&self, signal: i32, program: Pid) {
+        self.witness.guard(program, || sys::raise(signal));
+    }
+
+    /// Deals with the signals that have come. `resize` is called at once for a new window size.
+    pub fn pass_on(&mut self, job: &Job, resize: impl Fn()) {
+        let mut received = self.receive(&resize);
+        if !received.is_empty() {
+            thread::sleep(BROADCAST_TIME);
+            received.extend(self.receive(&resize));
+        }
+        let reports = self.witness.reports(!received.is_empty());
+        self.witnessed.extend(reports.into_iter().map(|sent| (sent, Instant::now())));
+        let mut handled = Vec::new();
+        for info in received {
+            let sent = Sent::of(&info);
+            // The kernel merges copies of an ordinary signal that come together, as they do from
+            // `timeout`, which signals first its child and then the group.
+            let is_copy = sent.signal < libc::SIGRTMIN() && handled.contains(&sent);
+            handled.push(sent);
+            if self.was_broadcast(&info) {
+                job.complete_broadcast(sent.signal);
+            } else if !is_copy {
+                forward(&info, job.pid);
             }
         }
+        self.witnessed.retain(|(sent, when)| {
+            when.elapsed() < MEMORY && (sent.signal >= libc::SIGRTMIN() || !handled.contains(sent))
+        });
+    }
+
+    /// The waiting signals, less those that come of cuready's own work.
+    fn receive(&self, resize: impl Fn()) -> Vec<signalfd_siginfo> {
+        let own = [process::getpid(), self.witness.pid];
+        let is_foreign = |info: &signalfd_siginfo| {
+            let Sent { signal, sender } = Sent::of(info);
+            let is_childs_news = signal == libc::SIGCHLD && info.ssi_code > 0;
+            !is_childs_news && !own.iter().any(|pid| pid.as_raw_pid() == sender)
+        };
+        let all = iter::from_fn(|| self.waiting.read_signal().ok().flatten());
+        let received: Vec<_> = all.filter(is_foreign).collect();
+        if received.iter().any(|info| Sent::of(info).signal == libc::SIGWINCH) {
+            resize();
+        }
+        received
+    }
+
+    fn was_broadcast(&mut self, info: &signalfd_siginfo) -> bool {
+        let found = self.witnessed.iter().position(|(sent, _)| *sent == Sent::of(info));
+        found.map(|at| self.witnessed.remove(at)).is_some()
+    }
+}
+
+fn forward(info: &signalfd_siginfo, program: Pid) {
+    let Sent { signal, sender } = Sent::of(info);
+    // A program that signals its parent, say to report that it is ready, means whoever started it.
+    let target = if sender == program.as_raw_pid() { process::getppid() } else { Some(program) };
+    match target {
+        Some(target) if info.ssi_code == libc::SI_QUEUE => sys::queue(target, signal, info.ssi_ptr),
+        Some(target) => sys::kill(target.as_raw_pid(), signal),
+        None => {}
     }
 }
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        // What was meant for a command that has ended must not end us.
+        self.witness.end();
+        // What was meant for a program that has ended must not end us.
         while let Ok(Some(_)) = self.waiting.read_signal() {}
-        let _ = self.before.thread_set_mask();
+        let _ = self.former_mask.thread_set_mask();
     }
-}
-
-/// Dies of the signal that the command died of, or else gives the status to exit with.
-#[allow(unsafe_code)]
-pub fn end_like(status: ExitStatus) -> u8 {
-    let Some(number) = status.signal() else { return status.code().unwrap_or(0) as u8 };
-    if let Ok(fatal) = Signal::try_from(number) {
-        // A core of ours would overwrite the command's.
-        let _ = rustix::process::setrlimit(
-            Resource::Core,
-            Rlimit { current: Some(0), maximum: Some(0) },
-        );
-        let _ =
-            rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
-        // SAFETY: this installs no handler, but the default action.
-        let _ = unsafe { signal(fatal, SigHandler::SigDfl) };
-        let _ = SigSet::from(fatal).thread_unblock().and_then(|()| raise(fatal));
-    }
-    128 + number as u8
 }

@@ -1,25 +1,37 @@
-//! A pseudo-terminal in place of ours, so that the command keeps its colours and its line buffering.
+//! A pseudo-terminal that stands in for ours, so that the program keeps its colours and its line
+//! buffering while its output is read.
 //!
-//! It carries output only. The command stays in our process group and reads the real terminal, so
-//! typing, Ctrl-C and Ctrl-Z reach it untouched.
+//! The real terminal stays the program's input and its controlling terminal. So typing, Ctrl-C and
+//! Ctrl-Z reach it untouched, and what is typed ahead is left for the shell.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{self, Pid, Signal};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{
-    InputModes, LocalModes, OptionalActions, OutputModes, Termios, tcgetattr, tcgetwinsize,
-    tcsetattr, tcsetwinsize,
+    InputModes, LocalModes, OptionalActions, OutputModes, Termios, tcgetattr, tcgetpgrp,
+    tcgetwinsize, tcsetattr, tcsetwinsize,
 };
+
+use crate::wait;
 
 pub struct Terminal {
     real: BorrowedFd<'static>,
-    master: OwnedFd,
+    pub master: OwnedFd,
+    /// The program's end.
+    pub path: PathBuf,
+    program: OnceLock<Pid>,
     at_start: Termios,
-    /// The modes that the command last chose, and whether those are still the first.
-    modes: Mutex<(Modes, bool)>,
+    /// The stand-in's modes, as they were when they were last copied to the real terminal.
+    copied: Mutex<Modes>,
 }
 
 type Modes = (InputModes, OutputModes, LocalModes);
@@ -29,42 +41,108 @@ fn modes(settings: &Termios) -> Modes {
 }
 
 impl Terminal {
-    /// Gives the end to read and the end for the command too. Fails if `real` is no terminal.
-    pub fn like(real: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd, OwnedFd)> {
+    /// Also gives the end for the program.
+    pub fn like(real: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd)> {
         let at_start = tcgetattr(real)?;
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
         grantpt(&master).and_then(|()| unlockpt(&master))?;
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let end = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-        // The real one adds the carriage returns.
-        let mut settings = at_start.clone();
-        settings.output_modes.remove(OutputModes::OPOST);
-        tcsetattr(&end, OptionalActions::Now, &settings)?;
-        let from = master.try_clone()?;
-        let terminal = Self { real, master, at_start, modes: Mutex::new((modes(&settings), true)) };
-        terminal.resize();
-        Ok((terminal, from, end))
+        let path = OsString::from_vec(ptsname(&master, Vec::new())?.into_bytes()).into();
+        tcsetattr(&master, OptionalActions::Now, &at_start)?;
+        tcsetwinsize(&master, tcgetwinsize(real)?)?;
+        let copied = Mutex::new(modes(&at_start));
+        let terminal = Self { real, master, path, program: OnceLock::new(), at_start, copied };
+        let stand_in = terminal.open(OFlags::empty())?;
+        Ok((terminal, stand_in))
     }
 
+    /// Opens the program's end.
+    pub fn open(&self, flags: OFlags) -> io::Result<OwnedFd> {
+        let flags = flags | OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        Ok(rustix::fs::open(&self.path, flags, Mode::empty())?)
+    }
+
+    pub fn serve(&self, program: Pid) {
+        let _ = self.program.set(program);
+    }
+
+    /// Whether the real terminal is this job's to change and to read, and not the shell's.
+    pub fn is_in_foreground(&self) -> bool {
+        tcgetpgrp(self.real)
+            .map_or(true, |group| group == process::getpgrp() || Some(&group) == self.program.get())
+    }
+
+    /// Whether the program has asked the stand-in for single keys in place of whole lines.
+    pub fn wants_keys(&self) -> bool {
+        tcgetattr(&self.master).is_ok_and(|now| !now.local_modes.contains(LocalModes::ICANON))
+    }
+
+    /// Gives the stand-in the real terminal's size.
     pub fn resize(&self) {
-        let _ = tcgetwinsize(self.real).and_then(|size| tcsetwinsize(&self.master, size));
+        let (Ok(new), Ok(old)) = (tcgetwinsize(self.real), tcgetwinsize(&self.master)) else {
+            return;
+        };
+        if (new.ws_row, new.ws_col) != (old.ws_row, old.ws_col) {
+            let _ = tcsetwinsize(&self.master, new);
+            // The kernel has told the program already, but it may have been quick and read the old size.
+            if let Some(group) = tcgetpgrp(self.real).ok().filter(|_| self.is_in_foreground()) {
+                let _ = process::kill_process_group(group, Signal::WINCH);
+            }
+        }
     }
 
-    /// Curses sets the keyboard's modes through its output, so those go on to the real terminal.
-    pub fn follow(&self) {
-        let Ok(mut settings) = tcgetattr(&self.master) else { return };
-        let mut last = self.modes.lock().unwrap_or_else(PoisonError::into_inner);
-        if modes(&settings) != last.0 {
-            *last = (modes(&settings), false);
-            settings.output_modes |= self.at_start.output_modes & OutputModes::OPOST;
+    /// Curses and pagers set the keyboard's modes through their output, so those go on to the real terminal.
+    pub fn copy_modes(&self) {
+        let Ok(settings) = tcgetattr(&self.master) else { return };
+        let mut copied = self.copied.lock().unwrap_or_else(PoisonError::into_inner);
+        if modes(&settings) != *copied && self.is_in_foreground() {
+            *copied = modes(&settings);
             let _ = tcsetattr(self.real, OptionalActions::Drain, &settings);
+        }
+    }
+
+    /// Reads what the program wrote, or gives 0 at the end. The stand-in has put a carriage return
+    /// before each line feed. Those are taken out, because the real terminal adds its own.
+    pub fn read(&self, buffer: &mut [u8]) -> usize {
+        let spare = buffer.len().saturating_sub(1).max(1);
+        let mut len = rustix::io::read(&self.master, &mut buffer[..spare]).unwrap_or(0);
+        self.copy_modes();
+        let converting = OutputModes::OPOST | OutputModes::ONLCR;
+        if !tcgetattr(&self.master).is_ok_and(|now| now.output_modes.contains(converting)) {
+            return len;
+        }
+        // A pair can be cut in two by the end of a read.
+        while len < buffer.len() && buffer[..len].ends_with(b"\r") && self.has_output() {
+            let Ok(1) = rustix::io::read(&self.master, &mut buffer[len..=len]) else { break };
+            len += 1;
+        }
+        let mut kept = 0;
+        for at in 0..len {
+            if !buffer[at..len].starts_with(b"\r\n") {
+                buffer[kept] = buffer[at];
+                kept += 1;
+            }
+        }
+        kept
+    }
+
+    fn has_output(&self) -> bool {
+        wait(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(Duration::ZERO)).unwrap_or(false)
+    }
+
+    /// Leaves the adding of carriage returns to the real terminal, for a reader that copies blindly.
+    pub fn stop_converting(&self) {
+        if let Ok(mut settings) = tcgetattr(&self.master) {
+            settings.output_modes.remove(OutputModes::OPOST);
+            let _ = tcsetattr(&self.master, OptionalActions::Now, &settings);
         }
     }
 }
 
 impl Drop for Terminal {
+    /// A program that crashed may have left modes in which our own report would be unreadable.
     fn drop(&mut self) {
-        if self.modes.get_mut().is_ok_and(|(_, is_unchanged)| !*is_unchanged) {
+        let first = modes(&self.at_start);
+        if self.copied.get_mut().is_ok_and(|copied| *copied != first) && self.is_in_foreground() {
             let _ = tcsetattr(self.real, OptionalActions::Drain, &self.at_start);
         }
     }

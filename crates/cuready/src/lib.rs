@@ -26,6 +26,7 @@ use std::process::ExitStatus;
 
 use cuready_host::probe::Prober;
 use cuready_scan::Environment;
+use cuready_watch::Inherited;
 
 use crate::args::{Cli, Command, Format};
 
@@ -92,11 +93,12 @@ impl Output {
 /// Runs the command line, of which the first word is the program's name. Gives the exit status.
 #[doc(hidden)]
 pub fn run(args: Vec<OsString>, installation: &Installation) -> u8 {
+    let inherited = Inherited::take();
     let is_for_slurm = args::asks_for_slurm(&args);
     let status = panic::catch_unwind(|| match Cli::resolve(args) {
-        Ok((command, format)) => {
-            print(&execute(command, format, installation).unwrap_or_else(Output::unable))
-        }
+        Ok((command, format)) => print(
+            &execute(command, format, installation, &inherited).unwrap_or_else(Output::unable),
+        ),
         Err(usage) => {
             let _ = usage.print();
             if usage.use_stderr() { Status::Unable } else { Status::Fine }
@@ -112,7 +114,12 @@ pub fn run(args: Vec<OsString>, installation: &Installation) -> u8 {
     }
 }
 
-fn execute(command: Command, format: Format, installation: &Installation) -> io::Result<Output> {
+fn execute(
+    command: Command,
+    format: Format,
+    installation: &Installation,
+    inherited: &Inherited,
+) -> io::Result<Output> {
     match command {
         Command::Check(args) => commands::check(&args, format, installation),
         Command::Scan(args) => commands::scan(&args, format, installation),
@@ -123,7 +130,7 @@ fn execute(command: Command, format: Format, installation: &Installation) -> io:
         Command::Snapshot(args) => commands::snapshot(&args, format, installation),
         Command::Diff(args) => commands::diff(&args, format),
         Command::Explain(args) => commands::explain(&args, format, installation),
-        Command::Run(args) => commands::run(&args, format, installation),
+        Command::Run(args) => commands::run(&args, format, installation, inherited),
         Command::Completions { shell } => Ok(Output::fine(generate::completions(shell))),
         Command::Man => Ok(Output::fine(generate::man_page())),
         Command::Schema => Ok(Output::fine(generate::schema())),

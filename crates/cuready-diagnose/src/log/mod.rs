@@ -60,12 +60,6 @@ impl<'a> Reading<'a> {
         self.leads.iter().any(|lead| lead.is_failure)
     }
 
-    /// Drops what a program that ends well may have dealt with.
-    pub(crate) fn survived(&mut self) {
-        let is_survivable = |cause: &Cause| matches!(cause, Cause::OutOfMemory | Cause::Unknown);
-        self.leads.retain(|lead| lead.is_failure && !is_survivable(&lead.causes[0]));
-    }
-
     /// The findings, root cause first.
     pub fn findings(self, machine: Option<Machine>) -> Vec<Finding> {
         let mut findings = Vec::new();

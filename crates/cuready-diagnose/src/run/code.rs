@@ -21,9 +21,11 @@ pub enum Tie {
     Kernel,
     /// The command, its script or its messages name it.
     Named,
+    /// It is the executable of a process that loaded a CUDA library.
+    Program,
     /// It was loaded.
     Loaded,
-    /// It is a PTX file, a cubin or a fatbin beside the program, which the loader would not report.
+    /// It is a PTX file, a cubin or a fatbin beside the program, which a program reads and does not map.
     Nearby,
 }
 
@@ -35,13 +37,21 @@ pub struct Suspect {
     pub tie: Tie,
 }
 
+impl Suspect {
+    /// Whether it holds GPU code, or is one of NVIDIA's libraries.
+    pub fn has_code(&self) -> bool {
+        !self.inventory.binaries.is_empty()
+    }
+}
+
 /// The findings for the files that are most closely tied to the failure, among those that fall short.
-pub fn findings(
+pub fn findings<'a>(
     run: &Run,
-    suspects: &[Suspect],
+    suspects: impl IntoIterator<Item = &'a Suspect>,
     snapshot: &Snapshot,
     is_allowed: impl Fn(Cause) -> bool,
 ) -> Vec<Finding> {
+    let suspects: Vec<_> = suspects.into_iter().collect();
     let (gpus, driver) = check::machine(&snapshot.probe);
     let question = check::question(&gpus, driver.as_ref());
     let around = Surroundings::of(snapshot, question.driver);
@@ -54,16 +64,17 @@ pub fn findings(
             .into_iter()
             .chain(forced)
             .chain(answer.findings);
-        let finding = all.filter(|it| is_allowed(it.cause)).min_by_key(|it| it.severity)?;
+        let finding =
+            all.filter(|found| is_allowed(found.cause)).min_by_key(|found| found.severity)?;
         let rank =
             (suspect.tie, finding.severity, is_nvidias(file_name(&suspect.inventory.target)));
         (finding.severity != Severity::Note).then_some((rank, finding))
     };
     // What was loaded last is likeliest to be the user's own.
-    let mut found: Vec<_> = suspects.iter().rev().filter_map(worst).collect();
+    let mut found: Vec<_> = suspects.iter().copied().rev().filter_map(worst).collect();
     let Some(best) = found.iter().map(|(rank, _)| *rank).min() else {
-        return compiler(suspects, &question)
-            .filter(|it| is_allowed(it.cause))
+        return compiler(&suspects, &question)
+            .filter(|found| is_allowed(found.cause))
             .into_iter()
             .collect();
     };
@@ -78,6 +89,7 @@ pub fn findings(
             Confidence::Proven,
             "the command, its script or its messages name this file".to_owned(),
         ),
+        (Tie::Program, 1) => (Confidence::Likely, "it is the program that ran".to_owned()),
         (Tie::Loaded, 1) => (
             Confidence::Likely,
             format!("of the {libraries} files that were loaded, it is the one that falls short"),
@@ -93,7 +105,7 @@ pub fn findings(
 }
 
 /// An NVRTC that writes newer PTX than the driver reads.
-fn compiler(suspects: &[Suspect], question: &Question) -> Option<Finding> {
+fn compiler(suspects: &[&Suspect], question: &Question) -> Option<Finding> {
     let driver = question.driver?;
     let mut binaries = suspects.iter().flat_map(|suspect| &suspect.inventory.binaries);
     let (binary, version) = binaries.find_map(|binary| match binary.traits.compiler? {

@@ -1,15 +1,24 @@
 //! Joins a command's messages with the files that it loaded and with its host.
+//!
+//! A failure is either one that the program `reported`, or one that it left `unreported`, of which
+//! only the driver's log, its files and its host can tell. `docs/run.md` has the outcomes as a table.
 
 mod code;
 mod libcuda;
+mod messages;
+mod reported;
+mod unreported;
 
 use cuready_arch::CudaVersion;
 use cuready_finding::{Cause, Confidence, Finding, Severity};
 use cuready_host::Snapshot;
-use cuready_loader::Candidate;
 use cuready_log::Log;
 
-pub use self::code::{CODE_CAUSES, Suspect, Tie};
+use self::code::CODE_CAUSES;
+pub use self::code::{Suspect, Tie};
+pub use self::libcuda::LoadedDriver;
+pub use self::messages::Messages;
+use self::messages::Topic;
 use crate::host;
 use crate::log::{Machine, Reading};
 
@@ -19,104 +28,122 @@ const FIRST_TO_LOG: CudaVersion = CudaVersion::new(12, 9);
 /// A command that has ended.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    /// What it and the driver said.
-    pub logs: &'a [Log],
+    /// What it and the driver wrote.
+    pub messages: &'a Messages,
     /// Whether it ended badly, and not because it was told to.
     pub has_failed: bool,
     /// Its script, or else its program that used CUDA.
     pub program: Option<&'a str>,
     /// Each libcuda that it loaded.
-    pub drivers: &'a [Candidate],
-    /// Whether it was seen to reach this host's driver. The messages of `docker run`, `srun` or
-    /// `ssh` are from a place that a check here says nothing of.
-    pub is_here: bool,
-    /// How many libraries it loaded.
+    pub drivers: &'a [LoadedDriver],
+    /// Whether one of its processes was seen with a CUDA context.
+    pub had_context: bool,
+    /// How many files were loaded by those of its processes that loaded a CUDA library.
     pub library_count: usize,
 }
 
-impl<'a> Run<'a> {
-    /// What its messages show, as far as that matters given how it ended.
-    pub fn reading(&self, snapshot: Option<&Snapshot>) -> Reading<'a> {
-        let mut reading = Reading::new(self.logs, snapshot.filter(|_| self.is_here));
-        if !self.has_failed {
-            reading.survived();
+impl Run<'_> {
+    /// The weakest tie for which a file is worth scanning, or `None` if no file is.
+    pub fn weakest_tie(&self) -> Option<Tie> {
+        if let Some(logs) = reported::failures(self) {
+            let reading = Reading::new(&logs, None);
+            let is_of_code = CODE_CAUSES.iter().any(|cause| reading.allows(*cause));
+            Some(if is_of_code { Tie::Nearby } else { Tie::Named })
+        } else if !self.messages.driver_logged(Topic::Code) {
+            self.has_failed.then_some(Tie::Program)
+        } else if self.has_failed_silently() {
+            Some(Tie::Nearby)
+        } else if self.messages.kernels().is_empty() {
+            Some(Tie::Program)
+        } else {
+            Some(Tie::Loaded)
         }
-        reading
     }
 
-    /// Whether there is reason to look at the host and the files.
-    pub fn is_suspect(&self) -> bool {
-        self.reading(None).has_failure()
-            || self.drivers.iter().any(|driver| self.has_failed || driver.is_stub())
+    /// Whether there may be anything to find. If not, the host and its GPUs are left alone.
+    pub fn is_suspect(&self, suspects: &[Suspect]) -> bool {
+        reported::failures(self).is_some()
+            || self.drivers.iter().any(|driver| self.has_failed || driver.file.is_stub())
+            || (self.messages.driver_logged(Topic::Start) && !self.had_context)
+            || self.messages.driver_logged(Topic::Fault)
+            || (self.messages.driver_logged(Topic::Code)
+                && (self.has_failed || suspects.iter().any(Suspect::has_code)))
     }
 
     /// The findings, root cause first.
-    pub fn findings(&self, snapshot: &Snapshot, suspects: &[Suspect]) -> Vec<Finding> {
-        let reading = self.reading(Some(snapshot));
-        let mut seen = libcuda::findings(self, &reading, snapshot);
-        let own = seen.len();
-        let is_new = |new: &Finding| !seen.iter().any(|it| it.cause == new.cause);
-        seen.extend(
-            self.of_host(&reading, snapshot).into_iter().filter(is_new).collect::<Vec<_>>(),
-        );
-        if !reading.has_failure() {
-            let others = seen.split_off(own);
-            seen.extend(self.unannounced(others, snapshot, suspects));
-            // Only the driver saw it, and the program may have got over it.
-            seen.extend(
-                reading.findings(None).into_iter().filter(|it| it.cause == Cause::OutOfMemory),
-            );
-            return seen;
-        }
-        seen.extend(code::findings(self, suspects, snapshot, |cause| reading.allows(cause)));
-        let findings =
-            reading.findings(Some(Machine { snapshot, findings: &seen, is_certain: self.is_here }));
-        findings.into_iter().map(|finding| self.place(finding)).collect()
-    }
-
-    /// A program that found no libcuda to load leaves no sign of having been here.
-    fn of_host(&self, reading: &Reading, snapshot: &Snapshot) -> Vec<Finding> {
-        let lacks_driver = snapshot.probe.library.is_none()
-            && [Cause::DriverMissing, Cause::DriverTooOld].iter().any(|it| reading.favours(*it));
-        let doubted = |it: Finding| it.at_best(Confidence::Likely);
-        match host::findings(snapshot) {
-            found if self.is_here => found,
-            found => found.into_iter().filter(|_| lacks_driver).map(doubted).collect(),
-        }
-    }
-
-    /// What may have ended a program that gave no CUDA error.
-    fn unannounced(
-        &self,
-        mut found: Vec<Finding>,
-        snapshot: &Snapshot,
-        suspects: &[Suspect],
-    ) -> Vec<Finding> {
-        if snapshot.probe.cuda >= Some(FIRST_TO_LOG) {
-            // The driver would have logged anything else.
-            found.retain(|finding| finding.cause == Cause::DriverCrashed);
-        } else {
-            found.extend(code::findings(self, suspects, snapshot, |cause| {
-                CODE_CAUSES.contains(&cause)
-            }));
-        }
-        found.retain(|finding| self.has_failed && finding.severity == Severity::Error);
-        let doubted = |finding: Finding| {
-            finding
-                .confidence(Confidence::Possible)
-                .evidence(["the program failed without giving a CUDA error"])
+    pub fn findings(&self, host: &Snapshot, suspects: &[Suspect]) -> Vec<Finding> {
+        let snapshot = &*libcuda::as_the_program_saw(host, self.drivers);
+        let findings = match reported::failures(self) {
+            Some(logs) => reported::findings(self, &logs, snapshot, suspects),
+            None => unreported::findings(self, snapshot, suspects),
         };
-        found.into_iter().map(doubted).collect()
+        let findings = match self.has_failed {
+            true => findings,
+            false => one_warning(
+                findings,
+                "the program did not fail, so it may have gone on without the GPU",
+            ),
+        };
+        findings.into_iter().map(|finding| self.name_program(finding)).collect()
+    }
+
+    /// The findings of the program's own messages, for when the host cannot be checked.
+    pub fn findings_without_host(&self) -> Vec<Finding> {
+        let logs = reported::failures(self).filter(|_| self.has_failed);
+        logs.map_or(Vec::new(), |logs| Reading::new(&logs, None).findings(None))
+    }
+
+    fn has_failed_silently(&self) -> bool {
+        self.has_failed && self.messages.is_silent()
+    }
+
+    /// Whether it was seen to reach this host's driver. The messages of `docker run`, `srun` or
+    /// `ssh` are from a place that a check here says nothing of.
+    fn is_here(&self) -> bool {
+        !self.drivers.is_empty()
+    }
+
+    fn read<'a>(&self, logs: &'a [Log], snapshot: &Snapshot) -> Reading<'a> {
+        Reading::new(logs, self.is_here().then_some(snapshot))
+    }
+
+    /// Decides a reading's failures by `known`, which is what the host and the files show.
+    fn decide(&self, reading: Reading, snapshot: &Snapshot, known: &[Finding]) -> Vec<Finding> {
+        reading.findings(Some(Machine { snapshot, findings: known, is_certain: self.is_here() }))
+    }
+
+    /// What is wrong with the host, as far as the command is known to have met it.
+    fn host_findings(&self, reading: &Reading, snapshot: &Snapshot) -> Vec<Finding> {
+        // A program that found no libcuda to load leaves no sign of having been here.
+        let lacks_driver = snapshot.probe.library.is_none()
+            && (reading.favours(Cause::DriverMissing) || reading.favours(Cause::DriverTooOld));
+        let found = host::findings(snapshot);
+        if self.is_here() {
+            found
+        } else if lacks_driver {
+            found.into_iter().map(|finding| finding.at_best(Confidence::Likely)).collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Names the program where the fault is in what it does, and in no file that was read.
-    fn place(&self, finding: Finding) -> Finding {
+    fn name_program(&self, finding: Finding) -> Finding {
         let is_its_doing = matches!(
             finding.cause,
             Cause::ForkedContext | Cause::DeviceOrdinal | Cause::DeviceHidden | Cause::KernelFault
         );
-        finding.evidence(
-            self.program.filter(|_| is_its_doing).map(|it| format!("the program is {it}")),
-        )
+        let program = self.program.filter(|_| is_its_doing);
+        finding.evidence(program.map(|program| format!("the program is {program}")))
     }
+}
+
+fn keeps_log(snapshot: &Snapshot) -> bool {
+    snapshot.probe.cuda >= Some(FIRST_TO_LOG)
+}
+
+/// The first finding alone, as a warning that says why it is no more than that.
+fn one_warning(findings: Vec<Finding>, why: &str) -> Vec<Finding> {
+    let first = findings.into_iter().next();
+    Vec::from_iter(first.map(|finding| finding.severity(Severity::Warning).evidence([why])))
 }

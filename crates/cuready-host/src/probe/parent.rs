@@ -14,9 +14,7 @@ use cuready_loader::Root;
 use rustix::process::{Pid, Signal};
 
 use super::reports::Reports;
-use super::{
-    COMMAND, Compiled, Interruption, Job, Order, Probe, Record, Report, Survey, Task,
-};
+use super::{COMMAND, Compiled, Interruption, Job, Order, Probe, Record, Report, Survey, Task};
 
 const POLL: Duration = Duration::from_millis(20);
 /// A process stuck inside the kernel module ignores even SIGKILL, and is left behind after this.

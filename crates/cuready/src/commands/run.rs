@@ -5,64 +5,60 @@ use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::time::Instant;
 
-use cuready_diagnose::log::Reading;
-use cuready_diagnose::run::Run;
+use cuready_diagnose::run::{LoadedDriver, Messages, Run};
 use cuready_host::Plan;
 use cuready_host::probe::Task;
-use cuready_loader::{Candidate, Loader};
 use cuready_log::Log;
-use cuready_watch::{Error, Watched};
-use indexmap::IndexMap;
+use cuready_watch::{Doubt, Error, Inherited, Process, Watched};
+use indexmap::{IndexMap, IndexSet};
 
 use super::check::{gather, plan};
 use crate::args::{Format, RunArgs};
 use crate::report::{Command, Report, to_json};
-use crate::{Installation, Output, Status, markdown, suspects, text};
+use crate::{Installation, Output, Status, about, markdown, suspects, text};
 
 /// The signals with which a user or a scheduler ends a program.
 const ORDERS: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGPIPE, libc::SIGTERM];
+/// What a shell exits with when Ctrl-C or `kill` has ended its program.
+const ORDERED_STATUSES: [i32; 2] = [128 + libc::SIGINT, 128 + libc::SIGTERM];
 
-pub fn run(args: &RunArgs, format: Format, installation: &Installation) -> io::Result<Output> {
+pub fn run(
+    args: &RunArgs,
+    format: Format,
+    installation: &Installation,
+    inherited: &Inherited,
+) -> io::Result<Output> {
     // Whatever can be refused is, before the command has run for hours.
     let plan = plan(&args.host, Task::Launch, format)?;
-    let failed = |path: &Path, error| io::Error::other(format!("{}: {error}", path.display()));
-    let create = |path| File::create(path).map(|file| (path, file)).map_err(|it| failed(path, it));
+    let create = |path| File::create(path).map(|file| (path, file)).map_err(|why| about(path, why));
     let report_file = args.report.as_deref().map(create).transpose()?;
     let words: Vec<_> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
 
     let mut complaints = String::new();
-    let mut watched = match cuready_watch::watch(&args.command[0], &args.command[1..]) {
+    let mut not_started = |error: io::Error| {
+        complaints += &text::complaint(&format!("{}: {error}", words[0]));
+        // As a shell has it.
+        let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+        Watched { status: ExitStatus::from_raw(code << 8), ..Watched::default() }
+    };
+    let watched = match cuready_watch::watch(&args.command, inherited) {
         Ok(watched) => watched,
+        Err(Error::Start(error)) => not_started(error),
+        // The job matters more than our report on it.
         Err(Error::Watch(error)) => {
-            return Err(io::Error::other(format!("cannot watch {}: {error}", words[0])));
+            let why = format!("cannot watch {}, so it runs unwatched: {error}", words[0]);
+            let _ = anstream::stderr().write_all(text::complaint(&why).as_bytes());
+            not_started(cuready_watch::run_unwatched(&args.command, inherited))
         }
-        Err(Error::Start(error)) => {
-            complaints += &text::complaint(&format!("{}: {error}", words[0]));
-            // As a shell has it.
-            let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-            Watched {
-                status: ExitStatus::from_raw(code << 8),
-                logs: Vec::new(),
-                has_reached_driver: false,
-                processes: Vec::new(),
-            }
+        Err(Error::Wait(error)) => {
+            return Err(io::Error::other(format!("cannot wait for {}: {error}", words[0])));
         }
     };
-    // The command can set a variable or name a file, but a message in it has not happened.
-    let mut own = Log::read_plain("the command", words.join(" ").as_bytes());
-    own.sightings.retain(|sighting| !sighting.rule.role.is_trouble());
-    watched.logs.push(own);
-
-    let mut report = diagnose(&watched, &words, &plan, installation).unwrap_or_else(|error| {
-        complaints += &text::complaint(&error.to_string());
-        Report::of_logs(&watched.logs, Reading::new(&watched.logs, None).findings(None))
-    });
-    let (status, loaded) =
-        (watched.status, watched.loaded().into_iter().map(str::to_owned).collect());
-    report.run =
-        Some(Command { command: words, status: status.code(), signal: status.signal(), loaded });
+    let status = watched.status;
+    let report = report(watched, words, plan, installation, &mut complaints);
     if !report.findings.is_empty() {
         complaints += &match format {
             Format::Json => to_json(&report),
@@ -73,59 +69,92 @@ pub fn run(args: &RunArgs, format: Format, installation: &Installation) -> io::R
     if let Some((path, mut file)) = report_file
         && let Err(error) = file.write_all(to_json(&report).as_bytes())
     {
-        complaints += &text::complaint(&failed(path, error).to_string());
+        complaints += &text::complaint(&about(path, error).to_string());
     }
-    complaints.extend(report.errors.iter().map(text::read_error));
-    // The program's write succeeded where ours did not, so it cannot know that its output is lost.
-    let status = if status.success() && !report.errors.is_empty() {
-        Status::Unable
-    } else {
-        Status::Like(status)
+    Ok(Output { results: String::new(), complaints, status: Status::Like(status) })
+}
+
+/// Whether it ended badly, and not because it was told to.
+fn has_failed(status: ExitStatus) -> bool {
+    let was_ordered = status.signal().is_some_and(|signal| ORDERS.contains(&signal))
+        || status.code().is_some_and(|code| ORDERED_STATUSES.contains(&code));
+    !status.success() && !was_ordered
+}
+
+fn report(
+    watched: Watched,
+    words: Vec<String>,
+    plan: Plan,
+    installation: &Installation,
+    complaints: &mut String,
+) -> Report {
+    let Watched { status, outputs, driver_logs, processes } = watched;
+    let (has_failed, has_driver_spoken) = (has_failed(status), !driver_logs.is_empty());
+    let mut messages = Messages::default();
+    outputs.into_iter().for_each(|output| messages.add_output(output.log, &output.tail));
+    driver_logs.into_iter().for_each(|log| messages.add_driver_log(log));
+    messages.add_command(&words);
+    let processes = processes.with_cuda(match has_failed {
+        _ if has_driver_spoken => Doubt::CudaError,
+        true if messages.mention_failure() => Doubt::CudaError,
+        true => Doubt::Failed,
+        false => Doubt::None,
+    });
+    let loaded: IndexSet<_> = processes.iter().flat_map(|process| &process.files).collect();
+    let run = Run {
+        messages: &messages,
+        has_failed,
+        program: program(messages.logs(), &words, &processes),
+        drivers: &[],
+        had_context: processes.iter().any(|process| process.has_context),
+        library_count: loaded.len(),
     };
-    Ok(Output { results: String::new(), complaints, status })
+    // A program that did not fail gets no context opened on GPUs that the next job may want.
+    let plan = Plan { task: if has_failed { plan.task } else { Task::Identify }, ..plan };
+    let mut report = diagnose(run, &processes, &plan, installation).unwrap_or_else(|error| {
+        *complaints += &text::complaint(&error.to_string());
+        Report::of_logs(messages.logs(), run.findings_without_host())
+    });
+    let loaded = loaded.into_iter().cloned().collect();
+    report.run =
+        Some(Command { command: words, status: status.code(), signal: status.signal(), loaded });
+    report
 }
 
 /// The script that failed or was given, or else the first program that loaded a CUDA library.
-fn program<'a>(watched: &'a Watched, words: &'a [String]) -> Option<&'a str> {
-    let in_traceback = Log::all_values(&watched.logs, "script").map(|(path, _)| path).last();
+fn program<'a>(logs: &'a [Log], words: &'a [String], processes: &'a [Process]) -> Option<&'a str> {
+    let in_traceback = Log::all_values(logs, "script").map(|(path, _)| path).last();
     let parts =
         words.iter().flat_map(|word| [word.as_str()].into_iter().chain(word.split_whitespace()));
     let mut given = parts.filter(|part| part.ends_with(".py") && Path::new(part).is_file());
-    in_traceback
-        .or(given.next())
-        .or(watched.processes.first().map(|process| process.files[0].as_str()))
+    in_traceback.or(given.next()).or(processes.first().map(Process::program))
 }
 
 fn diagnose(
-    watched: &Watched,
-    words: &[String],
+    run: Run,
+    processes: &[Process],
     plan: &Plan,
     installation: &Installation,
 ) -> io::Result<Report> {
-    let Watched { status, logs, processes, .. } = watched;
-    let loader = Loader::here();
-    let mut drivers: IndexMap<String, (Candidate, &[String])> = IndexMap::new();
-    for process in processes {
-        if let Some(driver) = process.libcuda().and_then(|path| loader.seen(path)) {
-            drivers.entry(driver.real_path.clone()).or_insert((driver, &process.files));
-        }
-    }
-    let run = Run {
-        logs,
-        has_failed: !status.success() && !status.signal().is_some_and(|it| ORDERS.contains(&it)),
-        program: program(watched, words),
-        drivers: &drivers.values().map(|(driver, _)| driver.clone()).collect::<Vec<_>>(),
-        is_here: watched.has_reached_driver,
-        library_count: watched.loaded().len(),
-    };
-    if !run.is_suspect() {
+    let logs = run.messages.logs();
+    // One process for each libcuda.
+    let users: IndexMap<_, _> =
+        processes.iter().filter_map(|process| Some((process.libcuda()?, process))).collect();
+    let trace = |user: &Process| Some(LoadedDriver { file: user.trace_libcuda()?, probe: None });
+    let (users, mut drivers): (Vec<_>, Vec<_>) =
+        users.into_values().filter_map(|user| Some((user, trace(user)?))).unzip();
+    let suspects = suspects::gather(&Run { drivers: &drivers, ..run }, processes)?;
+    if !(Run { drivers: &drivers, ..run }).is_suspect(&suspects) {
         return Ok(Report::of_logs(logs, Vec::new()));
     }
-    let snapshot = gather(plan, &[], None, installation)?.host;
-    let suspects = suspects::gather(watched, run.program, &run.reading(Some(&snapshot)), &loader)?;
-    let way =
-        |(driver, files): (Candidate, &[String])| loader.way_to(&driver, files).unwrap_or(driver);
-    let drivers: Vec<_> = drivers.into_values().map(way).collect();
-    let findings = Run { drivers: &drivers, ..run }.findings(&snapshot, &suspects);
-    Ok(Report::of_logs(logs, findings).with_host(&snapshot))
+    let host = gather(plan, &[], None, installation)?.host;
+    let deadline = Instant::now() + plan.timeout;
+    for (driver, user) in drivers.iter_mut().zip(users) {
+        if user.is_ours && !driver.is_hosts(&host) && !driver.file.is_stub() {
+            let path = &driver.file.path;
+            driver.probe = installation.prober().try_library(path, plan.task, deadline).ok();
+        }
+    }
+    let findings = Run { drivers: &drivers, ..run }.findings(&host, &suspects);
+    Ok(Report::of_logs(logs, findings).with_host(&host))
 }

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod differential;
 mod explain;
 mod fake_host;
 mod find;

@@ -75,13 +75,14 @@ fn a_library_that_was_not_loaded_is_not_blamed() {
 #[test]
 fn a_child_in_another_folder_is_followed_and_its_silence_too() {
     let steps = "fatbin 80.bin 80; cc build/tool -DFATBIN=\"80.bin\" -Llib -l:libcuda.so.1";
-    let script = "cd build && sleep 1 | ./tool > /dev/null; echo '[CUDA][E] Returning 209 (CUDA_ERROR_NO_BINARY_FOR_GPU) from cuLaunchKernel' > $CUDA_LOG_FILE";
+    let script = "cd build && sleep 1 | ./tool > /dev/null; echo '[CUDA][E] Returning 209 (CUDA_ERROR_NO_BINARY_FOR_GPU) from cuLaunchKernel' > $CUDA_LOG_FILE; exit $0";
     assert_finds(
         steps,
-        &["sh", "-c", script],
+        &["sh", "-c", script, "1"],
         &["error no-kernel-image likely"],
         &["tool has no code", "the driver's log, line 1"],
     );
+    assert_finds(steps, &["sh", "-c", script, "0"], &["warning no-kernel-image likely"], &[]);
 }
 
 #[test]
@@ -167,20 +168,20 @@ fn a_library_that_the_loader_misses_is_located() {
 }
 
 #[test]
-fn a_quiet_fall_back_to_the_cpu_is_reported() {
+fn a_quiet_fall_back_to_the_cpu_gets_one_warning() {
     let command =
         ["./app", "libcuda.so.1", "log:Returning 100 (CUDA_ERROR_NO_DEVICE) from cuInit", "0"];
     assert_finds(
         "env CUDA_VISIBLE_DEVICES=-1",
         &command,
-        &["error device-hidden proven"],
+        &["warning device-hidden proven"],
         &["CUDA_VISIBLE_DEVICES is"],
     );
-    assert_finds("no-module", &command, &["error module-not-loaded proven"], &[]);
+    assert_finds("no-module", &command, &["warning module-not-loaded proven"], &[]);
     assert_finds(
         "",
         &[&["env", "CUDA_VISIBLE_DEVICES=-1"], &command[..]].concat(),
-        &["error device-hidden likely"],
+        &["warning device-hidden likely"],
         &["the command, line 1"],
     );
 }
@@ -264,4 +265,117 @@ fn a_users_own_driver_log_is_kept_and_read_from_where_it_stood() {
     );
     assert_eq!(std::fs::read_to_string(host.path("mine.log")).unwrap().lines().count(), 2);
     assert!(text(&report["run"]["loaded"][0]).ends_with("/app"), "{report}");
+}
+
+const NCCL_PROBE: &str = "log:Returning 209 (CUDA_ERROR_NO_BINARY_FOR_GPU) from cuLibraryGetKernel";
+const NO_DEVICE: &str = "log:Returning 100 (CUDA_ERROR_NO_DEVICE) from cuInit";
+
+#[test]
+fn a_library_that_probes_for_kernels_raises_no_alarm() {
+    for library in ["a/libgood.so", "a/libold.so"] {
+        let start = ["./app", "libcuda.so.1", library, NCCL_PROBE];
+        for end in [&["0"][..], &["say:KeyError: 'learning_rate'", "1"], &["say:x.cuda()", "1"]] {
+            assert_finds(EXTENSIONS, &[&start, end].concat(), &[], &[]);
+        }
+    }
+    let silent = |library| ["./app", "libcuda.so.1", library, NCCL_PROBE, "1"];
+    assert_finds(EXTENSIONS, &silent("a/libgood.so"), &[], &[]);
+    assert_finds(
+        EXTENSIONS,
+        &silent("a/libold.so"),
+        &["warning no-kernel-image possible"],
+        &["libold.so has no code", "may not be why"],
+    );
+}
+
+#[test]
+fn a_probe_for_kernels_is_not_the_cause_of_another_cuda_failure() {
+    let fault = "say:CUDA error: an illegal memory access was encountered";
+    let command = ["./app", "libcuda.so.1", "a/libold.so", NCCL_PROBE, fault, "1"];
+    assert_finds(EXTENSIONS, &command, &["error kernel-fault likely"], &[]);
+}
+
+#[test]
+fn a_swallowed_failure_is_an_error_when_the_file_holds_the_kernel() {
+    let kernel = "log:Kernel (_Z4blurPf) cannot be found in library due to compilation error";
+    let start = ["./app", "libcuda.so.1", "a/libold.so", kernel, NCCL_PROBE];
+    for (end, label) in
+        [("1", "error no-kernel-image proven"), ("0", "warning no-kernel-image proven")]
+    {
+        let command = [&start[..], &["say:AssertionError", end]].concat();
+        assert_finds(EXTENSIONS, &command, &[label], &["libold.so has no code"]);
+    }
+}
+
+#[test]
+fn the_drivers_log_alone_is_never_an_error() {
+    for code in [1, 2, 3, 34, 46, 100, 101, 200, 209, 214, 218, 222, 500, 700, 701, 802, 803, 999] {
+        for call in ["cuInit", "cuLaunchKernel"] {
+            let entry = format!("log:Returning {code} (CUDA_ERROR) from {call}");
+            for status in ["0", "1"] {
+                let (labels, first) = findings("", &["./app", "libcuda.so.1", &entry, status]);
+                let is_calm =
+                    labels.len() <= 1 && labels.iter().all(|one| one.starts_with("warning"));
+                assert!(is_calm, "{entry}, {status}: {labels:?} {first}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_host_fault_is_blamed_unless_the_program_gives_another_reason() {
+    let ending =
+        |words: &'static [&'static str]| [&["./app", "libcuda.so.1", NO_DEVICE], words].concat();
+    for (words, label) in [
+        (&["1"][..], "error module-not-loaded proven"),
+        (
+            &["say:assert torch.cuda.is_available()", "say:AssertionError", "1"],
+            "error module-not-loaded proven",
+        ),
+        (&["say:KeyError: 'x'", "1"], "warning module-not-loaded proven"),
+        (&["130"], "warning module-not-loaded proven"),
+    ] {
+        assert_finds("no-module", &ending(words), &[label], &[]);
+    }
+}
+
+#[test]
+fn a_program_that_ends_well_is_not_blamed_for_what_it_quotes() {
+    for quote in [
+        NO_IMAGE,
+        "say:cudaErrorNoDevice",
+        "say:CUDA error: an illegal memory access was encountered",
+    ] {
+        assert_finds("", &["./app", "libcuda.so.1", quote, "0"], &[], &[]);
+        assert_finds("no-module", &["./app", quote, "0"], &[], &[]);
+    }
+    let fork = "say:RuntimeError: Cannot re-initialize CUDA in forked subprocess.";
+    assert_finds(
+        "",
+        &["./app", "libcuda.so.1", fork, "0"],
+        &["warning forked-context proven"],
+        &[],
+    );
+}
+
+#[test]
+fn the_libcuda_that_the_program_loaded_is_tried() {
+    let script = "LD_LIBRARY_PATH=$PWD/own ./app libcuda.so.1 \"$0\" 1";
+    for (init, cause) in [
+        ("return 34;", "driver-stub"),
+        ("return 803;", "driver-mismatch"),
+        ("return 804;", "compat-unsupported"),
+        ("__builtin_trap();", "driver-crashed"),
+    ] {
+        let source = format!("int cuInit(unsigned flags) {{ {init}}}");
+        let steps = format!("put own.c {source}\ncc own/libcuda.so.1 own.c");
+        let parts = ["own/libcuda.so.1", "the host's own libcuda works", "own off the"];
+        for (words, severity, confidence) in [
+            ("say:no GPU, giving up", "error", "likely"),
+            ("say:KeyError: 'x'", "warning", "proven"),
+        ] {
+            let label = format!("{severity} {cause} {confidence}");
+            assert_finds(&steps, &["sh", "-c", script, words], &[&label], &parts);
+        }
+    }
 }

@@ -1,12 +1,10 @@
-//! `cuready run` leaves a program as it would be: its streams, its signals, its terminal and its end.
+//! `cuready run` leaves a program as it would be. This holds what `differential` cannot compare.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
@@ -14,20 +12,6 @@ use crate::{Scratch, cuready, run};
 
 fn shell(script: &str) -> Command {
     cuready(["run", "--", "sh", "-c", script])
-}
-
-/// Starts it, and waits for its first line.
-fn started(mut command: Command) -> (Child, BufReader<impl Read>, String) {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut output, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
-    output.read_line(&mut line).unwrap();
-    (child, output, line)
-}
-
-fn rest(mut output: impl Read) -> String {
-    let mut text = String::new();
-    output.read_to_string(&mut text).unwrap();
-    text
 }
 
 #[test]
@@ -41,18 +25,6 @@ fn bytes_and_the_status_pass_as_they_are() {
         .unwrap();
     assert!(output.stdout == bytes);
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(37), &b"no newline"[..]));
-}
-
-#[test]
-fn one_file_for_both_outputs_keeps_their_order() {
-    let script = format!(
-        "{} run sh -c 'for i in 1 2 3 4; do echo a$i; echo b$i >&2; done' 2>&1",
-        cuready([""; 0]).get_program().display()
-    );
-    assert_eq!(
-        run(Command::new("sh").args(["-c", &script])).stdout,
-        "a1\nb1\na2\nb2\na3\nb3\na4\nb4\n"
-    );
 }
 
 #[test]
@@ -78,88 +50,31 @@ fn a_program_that_cannot_start_ends_as_in_a_shell() {
 }
 
 #[test]
-fn signals_reach_the_program_and_its_death_is_ours() {
-    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1] {
+fn without_the_means_to_watch_it_the_program_still_runs() {
+    let cuready = cuready([""; 0]);
+    let mut was_unwatched = false;
+    for limit in 5..24 {
+        // A test runner's own descriptors must not count.
         let script = format!(
-            "trap 'echo caught; exit 3' {}; echo ready; while :; do sleep 0.01; done",
-            signal.as_raw()
+            "for fd in {{3..24}}; do exec {{fd}}>&-; done; ulimit -n {limit}; exec \"$0\" run /bin/echo ran"
         );
-        let (mut child, output, _) = started(shell(&script));
-        kill_process(Pid::from_child(&child), signal).unwrap();
-        assert_eq!((rest(output), child.wait().unwrap().code()), ("caught\n".to_owned(), Some(3)));
+        let done = run(Command::new("bash").args(["-c", &script]).arg(cuready.get_program()));
+        assert_eq!((done.status, done.stdout.as_str()), (0, "ran\n"), "{limit}: {}", done.stderr);
+        was_unwatched |= done.stderr.contains("so it runs unwatched");
     }
-    for signal in [Signal::SEGV, Signal::TERM, Signal::KILL, Signal::PIPE] {
-        let status = shell(&format!("ulimit -c 0; kill -{} $$", signal.as_raw())).status().unwrap();
-        assert_eq!(status.signal(), Some(signal.as_raw()));
-    }
+    assert!(was_unwatched);
 }
 
 #[test]
-fn the_program_does_not_outlive_a_kill() {
-    let (mut child, _output, line) = started(shell("echo $CUDA_LOG_FILE $$; exec sleep 600"));
-    let mut input = child.stdin.take().unwrap();
-    child.kill().and_then(|()| child.wait()).unwrap();
-    // Writing fails once its last reader is gone.
-    assert!(input.write_all(&vec![0; 1 << 20]).is_err());
-    let (log, pid) = line.trim().split_once(' ').unwrap();
-    fs::remove_file(log).and(fs::remove_file(format!("{log}.{pid}"))).unwrap();
+fn the_drivers_log_is_in_no_folder_and_ends_with_the_command() {
+    let script = "echo entry >> $CUDA_LOG_FILE && readlink $CUDA_LOG_FILE && echo $CUDA_LOG_FILE";
+    let printed = run(&mut shell(script)).stdout;
+    let (target, path) = printed.trim().split_once('\n').unwrap();
+    assert!(target.starts_with("/memfd:") && !std::path::Path::new(path).exists(), "{printed}");
 }
 
 #[test]
-fn the_signals_that_it_blocks_and_ignores_are_those_it_was_given() {
-    // glibc keeps two of the higher ones for itself.
-    let show = "sed -nE 's/^Sig(Blk|Ign).*(.{7})$/\\2/p' /proc/self/status";
-    let under = |prefix: &str| {
-        run(Command::new("sh").args(["-c", &format!("trap '' HUP; {prefix} {show}")])).stdout
-    };
-    assert_eq!(under(&format!("{} run", cuready([""; 0]).get_program().display())), under(""));
-}
-
-#[test]
-fn a_reader_that_leaves_ends_the_program() {
-    let (mut child, output, _) = started(cuready(["run", "yes"]));
-    drop(output);
-    assert_eq!(child.wait().unwrap().signal(), Some(Signal::PIPE.as_raw()));
-}
-
-#[test]
-fn output_that_cannot_be_written_is_not_lost_in_silence() {
-    let full = run(shell("echo result").stdout(File::create("/dev/full").unwrap()));
-    assert!(
-        full.status == 2 && full.stderr.contains("stdout: cannot pass it on"),
-        "{}",
-        full.stderr
-    );
-}
-
-#[test]
-fn a_process_left_running_neither_delays_the_end_nor_loses_its_output() {
-    let script = "exec 4<&0; (read word <&4; /bin/echo $word; LD_DEBUG_OUTPUT= LD_DEBUG= rm $CUDA_LOG_FILE.*) & echo ready";
-    let (mut child, output, _) = started(shell(script));
-    let mut input = child.stdin.take().unwrap();
-    assert!(child.wait().unwrap().success());
-    input.write_all(b"late\n").unwrap();
-    assert_eq!(rest(output), "late\n");
-}
-
-#[test]
-fn the_loader_writes_into_no_file_of_the_programs_and_leaves_none() {
-    let scratch = Scratch::of([("s.sh", "exec 3> out; echo mine >&3; /bin/echo $CUDA_LOG_FILE")]);
-    let log = scratch.run("run bash s.sh").stdout;
-    assert_eq!(fs::read_to_string(scratch.0.path().join("out")).unwrap(), "mine\n");
-    let paths = fs::read_dir("/tmp").unwrap().map(|entry| entry.unwrap().path());
-    assert!(
-        log.starts_with("/tmp/")
-            && !paths.into_iter().any(|path| path.to_string_lossy().starts_with(log.trim()))
-    );
-    assert_eq!(
-        run(shell("echo \"[$LD_DEBUG]$LD_DEBUG_OUTPUT\"").env("LD_DEBUG", "")).stdout,
-        "[]\n"
-    );
-}
-
-#[test]
-fn on_a_terminal_the_program_has_one_too() {
+fn a_terminal_that_the_program_leaves_changed_is_put_back() {
     let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     unlockpt(&master).unwrap();
     tcsetwinsize(&master, Winsize { ws_row: 31, ws_col: 97, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
@@ -180,7 +95,7 @@ fn on_a_terminal_the_program_has_one_too() {
     let mut keyboard = File::from(master);
     let mut screen = BufReader::new(keyboard.try_clone().unwrap())
         .split(b'\n')
-        .map(|it| String::from_utf8(it.unwrap()).unwrap());
+        .map(|line| String::from_utf8(line.unwrap()).unwrap());
     assert_eq!([screen.next().unwrap(), screen.next().unwrap()], ["31 97\r", "name:\r"]);
     keyboard.write_all(b"you\n").unwrap();
     assert_eq!(screen.next().unwrap(), "hello you\r");

@@ -1,0 +1,75 @@
+//! The findings for a program that printed a CUDA failure.
+
+use cuready_finding::{Cause, Finding};
+use cuready_host::Snapshot;
+use cuready_log::{Log, Sighting};
+
+use super::messages::{Topic, first_cause};
+use super::{CODE_CAUSES, Run, Suspect, code, keeps_log, libcuda};
+use crate::log::Reading;
+
+/// A program can get over these and still use its GPU.
+const SURVIVABLE: [Cause; 6] = [
+    Cause::OutOfMemory,
+    Cause::DeviceOrdinal,
+    Cause::ToolkitMissing,
+    Cause::HostCompilerUnsupported,
+    Cause::LibraryConflict,
+    Cause::Unknown,
+];
+/// The driver's log has no entry for these, since they stop a program before or outside the driver.
+const NEVER_LOGGED: [Cause; 3] = [Cause::ForkedContext, Cause::LibraryMissing, Cause::DriverTooOld];
+
+/// The logs with the program's failures and the driver's entries that bear on them; `None` if it
+/// printed no failure that counts.
+pub fn failures(run: &Run) -> Option<Vec<Log>> {
+    let counts = |sighting: &Sighting| run.has_failed || shows_lost_gpu(run, sighting);
+    let own = run.messages.keeping(counts, |_| false);
+    let said = Reading::new(&own, None);
+    let is_of_code =
+        !run.messages.kernels().is_empty() || CODE_CAUSES.iter().any(|cause| said.favours(*cause));
+    let is_allowed = |entry: &Sighting| entry.rule.causes.iter().any(|cause| said.allows(*cause));
+    let bears = |entry: &Sighting| match Topic::of(entry) {
+        Topic::Start => !run.had_context || is_allowed(entry),
+        Topic::Code => is_of_code,
+        Topic::Fault => true,
+        Topic::Memory | Topic::Other => is_allowed(entry),
+    };
+    said.has_failure().then(|| run.messages.keeping(counts, bears))
+}
+
+/// Whether a message from a program that did not fail can mean that it had to do without the GPU.
+fn shows_lost_gpu(run: &Run, sighting: &Sighting) -> bool {
+    match first_cause(sighting) {
+        // With no CUDA library in it, the program was only quoting.
+        _ if run.library_count == 0 => false,
+        // The parent keeps its context, while the child loses the GPU.
+        Cause::ForkedContext => true,
+        cause => !run.had_context && !SURVIVABLE.contains(&cause),
+    }
+}
+
+pub fn findings(
+    run: &Run,
+    logs: &[Log],
+    snapshot: &Snapshot,
+    suspects: &[Suspect],
+) -> Vec<Finding> {
+    let reading = run.read(logs, snapshot);
+    let of_libcuda = libcuda::findings(run, Some(&reading), snapshot);
+    let is_in = |all: &[Finding], one: &Finding| all.iter().any(|other| other.cause == one.cause);
+    let mut known = of_libcuda.clone();
+    let of_host = run.host_findings(&reading, snapshot);
+    known.extend(of_host.into_iter().filter(|finding| !is_in(&of_libcuda, finding)));
+    known.extend(code::findings(run, suspects, snapshot, |cause| reading.allows(cause)));
+    let mut findings = run.decide(reading, snapshot, &known);
+    // With a libcuda that cannot start, whatever else the program says follows from that.
+    if !of_libcuda.is_empty() && !findings.iter().any(|finding| is_in(&of_libcuda, finding)) {
+        findings = of_libcuda;
+    }
+    if !run.has_failed && keeps_log(snapshot) && !run.messages.driver_logged(Topic::Start) {
+        // The driver refused nothing, so the message was a quotation unless something bears it out.
+        findings.retain(|finding| is_in(&known, finding) || NEVER_LOGGED.contains(&finding.cause));
+    }
+    findings
+}

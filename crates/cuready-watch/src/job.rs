@@ -1,0 +1,115 @@
+//! Stands in for the program before whoever started it: stops when it stops, and ends as it ends.
+
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus};
+use std::time::Duration;
+use std::{io, thread};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::FileType;
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, WaitOptions};
+use rustix::termios::{tcgetpgrp, tcsetpgrp};
+
+use crate::signals::Signals;
+use crate::{procfs, sys, wait};
+
+const PERIOD: Duration = Duration::from_millis(100);
+/// Time for a program's last output to reach the screen, before the shell prints "Stopped".
+const FLUSH_TIME: Duration = Duration::from_millis(40);
+
+/// The running program.
+pub struct Job {
+    pub pid: Pid,
+    /// Whether cuready leads its process group, as the program would have if started directly.
+    is_leader: bool,
+    /// The controlling terminal, unless the rest of a pipeline may need it too.
+    terminal: Option<File>,
+}
+
+impl Job {
+    pub fn of(child: &Child) -> Self {
+        let output = rustix::fs::fstat(rustix::stdio::stdout());
+        let is_piped = output.is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
+        Self {
+            pid: Pid::from_child(child),
+            is_leader: process::getpgrp() == process::getpid(),
+            terminal: File::open("/dev/tty").ok().filter(|_| !is_piped),
+        }
+    }
+
+    /// Waits for the program's end. `resize` is called when the window changes, and `tidy` now and then.
+    pub fn wait(
+        &self,
+        signals: &mut Signals,
+        resize: impl Fn(),
+        mut tidy: impl FnMut(),
+    ) -> io::Result<ExitStatus> {
+        loop {
+            // Any child, because as a container's first process cuready inherits every orphan.
+            while let Some((pid, status)) =
+                process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)?
+            {
+                match status.stopping_signal() {
+                    _ if pid != self.pid => {}
+                    Some(libc::SIGTTIN | libc::SIGTTOU) if self.lend_terminal() => {}
+                    Some(signal) => self.stop_too(signals, signal, &resize),
+                    None => {
+                        self.move_terminal(self.pid, process::getpgrp());
+                        return Ok(ExitStatus::from_raw(status.as_raw()));
+                    }
+                }
+            }
+            self.lend_terminal();
+            tidy();
+            wait(&mut [PollFd::from_borrowed_fd(signals.as_fd(), PollFlags::IN)], Some(PERIOD))?;
+            signals.pass_on(self, &resize);
+        }
+    }
+
+    fn stop_too(&self, signals: &mut Signals, signal: i32, resize: impl Fn()) {
+        thread::sleep(FLUSH_TIME);
+        signals.pass_on(self, resize);
+        if procfs::is_stopped(self.pid.as_raw_pid()) {
+            signals.stop(signal, self.pid);
+        }
+    }
+
+    /// Whether the program has made a process group of its own, as `timeout` does, where without
+    /// cuready it would have led ours already and so stayed in it.
+    fn has_left_our_group(&self) -> bool {
+        self.is_leader && process::getpgid(Some(self.pid)) == Ok(self.pid)
+    }
+
+    /// A signal went to our whole group. Sends it to the program's too, if that has split off.
+    pub fn complete_broadcast(&self, signal: i32) {
+        if self.has_left_our_group() {
+            sys::kill(-self.pid.as_raw_pid(), signal);
+        }
+    }
+
+    /// Gives such a group the terminal if ours has it, and continues whatever stopped for want of it.
+    fn lend_terminal(&self) -> bool {
+        let is_lent = self.has_left_our_group() && self.move_terminal(process::getpgrp(), self.pid);
+        if is_lent {
+            sys::kill(-self.pid.as_raw_pid(), libc::SIGCONT);
+        }
+        is_lent
+    }
+
+    fn move_terminal(&self, from: Pid, to: Pid) -> bool {
+        let terminal = self.terminal.as_ref().filter(|_| self.is_leader);
+        terminal.is_some_and(|tty| tcgetpgrp(tty) == Ok(from) && tcsetpgrp(tty, to).is_ok())
+    }
+}
+
+/// Dies of the signal that the program died of, or else gives the status to exit with.
+pub fn end_like(status: ExitStatus) -> u8 {
+    let Some(signal) = status.signal() else { return status.code().unwrap_or(0) as u8 };
+    // A core of ours would overwrite the program's.
+    let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    sys::set_ignored(signal, false);
+    sys::raise(signal);
+    128 + signal as u8
+}

@@ -1,0 +1,64 @@
+//! Reads what a program has printed, from a stream or from the part that it added to a file.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use cuready_log::Log;
+
+/// Of a longer file, this much is read at its start and as much at its end.
+const MAX_READ: u64 = 64 << 20;
+const TAIL_LEN: usize = 1024;
+
+/// One output.
+#[derive(Default)]
+pub struct Printed {
+    /// What the rules saw in it.
+    pub log: Log,
+    /// Its last kilobyte, where a program that fails says why.
+    pub tail: String,
+}
+
+impl Printed {
+    pub(crate) fn read(name: &str, input: impl Read) -> Self {
+        let mut input = KeepingTail { input, tail: Vec::new() };
+        let log = Log::read_plain(name, &mut input);
+        Self { log, tail: String::from_utf8_lossy(&input.tail).into_owned() }
+    }
+
+    /// Reads what a file has gained since it was `start` bytes long.
+    pub(crate) fn read_from(name: &str, mut file: &File, start: u64) -> Vec<Self> {
+        let end = file.metadata().map_or(0, |file| file.len());
+        let mut read = |name: &str, part: Range<u64>| {
+            file.seek(SeekFrom::Start(part.start)).ok()?;
+            Some(Self::read(name, file.take(part.end - part.start)))
+        };
+        // A file that is shorter than it was has been started anew.
+        let start = if end < start { 0 } else { start };
+        if end - start <= 2 * MAX_READ {
+            return Vec::from_iter(read(name, start..end));
+        }
+        let first = read(name, start..start + MAX_READ);
+        let first = first.map(|first| Self { tail: String::new(), ..first });
+        first.into_iter().chain(read(&end_of(name), end - MAX_READ..end)).collect()
+    }
+}
+
+/// The name for the last part of a log whose middle was not read, so that its lines count from 1.
+pub(crate) fn end_of(name: &str) -> String {
+    format!("the end of {name}")
+}
+
+struct KeepingTail<R> {
+    input: R,
+    tail: Vec<u8>,
+}
+
+impl<R: Read> Read for KeepingTail<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.read(buffer)?;
+        self.tail.extend(&buffer[len.saturating_sub(TAIL_LEN)..len]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_LEN));
+        Ok(len)
+    }
+}
