@@ -1,5 +1,6 @@
 //! The command, as users run it. The driver and the system's files are test doubles.
 
+mod busy;
 #[path = "../common/mod.rs"]
 mod common;
 mod differential;

@@ -47,10 +47,12 @@ fn watch(build: &str, python: &str, command: &str) -> Option<(i32, Value)> {
 #[track_caller]
 fn assert_names(outcome: Option<(i32, Value)>, status: i32, cause: &str, parts: &[&str]) {
     let Some((ended, findings)) = outcome else { return };
-    let causes: Vec<_> = findings.as_array().unwrap().iter().map(|it| text(&it["cause"])).collect();
+    let causes: Vec<_> =
+        findings.as_array().unwrap().iter().map(|found| text(&found["cause"])).collect();
     assert_eq!((ended, causes), (status, vec![cause]), "{findings:#}");
+    let severity = if status == 0 { "warning" } else { "error" };
     assert!(
-        findings[0]["severity"] == "error" && findings[0]["confidence"] != "possible",
+        findings[0]["severity"] == severity && findings[0]["confidence"] != "possible",
         "{findings:#}"
     );
     assert!(parts.iter().all(|part| findings[0].to_string().contains(part)), "{findings:#}");
@@ -155,4 +157,25 @@ fn programs_that_work_or_fail_for_their_own_reasons_get_no_word() {
         let Some(outcome) = watch("", python, "python3 job.py") else { return };
         assert_eq!(outcome, (status, Value::Array(Vec::new())), "{python}");
     }
+}
+
+#[test]
+fn nccl_probing_for_kernels_is_no_failure() {
+    let start = "import tempfile, torch, torch.distributed as dist
+dist.init_process_group('nccl', init_method='file://' + tempfile.mktemp(), rank=0, world_size=1)
+dist.all_reduce(torch.ones(4).cuda())\n";
+    for (end, status) in [("dist.destroy_process_group()\n", 0), ("{}['key']\n", 1)] {
+        let python = format!("{start}{end}");
+        let Some(outcome) = watch("", &python, "NCCL_SOCKET_IFNAME=lo python3 job.py") else {
+            return;
+        };
+        assert_eq!(outcome, (status, Value::Array(Vec::new())), "{python}");
+    }
+}
+
+#[test]
+fn a_message_from_a_program_that_keeps_its_gpu_gets_no_word() {
+    let python = format!("{TORCH}print('CUDA error: no CUDA-capable device is detected')\n");
+    let Some(outcome) = watch("", &python, "python3 job.py") else { return };
+    assert_eq!(outcome, (0, Value::Array(Vec::new())));
 }
