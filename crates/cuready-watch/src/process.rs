@@ -11,9 +11,19 @@ use cuready_loader::{Candidate, LIBCUDA, Loader, Source, family, file_name, is_c
 use indexmap::IndexSet;
 use regex_lite::Regex;
 
-/// A shared library's name or path, within an argument.
+use crate::shell::start_of;
+
+/// A shared library's name or path, within an argument or a script.
 static LIBRARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w./+-]+\.so(?:\.\d+)*\b").expect("the pattern is valid"));
+
+/// An executable that is longer than this is not searched for the driver's name.
+const MAX_SEARCHED: u64 = 256 << 20;
+
+fn libraries_in(text: &str) -> Vec<String> {
+    let lines = text.lines().filter(|line| line.contains(".so"));
+    lines.flat_map(|line| LIBRARY.find_iter(line)).map(|name| name.as_str().to_owned()).collect()
+}
 
 /// How a program is started, as far as that decides which libraries it gets.
 #[derive(Clone, PartialEq)]
@@ -22,6 +32,8 @@ pub(crate) struct Launch {
     pub program: String,
     /// The libraries that its arguments name, as a plug-in's path or `CDLL("libcuda.so.1")` does.
     libraries: Vec<String>,
+    /// The Python script among its arguments.
+    script: Option<PathBuf>,
     /// The loader's variables.
     variables: HashMap<String, String>,
     folder: PathBuf,
@@ -30,16 +42,15 @@ pub(crate) struct Launch {
 impl Launch {
     pub fn new<'a>(
         program: String,
-        arguments: impl Iterator<Item = &'a str>,
+        mut arguments: impl Iterator<Item = &'a str> + Clone,
         variables: &HashMap<String, String>,
         folder: PathBuf,
     ) -> Self {
-        let arguments = arguments.filter(|word| word.contains(".so"));
-        let libraries = arguments.flat_map(|word| LIBRARY.find_iter(word));
-        let libraries = libraries.map(|name| name.as_str().to_owned()).collect();
+        let libraries = arguments.clone().flat_map(libraries_in).collect();
+        let script = arguments.find(|word| word.ends_with(".py")).map(|name| folder.join(name));
         let variables = variables.iter().filter(|(name, _)| name.starts_with("LD_"));
         let variables = variables.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Self { program, libraries, variables, folder }
+        Self { program, libraries, script, variables, folder }
     }
 
     fn loader(&self) -> Loader {
@@ -112,26 +123,41 @@ impl Process {
         self.files.iter().any(|path| is_cuda_library(file_name(path)))
     }
 
+    /// The libraries that it may have opened by name after the last look at it.
+    fn presumed_libraries(&self, doubt: Doubt) -> Vec<String> {
+        let mut names = self.launch.libraries.clone();
+        // Closing a context takes long enough for a last look.
+        if doubt > Doubt::None && !self.has_context {
+            names.extend(self.launch.script.iter().flat_map(|path| libraries_in(&start_of(path))));
+        }
+        // A linker is given the stub's path too, and a packaging tool its name.
+        names.retain(|name| doubt == Doubt::CudaError || name == LIBCUDA);
+        names
+    }
+
+    /// Whether its executable opens the driver by name, as the CUDA runtime that nvcc links in does.
+    fn names_driver(&self) -> bool {
+        let path = Path::new(self.program());
+        path.metadata().is_ok_and(|file| file.len() <= MAX_SEARCHED)
+            && cuready_scan::holds_any(path, &[LIBCUDA, "cudaGetErrorString"])
+    }
+
     /// Adds the files that the loader gives a program that is started in this way.
     fn complete(&mut self, doubt: Doubt) {
-        let (launch, loader) = (&self.launch, self.launch.loader());
-        let Ok(mut map) = loader.load(&launch.program) else { return };
-        // A linker is given the stub's path too, and a packaging tool its name.
-        let is_opened = |name: &&String| {
-            doubt == Doubt::CudaError || (self.is_brief && name.as_str() == LIBCUDA)
-        };
-        let named: Vec<_> = launch.libraries.iter().filter(is_opened).collect();
+        let named = self.presumed_libraries(doubt);
+        if !self.is_brief && (doubt == Doubt::None || named.is_empty()) {
+            return;
+        }
+        let loader = self.launch.loader();
+        let Ok(mut map) = loader.load(self.program()) else { return };
         if !named.is_empty() && map.files().any(|file| loader.imports(file, "dlopen")) {
-            for name in named {
+            for name in &named {
                 map.open(name, "");
             }
         }
-        // The CUDA runtime opens the driver at its first call. nvcc links it in by default.
-        let has_runtime = || {
-            map.files().any(|file| family(file_name(file)) == Some("cudart"))
-                || cuready_scan::holds_any(Path::new(&launch.program), &["cudaGetErrorString"])
-        };
-        if doubt > Doubt::None && self.is_brief && has_runtime() {
+        // The CUDA runtime opens the driver at its first call.
+        let has_runtime = map.files().any(|file| family(file_name(file)) == Some("cudart"));
+        if doubt > Doubt::None && self.is_brief && (has_runtime || self.names_driver()) {
             map.open(LIBCUDA, "libcudart");
         }
         let has_libcuda = self.libcuda().is_some();
@@ -173,11 +199,7 @@ impl Processes {
             }
         }
         for process in all.iter_mut().filter(|process| process.shares_our_files) {
-            if process.is_brief
-                || (doubt == Doubt::CudaError && !process.launch.libraries.is_empty())
-            {
-                process.complete(doubt);
-            }
+            process.complete(doubt);
         }
         all.retain(Process::uses_cuda);
         all

@@ -165,7 +165,7 @@ impl Reader {
 }
 
 /// Only a regular file is read: what is taken from a pipe, as in `bash <(...)`, the shell would miss.
-fn start_of(path: &Path) -> String {
+pub fn start_of(path: &Path) -> String {
     let mut bytes = Vec::new();
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(MAX_SCRIPT_LEN).read_to_end(&mut bytes));

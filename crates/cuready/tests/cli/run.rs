@@ -379,3 +379,17 @@ fn the_libcuda_that_the_program_loaded_is_tried() {
         }
     }
 }
+
+#[test]
+fn a_libcuda_that_is_opened_in_a_programs_last_moment_is_not_missed() {
+    let stub = "cc cuda/stubs/libcuda.so.1; app app";
+    let start = "LD_LIBRARY_PATH=$PWD/cuda/stubs";
+    let in_script = format!("{stub}\nput job.py CDLL('libcuda.so.1')");
+    let command = format!("{start} ./app say: 1 job.py");
+    assert_finds(&in_script, &["sh", "-c", &command], &["error driver-stub likely"], &["stubs"]);
+    let source = "const char *driver = \"libcuda.so.1\";";
+    let in_program = format!("put name.c {source}\n{stub} name.c");
+    let command = format!("{start} ./app 1");
+    assert_finds(&in_program, &["sh", "-c", &command], &["error driver-stub likely"], &["stubs"]);
+    assert_finds(stub, &["sh", "-c", &command], &[], &[]);
+}
