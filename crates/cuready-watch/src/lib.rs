@@ -4,6 +4,7 @@
 //! `docs/run.md` lists the few things by which a program can tell that it is watched.
 
 mod descendants;
+mod destination;
 mod driver_log;
 mod inherited;
 mod job;

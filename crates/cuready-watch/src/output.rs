@@ -15,8 +15,9 @@ use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::isatty;
 
 use crate::Inherited;
+use crate::destination::has_no_reader;
 use crate::printed::Printed;
-use crate::relay::{Relay, has_no_reader};
+use crate::relay::Relay;
 
 pub struct Outputs {
     outputs: Vec<Output>,

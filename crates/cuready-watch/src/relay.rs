@@ -10,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::io::Errno;
 
+use crate::destination::{make_room, write_all};
 use crate::keyboard::Keyboard;
 use crate::printed::Printed;
 use crate::terminal::Terminal;
@@ -24,6 +24,7 @@ const MAX_LATE: usize = 2 << 20;
 /// The thread that copies.
 pub struct Relay {
     thread: JoinHandle<Printed>,
+    to: BorrowedFd<'static>,
     /// The thread owns it, so that it is closed when the real terminal hangs up.
     terminal: Weak<Terminal>,
 }
@@ -46,7 +47,7 @@ impl Relay {
         };
         let copier = Copier { source: Some(source), to, ended, late: None };
         let thread = thread::Builder::new().spawn(move || copier.run(name))?;
-        Ok((Self { thread, terminal }, stand_in))
+        Ok((Self { thread, to, terminal }, stand_in))
     }
 
     pub fn terminal(&self) -> Option<Arc<Terminal>> {
@@ -55,6 +56,7 @@ impl Relay {
 
     /// Returns when the stand-in is closed, or soon after `ended` is.
     pub fn finish(self) -> Option<Printed> {
+        make_room(self.to);
         self.thread.join().ok()
     }
 }
@@ -171,22 +173,4 @@ impl Read for Copier {
 
 fn is_ready(source: &PollFd) -> bool {
     !source.revents().is_empty()
-}
-
-/// Whether a pipe's other end is closed.
-pub fn has_no_reader(pipe: BorrowedFd) -> bool {
-    wait(&mut [PollFd::new(&pipe, PollFlags::empty())], Some(Duration::ZERO)).unwrap_or(false)
-}
-
-fn write_all(to: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(to, bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::AGAIN | Errno::INTR) => {
-                wait(&mut [PollFd::new(&to, PollFlags::OUT)], None)?;
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
 }
