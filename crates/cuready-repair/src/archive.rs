@@ -1,8 +1,8 @@
 //! Writes a jar, a wheel or another zip again with some members replaced.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -10,7 +10,10 @@ use cuready_scan::{member_name, row_path};
 use sha2::{Digest, Sha256};
 use zip::{ZipArchive, ZipWriter};
 
+use crate::scratch;
+
 const MAX_RECORD: u64 = 256 << 20;
+const PIECE: u64 = 1 << 20;
 
 pub struct Archive {
     file: File,
@@ -34,7 +37,7 @@ fn is_record(name: &str) -> bool {
 
 /// What follows the path in a file's row of `RECORD`.
 fn recorded(mut file: &File) -> io::Result<String> {
-    let (mut hash, mut buffer, mut len) = (Sha256::new(), vec![0; 1 << 20], 0);
+    let (mut hash, mut buffer, mut len) = (Sha256::new(), vec![0; 64 << 10], 0);
     file.rewind()?;
     while let read @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..read]);
@@ -58,10 +61,16 @@ impl Archive {
     }
 
     pub fn extract(&mut self, index: usize) -> io::Result<File> {
-        let mut copy = crate::scratch()?;
+        let copy = scratch::file()?;
         let mut member = self.zip.by_index(index)?;
         let len = member.size();
-        io::copy(&mut (&mut member).take(len), &mut BufWriter::with_capacity(1 << 20, &mut copy))?;
+        let mut content =
+            BufReader::with_capacity(len.min(PIECE) as usize, (&mut member).take(len));
+        while let piece @ [_, ..] = content.fill_buf()? {
+            (&copy).write_all(piece).map_err(scratch::failure)?;
+            let written = piece.len();
+            content.consume(written);
+        }
         // The checksum is tested on reaching the end.
         if member.read(&mut [0])? != 0 || copy.metadata()?.len() != len {
             return Err(io::Error::other("the member does not match its size in the zip"));
@@ -69,8 +78,16 @@ impl Archive {
         Ok(copy)
     }
 
+    /// `replace` gives the new content of each member in `replaced`. It is asked for one at a time,
+    /// since a zip can have more members than a process may have open files.
+    ///
     /// Other members are copied as they are stored. Signatures are left out, and `RECORD` follows.
-    pub fn write(&mut self, replaced: &BTreeMap<usize, File>, copy: &File) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        replaced: &BTreeSet<usize>,
+        mut replace: impl FnMut(&mut Self, usize) -> io::Result<File>,
+        copy: &File,
+    ) -> io::Result<()> {
         let mut out = BufWriter::new(copy);
         let start = |index| Ok(self.zip.by_index_raw(index)?.header_start());
         let starts: Vec<_> = (0..self.names.len()).map(start).collect::<io::Result<_>>()?;
@@ -78,43 +95,55 @@ impl Archive {
         crate::copy_span(&self.file, 0..starts.into_iter().min().unwrap_or(0), &mut out)?;
         let mut writer = ZipWriter::new(out);
         writer.set_raw_comment(self.zip.comment().into())?;
-        for index in
-            (0..self.names.len()).filter(|it| !is_signature(&self.names[*it])).collect::<Vec<_>>()
-        {
-            let record =
-                is_record(&self.names[index]).then(|| self.record(index, replaced)).transpose()?;
-            let member = self.zip.by_index_raw(index)?;
-            let (mut content, len): (Box<dyn Read>, _) = match (replaced.get(&index), &record) {
-                (Some(mut file), _) => (Box::new(file), file.rewind().and(file.metadata())?.len()),
-                (None, Some(record)) => (Box::new(record.as_bytes()), record.len() as u64),
-                (None, None) => {
-                    writer.raw_copy_file(member)?;
-                    continue;
+        let mut order: Vec<_> =
+            (0..self.names.len()).filter(|index| !is_signature(&self.names[*index])).collect();
+        // `RECORD` needs the new hashes, so it moves behind the last member that changes.
+        let last_replaced = replaced.last().copied().unwrap_or(0);
+        order.sort_by_key(|&index| match is_record(&self.names[index]) {
+            true => (index.max(last_replaced), true),
+            false => (index, false),
+        });
+        let has_record = self.names.iter().any(|name| is_record(name));
+        let mut new_rows = HashMap::new();
+        for index in order {
+            let (mut content, len): (Box<dyn Read>, _) = if replaced.contains(&index) {
+                let mut file = replace(self, index)?;
+                if has_record {
+                    new_rows.insert(self.names[index].clone(), recorded(&file)?);
                 }
+                let len = file.rewind().and(file.metadata())?.len();
+                (Box::new(file), len)
+            } else if is_record(&self.names[index]) {
+                let record = self.record(index, &new_rows)?;
+                let len = record.len() as u64;
+                (Box::new(io::Cursor::new(record)), len)
+            } else {
+                writer.raw_copy_file(self.zip.by_index_raw(index)?)?;
+                continue;
             };
+            let member = self.zip.by_index_raw(index)?;
             writer.start_file(member.name()?, member.options().large_file(len >= 1 << 31))?;
             io::copy(&mut content, &mut writer)?;
         }
         writer.finish()?.flush()
     }
 
-    fn record(&mut self, index: usize, replaced: &BTreeMap<usize, File>) -> io::Result<String> {
+    /// `new_rows` has, by name, what follows the path in the row of each member that has changed.
+    fn record(&mut self, index: usize, new_rows: &HashMap<String, String>) -> io::Result<String> {
         let mut text = String::new();
         let member = self.zip.by_index(index)?;
         if member.size() > MAX_RECORD {
             return Err(io::Error::other("its RECORD is larger than 256 MiB"));
         }
         member.take(MAX_RECORD).read_to_string(&mut text)?;
-        let files: BTreeMap<_, _> =
-            replaced.iter().map(|(index, file)| (&self.names[*index], file)).collect();
         let rewrite = |line: &str| {
             let row = line.trim_end_matches(['\r', '\n']);
-            let file = row_path(row).and_then(|path| files.get(&member_name(path.as_bytes())));
-            Ok(match file.zip(row.rsplitn(3, ',').nth(2)) {
-                Some((file, path)) => format!("{path},{}{}", recorded(file)?, &line[row.len()..]),
+            let new = row_path(row).and_then(|path| new_rows.get(&member_name(path.as_bytes())));
+            match new.zip(row.rsplitn(3, ',').nth(2)) {
+                Some((new, path)) => format!("{path},{new}{}", &line[row.len()..]),
                 None => line.to_owned(),
-            })
+            }
         };
-        text.split_inclusive('\n').map(rewrite).collect()
+        Ok(text.split_inclusive('\n').map(rewrite).collect())
     }
 }

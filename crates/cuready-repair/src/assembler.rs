@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 use cuready_arch::{Capability, CudaVersion, Driver, Image, PtxVersion, Suffix, Target};
 use cuready_host::probe::{Compiled, Prober, wait_until};
 use cuready_host::release_of;
+use cuready_image::cubin;
+
+use crate::{scratch, shortened};
 
 /// The largest modules of the largest libraries take minutes.
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -18,6 +21,9 @@ const START_DEADLINE: Duration = Duration::from_secs(20);
 /// The driver's codes for PTX that it will not compile, and for symbols that it cannot link.
 const REFUSED: [i32; 4] = [200, 209, 218, 222];
 const NOT_LINKED: [i32; 3] = [300, 500, 999];
+/// What ptxas says when the machine, and not the PTX, is at fault.
+const MACHINE_FAILURES: [&str; 3] =
+    ["Memory allocation failure", "could not be opened", "Could not open"];
 
 /// The assemblers that a repair may use. The default is none.
 #[derive(Default)]
@@ -195,8 +201,8 @@ impl Assembler {
 
     /// The files have no names, so that an interrupted repair leaves none behind.
     pub fn assemble(&self, text: &[u8], target: Target, options: &Options) -> io::Result<Outcome> {
-        let mut input = crate::scratch()?;
-        input.write_all(text)?;
+        let mut input = scratch::file()?;
+        input.write_all(text).map_err(scratch::failure)?;
         input.rewind()?;
         let outcome = match &self.program {
             Program::Ptxas(path) => run_ptxas(path, input, target, options),
@@ -213,7 +219,7 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
 }
 
 fn run_ptxas(path: &Path, input: File, target: Target, options: &Options) -> io::Result<Outcome> {
-    let (cubin, log) = (crate::scratch()?, crate::scratch()?);
+    let (cubin, log) = (scratch::file()?, scratch::file()?);
     let mut command = Command::new(path);
     command.args(["-arch", &format!("sm_{target}"), "/dev/stdin", "-o", "/dev/stdout"]);
     command.args(&options.words).args(options.is_relocatable.then_some("-c")).env("LC_ALL", "C");
@@ -224,10 +230,23 @@ fn run_ptxas(path: &Path, input: File, target: Target, options: &Options) -> io:
         return Err(io::ErrorKind::TimedOut.into());
     };
     let log = String::from_utf8_lossy(&contents(log)?).into_owned();
+    let is_of_machine = |line: &&str| MACHINE_FAILURES.iter().any(|words| line.contains(words));
+    if let Some(line) = log.lines().find(is_of_machine) {
+        return Err(io::Error::other(line));
+    }
     match status.code() {
-        Some(0) => Ok(Outcome::Built(contents(cubin)?, log)),
+        Some(0) => Ok(Outcome::Built(whole_cubin(cubin)?, log)),
         Some(_) if log.contains("ptxas") => Ok(Outcome::Refused(log)),
-        _ => Err(io::Error::other(status.to_string())),
+        _ => Err(io::Error::other(format!("{status} {}", shortened(log.trim())).trim_end())),
+    }
+}
+
+/// ptxas reports success even if the disk was too full to take its output.
+fn whole_cubin(file: File) -> io::Result<Vec<u8>> {
+    let bytes = contents(file)?;
+    match cubin::Header::parse(&bytes) {
+        Ok(header) if header.len <= bytes.len() as u64 => Ok(bytes),
+        _ => Err(scratch::failure("the assembler's output is cut short, as on a full disk")),
     }
 }
 

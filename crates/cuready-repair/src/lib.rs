@@ -13,6 +13,7 @@ mod lowering;
 mod obstacle;
 mod plan;
 mod remarks;
+mod scratch;
 mod step;
 mod table;
 mod text;
@@ -43,18 +44,6 @@ pub struct Progress {
 struct Mended {
     steps: Vec<Step>,
     hazards: Vec<hazard::Hazard>,
-}
-
-/// A file without a name.
-fn scratch() -> io::Result<File> {
-    tempfile::tempfile().map_err(|error| {
-        let folder = std::env::temp_dir();
-        io::Error::other(format!(
-            "cannot make a temporary file in {}: {}",
-            folder.display(),
-            error.kind()
-        ))
-    })
 }
 
 fn read_span(file: &File, span: Range<u64>) -> io::Result<Vec<u8>> {

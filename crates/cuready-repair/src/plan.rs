@@ -86,10 +86,11 @@ impl Order<'_> {
             tree: None,
             results: Results::new(),
         };
-        if before == Verdict::NoGpuCode {
+        let has_no_code = before == Verdict::NoGpuCode || inventory.binaries.is_empty();
+        if has_no_code {
             plan.findings.push(remarks::no_code(&inventory.target));
         }
-        if before == Verdict::NoGpuCode || !machine.is_possible() {
+        if has_no_code || !machine.is_possible() {
             return Ok(plan);
         }
         let bench =
@@ -116,8 +117,7 @@ impl Order<'_> {
             }
         }
         if !jobs.is_empty() {
-            plan.tree =
-                Tree::grow(plan.source.try_clone()?, &inventory.target, &jobs, &mut plan.results)?;
+            plan.tree = Tree::grow(&plan.source, &inventory.target, &jobs, &mut plan.results)?;
         }
         for (path, _) in candidates.iter().filter(|(_, counts)| **counts) {
             let why = "it is in a static library, a tar or a compressed file; only zips are written again";
@@ -184,9 +184,9 @@ impl Plan {
     }
 
     /// Writes the repaired target into an empty file. Where nothing changes, that is a plain copy.
-    pub fn write(&mut self, mut copy: &File) -> io::Result<()> {
-        match &mut self.tree {
-            Some(tree) => tree.write(&self.results, copy),
+    pub fn write(&self, mut copy: &File) -> io::Result<()> {
+        match &self.tree {
+            Some(tree) => tree.write(&self.source, &self.results, copy),
             None => crate::copy_span(&self.source, 0..self.source.metadata()?.len(), &mut copy),
         }
     }

@@ -29,7 +29,8 @@ fn handle(file: &File) -> PathBuf {
 
 /// The message of `tempfile` would name the temporary file.
 fn bare(error: io::Error) -> io::Error {
-    error.kind().into()
+    let message = error.to_string();
+    io::Error::new(error.kind(), message.split(" at path ").next().unwrap_or_default())
 }
 
 impl Draft {

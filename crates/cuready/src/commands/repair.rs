@@ -62,12 +62,15 @@ fn assemblers(choice: Option<&Path>, installation: &Installation) -> io::Result<
     })
 }
 
-fn write(order: &Order, plan: &mut Plan, name: &str, mode: u32, path: &Path) -> io::Result<()> {
+fn write(order: &Order, plan: &Plan, name: &str, mode: u32, path: &Path) -> io::Result<()> {
     fs::create_dir_all(crate::whole::folder_of(path))?;
     let draft = Draft::of(path, mode)?;
     plan.write(draft.file())?;
     let copy = cuready_scan::scan_open(name, draft.file())?;
-    if !copy.problems.is_empty() || order.judge(&copy).0 >= Verdict::Partial {
+    if let Some(problem) = copy.problems.first() {
+        return Err(io::Error::other(format!("the copy does not read back: {}", problem.message)));
+    }
+    if order.judge(&copy).0 >= Verdict::Partial {
         return Err(io::Error::other(
             "the copy did not come out as planned; was the input changed meanwhile?",
         ));
@@ -100,12 +103,12 @@ pub fn repair(
             return Ok((inventory, None));
         }
         let mode = source.metadata()?.mode();
-        let mut plan = order.plan(source, &inventory)?;
+        let plan = order.plan(source, &inventory)?;
         if let Some(path) = output.as_ref().filter(|_| plan.after.is_some()) {
-            write(&order, &mut plan, &name, mode, path)
+            write(&order, &plan, &name, mode, path)
                 .map_err(|error| about(path, format!("cannot be written: {error}")))?;
         }
-        Ok((inventory, Some(plan)))
+        io::Result::Ok((inventory, Some(plan)))
     };
     let (inventory, plan) =
         workers::run(workers::REPAIRERS, "repairing", || workers::modules(&progress), work)?;
