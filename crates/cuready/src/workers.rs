@@ -1,12 +1,14 @@
 //! Runs long work on all cores, with a progress bar if it takes a while.
 
 use std::io::{self, IsTerminal};
+use std::sync::RwLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 /// More threads than this add memory to a scan, and no speed.
 pub const SCANNERS: usize = 32;
@@ -14,6 +16,7 @@ pub const SCANNERS: usize = 32;
 pub const REPAIRERS: usize = 8;
 /// A thread that waits for one archive takes on other files, and archives nest.
 const STACK_LEN: usize = 16 << 20;
+const IDLE_STACK_LEN: usize = 64 << 10;
 const BAR_DELAY: Duration = Duration::from_millis(400);
 const BAR_PERIOD: Duration = Duration::from_millis(100);
 
@@ -26,31 +29,64 @@ pub fn modules(progress: &cuready_repair::Progress) -> Stage {
     (done, total, format!("{done} of {total} modules"))
 }
 
-/// Does the work in a rayon pool of at most so many threads. `verb` labels the bar.
+/// Does the work as [`in_pool`] does. `verb` labels the bar.
 pub fn run<T: Send>(
     max_threads: usize,
     verb: &str,
     stage: impl Fn() -> Stage + Send,
-    work: impl FnOnce() -> io::Result<T> + Send,
-) -> io::Result<T> {
-    return_large_buffers();
-    // Given 0, rayon reads that variable itself.
-    let threads = match std::env::var_os("RAYON_NUM_THREADS") {
-        Some(_) => 0,
-        None => thread::available_parallelism().map_or(1, usize::from).min(max_threads),
-    };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_LEN).build();
-    let pool = pool.map_err(|error| io::Error::other(format!("cannot start {verb}: {error}")))?;
+    work: impl FnOnce() -> T + Send,
+) -> T {
     let (running, finished) = mpsc::channel::<()>();
     thread::scope(|scope| {
-        if io::stderr().is_terminal() {
+        // The work may need a child process more than the user needs a bar.
+        if io::stderr().is_terminal() && can_start(2) {
             let goes_on =
                 move |delay| finished.recv_timeout(delay) == Err(RecvTimeoutError::Timeout);
-            scope.spawn(move || show(verb, stage, goes_on));
+            let _ = thread::Builder::new().spawn_scoped(scope, move || show(verb, stage, goes_on));
         }
-        let result = pool.install(work);
+        let result = in_pool(max_threads, work);
         drop(running);
         result
+    })
+}
+
+/// How many threads a pool of at most `max_threads` gets.
+pub fn count(max_threads: usize) -> usize {
+    let chosen = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    let cores = || thread::available_parallelism().map_or(1, usize::from).min(max_threads);
+    chosen.filter(|count| *count > 0).unwrap_or_else(cores)
+}
+
+/// Does the work in a rayon pool of at most so many threads or, where they cannot be started, on
+/// this thread. All use of rayon must be inside it: the global pool panics without threads.
+pub fn in_pool<T: Send>(max_threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    return_large_buffers();
+    let mut work = Some(work);
+    let mut do_work = || work.take().expect("the work is done once")();
+    let pool = ThreadPoolBuilder::new().num_threads(count(max_threads)).stack_size(STACK_LEN);
+    // The work may start Python or an assembler, so the pool must leave room for one.
+    let done = pool
+        .build_scoped(ThreadBuilder::run, |pool| can_start(1).then(|| pool.install(&mut do_work)));
+    done.ok().flatten().unwrap_or_else(|| {
+        // This makes the thread a pool of one for good. It fails only if that was done before.
+        std::mem::forget(ThreadPoolBuilder::new().num_threads(1).use_current_thread().build());
+        do_work()
+    })
+}
+
+/// Whether so many more threads or processes can run at once. A user's limit, a container's and a
+/// job's all count, so trying is the only way to know.
+pub fn can_start(count: usize) -> bool {
+    let gate = RwLock::new(());
+    thread::scope(|scope| {
+        let closed = gate.write();
+        let start = |_| {
+            let idle = thread::Builder::new().stack_size(IDLE_STACK_LEN);
+            idle.spawn_scoped(scope, || drop(gate.read())).ok()
+        };
+        let started: Vec<_> = (0..count).map_while(start).collect();
+        drop(closed);
+        started.into_iter().filter_map(|thread| thread.join().ok()).count() == count
     })
 }
 

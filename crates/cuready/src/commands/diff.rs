@@ -9,7 +9,7 @@ use super::rendered;
 use crate::args::{DiffArgs, Format};
 use crate::report::{Group, Report};
 use crate::snapshot::Saved;
-use crate::{Output, Status, text};
+use crate::{Output, Status, text, workers};
 
 /// A file, or the `.json` files in a folder.
 fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -33,7 +33,9 @@ pub fn diff(args: &DiffArgs, format: Format) -> io::Result<Output> {
     let read =
         |path: &PathBuf| Ok((path.to_string_lossy().into_owned(), Saved::read(path)?.facts()));
     let (mut nodes, mut errors) = (Vec::new(), Vec::<io::Error>::new());
-    for node in paths.par_iter().map(read).collect::<Vec<_>>() {
+    for node in
+        workers::in_pool(workers::SCANNERS, || paths.par_iter().map(read).collect::<Vec<_>>())
+    {
         match node {
             Ok(node) => nodes.push(node),
             Err(error) => errors.push(error),

@@ -47,7 +47,7 @@ pub fn find(args: &FindArgs, format: Format, installation: &Installation) -> io:
         let releases =
             if mismatch.is_empty() { index.releases(&wanted).map_err(about)? } else { Vec::new() };
         let found = search.run(&releases, |release| *current() = wanted.pinned(release));
-        Ok((releases, found))
+        io::Result::Ok((releases, found))
     })?;
 
     let problems = found.problems();
