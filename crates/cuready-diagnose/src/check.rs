@@ -41,18 +41,18 @@ pub fn answer<'a>(snapshot: &Snapshot, programs: &'a Programs, question: &Questi
     }
 
     let around = Surroundings::of(snapshot, question.driver);
-    for finding in programs.library_findings(around, !question.gpus.is_empty()) {
-        let is_twin = |it: &Finding| it.cause == finding.cause;
-        match finding.cause {
-            // This one knows the framework, where the other only knows that code is lacking.
-            Cause::CpuOnlyBuild if finding.severity == Severity::Error => {
-                answer.findings.retain(|it| !is_twin(it))
-            }
-            Cause::DriverTooOld if answer.findings.iter().any(is_twin) => continue,
-            _ => {}
-        }
-        found.push(finding);
+    let mut of_libraries = programs.library_findings(around, !question.gpus.is_empty());
+    // That finding knows the framework, where the judge's only knows that code is lacking.
+    let names_framework = |finding: &Finding| {
+        (finding.cause, finding.severity) == (Cause::CpuOnlyBuild, Severity::Error)
+    };
+    if of_libraries.iter().any(names_framework) {
+        answer.findings.retain(|finding| finding.cause != Cause::CpuOnlyBuild);
     }
+    if answer.findings.iter().any(|finding| finding.cause == Cause::DriverTooOld) {
+        of_libraries.retain(|finding| finding.cause != Cause::DriverTooOld);
+    }
+    found.append(&mut of_libraries);
     found.extend(forced_jit(snapshot, &answer));
     found.append(&mut answer.findings);
     // A folder on PATH that a target needs has its finding already, with the same fix.

@@ -102,8 +102,23 @@ pub struct Outline {
     depth: i64,
     /// Between `.entry` or `.func` and the body or semicolon that ends it.
     in_signature: bool,
+    statement: Statement,
     has_code: bool,
 }
+
+/// What has begun outside any braces, and has not ended yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Statement {
+    #[default]
+    None,
+    /// It ends with a semicolon, or goes on in braces.
+    Open,
+    /// It ends with its line, as `.target` does.
+    Line,
+}
+
+/// The ends of the directives that take no semicolon, as far as [`Outline::recent`] holds them.
+const LINE_DIRECTIVES: [&[u8]; 5] = [b".version", b".target", b"ess_size", b".file", b"@@DWARF"];
 
 impl Outline {
     /// Takes the next piece of the text.
@@ -117,7 +132,8 @@ impl Outline {
                 (Place::Code, _, _) => self.code(byte),
                 (Place::BlockComment, b'*', b'/') => (self.place, previous) = (Place::Code, 0),
                 (Place::String, _, b'"') | (Place::String | Place::LineComment, _, b'\n') => {
-                    self.place = Place::Code
+                    self.place = Place::Code;
+                    self.code(byte);
                 }
                 _ => {}
             }
@@ -127,6 +143,9 @@ impl Outline {
 
     fn code(&mut self, byte: u8) {
         self.recent = self.recent << 8 | u64::from(byte);
+        if self.depth == 0 {
+            self.top_level(byte);
+        }
         match byte {
             b'{' => (self.depth, self.in_signature) = (self.depth + 1, false),
             b'}' => self.depth -= 1,
@@ -141,6 +160,20 @@ impl Outline {
         }
     }
 
+    fn top_level(&mut self, byte: u8) {
+        let recent = self.recent.to_be_bytes();
+        self.statement = match (self.statement, byte) {
+            (_, b';' | b'{') | (Statement::Line, b'\n') => Statement::None,
+            (Statement::None, b'.') => Statement::Open,
+            (_, b'n' | b't' | b'e' | b'F')
+                if LINE_DIRECTIVES.iter().any(|word| recent.ends_with(word)) =>
+            {
+                Statement::Line
+            }
+            (statement, _) => statement,
+        };
+    }
+
     /// Whether a kernel or a device function has been seen.
     pub fn has_code(&self) -> bool {
         self.has_code
@@ -150,6 +183,11 @@ impl Outline {
     pub fn finish(&self) -> Result<(), Malformed> {
         if self.depth > 0 || self.in_signature {
             return Err(Malformed("the PTX ends in the middle of a function"));
+        }
+        if self.statement == Statement::Open
+            || matches!(self.place, Place::BlockComment | Place::String)
+        {
+            return Err(Malformed("the PTX ends in the middle of a declaration or a comment"));
         }
         Ok(())
     }

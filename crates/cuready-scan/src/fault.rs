@@ -31,6 +31,11 @@ impl Fault {
     }
 }
 
+/// Whether the disk or the system failed, which says nothing of the file's content.
+pub fn is_system_error(error: &io::Error) -> bool {
+    error.raw_os_error().is_some() || error.kind() == io::ErrorKind::OutOfMemory
+}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self::new(error)

@@ -9,10 +9,23 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::item::{self, Item, Kind};
 use crate::region::DiskFile;
 use crate::window::Window;
-use crate::{Package, Progress, visit};
+use crate::{Package, Progress, target, visit};
 
-/// Scans one file. Anything but a regular file holds nothing.
+/// Scans one file among others. Anything but a regular file holds nothing.
 pub fn scan_file(path: &Path, progress: &Progress) -> Vec<Item> {
+    scan_file_with(path, progress, visit::top)
+}
+
+/// Scans a file that was named as a target.
+pub fn scan_target_file(path: &Path, progress: &Progress) -> Vec<Item> {
+    scan_file_with(path, progress, |window, name, len| target::read(window, name, len, Some(path)))
+}
+
+fn scan_file_with(
+    path: &Path,
+    progress: &Progress,
+    read: impl FnOnce(Window, &str, u64) -> Vec<Item>,
+) -> Vec<Item> {
     let name = path.to_string_lossy();
     let file = match DiskFile::open(path, progress) {
         Ok(Some(file)) => file,
@@ -21,7 +34,7 @@ pub fn scan_file(path: &Path, progress: &Progress) -> Vec<Item> {
     };
     let mut window = Window::over_region(file.region());
     let is_elf = window.peek(visit::HEAD_LEN).is_ok_and(|head| head.starts_with(b"\x7fELF"));
-    let mut items = visit::top(window, &name, file.region().len());
+    let mut items = read(window, &name, file.region().len());
     let whole = (!items.is_empty()).then(|| file.check_whole());
     items.extend(is_elf.then(|| Item::new(&name, Kind::Elf)));
     match whole {
@@ -58,7 +71,7 @@ pub fn scan(root: &Path, package: Option<Arc<Package>>, progress: &Progress) -> 
     walk.items.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
-const PACKAGE_MARKER: &str = "__init__.py";
+pub const PACKAGE_MARKER: &str = "__init__.py";
 
 /// The Python package that a folder such as `torch/lib` is part of.
 fn enclosing_package(folder: &Path) -> Option<Arc<Package>> {

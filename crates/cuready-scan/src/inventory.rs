@@ -20,6 +20,9 @@ pub struct Inventory {
     pub distributions: Vec<Arc<Package>>,
     /// What could not be read. Nothing from such a file is among the binaries.
     pub problems: Vec<Problem>,
+    /// The files inside it that can hold GPU code, but are in no format that is read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unopened: Vec<Unopened>,
     /// The files that need CUDA libraries, once [`Inventory::link`] has looked.
     pub linked: Vec<Linked>,
     /// What the target requires, if it is a wheel.
@@ -31,7 +34,7 @@ pub struct Inventory {
 }
 
 /// Files that ship together: a Python distribution or package, or an archive.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Package {
     /// The path that sets it apart from others of its name.
     pub location: String,
@@ -138,6 +141,15 @@ pub struct Problem {
     pub message: String,
 }
 
+/// A file that was found in a folder or an archive, and may hold GPU code that was not seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unopened {
+    /// Its path, where `!` steps into an archive.
+    pub path: String,
+    /// What it is, such as "a 7z archive".
+    pub form: String,
+}
+
 impl Inventory {
     /// Takes in what another target holds, as if it had been installed beside this one.
     pub fn absorb(&mut self, other: Self) {
@@ -145,6 +157,7 @@ impl Inventory {
         self.binaries.sort_by(|a, b| a.path.cmp(&b.path));
         self.distributions.extend(other.distributions);
         self.problems.extend(other.problems);
+        self.unopened.extend(other.unopened);
     }
 }
 

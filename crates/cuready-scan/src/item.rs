@@ -1,12 +1,12 @@
 //! What readers hand back, and how that becomes an inventory.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::fault::Fault;
 use crate::inventory::file_name;
-use crate::python::Record;
-use crate::{Binary, Code, Form, Inventory, Package, Problem, Traits, layers};
+use crate::python::{Owners, Record};
+use crate::unopened::Format;
+use crate::{Binary, Code, Form, Inventory, Package, Problem, Traits, Unopened, layers};
 
 /// One thing found, under its full path.
 #[derive(Clone)]
@@ -22,6 +22,10 @@ pub enum Kind {
     /// An ELF file on disk, with or without GPU code.
     Elf,
     Problem(Fault),
+    /// A file in a format that has no reader.
+    Unopened(&'static Format),
+    /// A file with the name of a library or a package, and what it is instead.
+    Misnamed(&'static str),
     /// The list of a Python distribution's files.
     Record(Record),
     /// What a wheel's `METADATA` says that it requires.
@@ -72,22 +76,15 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
     let items = layers::apply(items);
 
     let mut inventory = Inventory { target: target.to_owned(), ..Inventory::default() };
-    let mut records: HashMap<&str, Vec<&Record>> = HashMap::new();
+    let records = items.iter().filter_map(|item| match &item.kind {
+        Kind::Record(record) => Some(record),
+        _ => None,
+    });
+    inventory.distributions.extend(records.clone().map(|record| Arc::clone(&record.package)));
+    let owners = Owners::find(records, items.iter().map(|item| item.path.as_str()));
     for item in &items {
-        if let Kind::Record(record) = &item.kind {
-            records.entry(&record.root).or_default().push(record);
-            inventory.distributions.push(Arc::clone(&record.package));
-        }
-    }
-    for item in &items {
-        let package = || {
-            let roots =
-                item.path.rmatch_indices(['/', '!']).map(|(at, _)| item.path.split_at(at + 1));
-            let mut owners = roots.flat_map(|(root, rest)| {
-                records.get(root).into_iter().flatten().filter(move |record| record.lists(rest))
-            });
-            owners.next().map(|record| Arc::clone(&record.package)).or(item.package.clone())
-        };
+        let package = || owners.of(&item.path).or(item.package.as_ref()).cloned();
+        let unopened = |form: &str| Unopened { path: item.path.clone(), form: form.to_owned() };
         match &item.kind {
             Kind::Binary(form, code, traits) => inventory.binaries.push(Binary {
                 path: item.path.clone(),
@@ -102,6 +99,8 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
                 offset: fault.offset,
                 message: fault.message.clone(),
             }),
+            Kind::Unopened(format) => inventory.unopened.push(unopened(format.name)),
+            Kind::Misnamed(form) => inventory.unopened.push(unopened(form)),
             Kind::Elf => inventory.elf_files.push((item.path.clone(), package())),
             Kind::Requirements(lines) => inventory.requirements.clone_from(lines),
             Kind::Record(_) | Kind::ImagePart(_) => {}

@@ -44,9 +44,18 @@ pub struct OciDocument {
 #[derive(Clone, Deserialize)]
 struct Descriptor {
     digest: String,
+    #[serde(rename = "mediaType")]
+    media_type: Option<String>,
 }
 
 impl Descriptor {
+    /// Attestations, signatures and other artifacts are listed as layers too, but are no tars.
+    fn is_file_system(&self) -> bool {
+        let is_tar =
+            |media_type: &String| media_type.split(['.', '+', '/', '-']).any(|word| word == "tar");
+        self.media_type.as_ref().is_none_or(is_tar)
+    }
+
     fn path(&self) -> String {
         format!("blobs/{}", self.digest.replace(':', "/"))
     }
@@ -150,7 +159,8 @@ impl Parts<'_> {
         seen: &mut HashSet<String>,
         images: &mut Vec<Vec<String>>,
     ) {
-        images.push(document.layers.iter().map(Descriptor::path).collect());
+        let layers = document.layers.iter().filter(|layer| layer.is_file_system());
+        images.push(layers.map(Descriptor::path).collect());
         // An index also lists the platforms that were not pulled, so a missing manifest is no fault.
         for path in document.manifests.iter().map(|manifest| format!("{root}{}", manifest.path())) {
             if let Some(Part::Oci(inner)) = self.0.get(path.as_str())
@@ -168,6 +178,7 @@ impl Parts<'_> {
 }
 
 /// Drops the items that a later layer deletes or replaces in every image that has them.
+/// `items` are in order of path.
 pub fn apply(items: Vec<Item>) -> Vec<Item> {
     let parts = items.iter().filter_map(|item| match &item.kind {
         Kind::ImagePart(part) => Some((item.path.as_str(), part)),
@@ -186,7 +197,7 @@ pub fn apply(items: Vec<Item>) -> Vec<Item> {
     for layers in &images {
         for (index, layer) in layers.iter().enumerate() {
             let is_there = parts.0.contains_key(layer.as_str())
-                || items.iter().any(|item| item.path == *layer);
+                || items.binary_search_by(|item| item.path.cmp(layer)).is_ok();
             if !is_there && !above.contains_key(layer.as_str()) {
                 kept.push(Item::problem(
                     layer,

@@ -15,7 +15,10 @@ mod layers;
 mod linkage;
 mod progress;
 mod python;
+mod refusal;
 mod region;
+mod target;
+mod unopened;
 mod visit;
 mod window;
 
@@ -26,7 +29,7 @@ pub use archive::zip_remote::Ranges;
 pub use archive::{Codec, member_name};
 pub use binary::{Piece, Site, pieces};
 pub use inventory::{
-    Binary, Code, Compiler, Containers, Form, Inventory, Package, Problem, Traits,
+    Binary, Code, Compiler, Containers, Form, Inventory, Package, Problem, Traits, Unopened,
 };
 pub use linkage::{Linked, Need};
 pub use progress::Progress;
@@ -43,12 +46,17 @@ use crate::window::Window;
 const ASSUMED_STREAM_LEN: u64 = 16 << 30;
 
 /// Scans a file or a folder or, where no such path exists, the package of that name in `python`
-/// with its dependencies. Work is spread over the current rayon pool.
+/// with its dependencies. A file in no format that holds GPU code is a problem, unless it is only
+/// found in a folder or an archive. Work is spread over the current rayon pool.
 pub fn scan(target: &Path, python: &Environment, progress: &Progress) -> Inventory {
     let name = target.to_string_lossy();
     let items = match target.metadata() {
-        Ok(metadata) if metadata.is_dir() => Ok(folder::scan(target, None, progress)),
-        Ok(metadata) if metadata.is_file() => Ok(folder::scan_file(target, progress)),
+        Ok(metadata) if metadata.is_dir() => {
+            let mut items = folder::scan(target, None, progress);
+            items.extend(python::scan_editables_outside(target, &items, progress));
+            Ok(items)
+        }
+        Ok(metadata) if metadata.is_file() => Ok(folder::scan_target_file(target, progress)),
         Ok(_) => {
             Err(Fault::new("not a regular file or a folder (to read a pipe, give - as the target)"))
         }
@@ -69,24 +77,28 @@ pub fn holds_any(path: &Path, names: &[&str]) -> bool {
 
 /// Scans a stream, such as standard input, which reports will call `name`.
 pub fn scan_stream(name: &str, stream: &mut dyn Read) -> Inventory {
-    item::finish(name, visit::top(Window::over_stream(stream, None), name, ASSUMED_STREAM_LEN))
+    item::finish(
+        name,
+        target::read(Window::over_stream(stream, None), name, ASSUMED_STREAM_LEN, None),
+    )
 }
 
 /// Scans a zip that is costly to read, asking only for the members that can hold GPU code.
 pub fn scan_remote_zip(name: &str, source: &dyn Ranges) -> Inventory {
     let budget = Budget::for_file(source.size());
-    let items = archive::zip_remote::read(source, Place { path: name, depth: 0, budget: &budget });
+    let items = archive::zip_remote::read(source, Place::top(name, &budget));
     item::finish(name, visit::or_problem(name, budget.check().and(items).map(Some)))
 }
 
 /// Scans an open regular file, which reports will call `name`.
 pub fn scan_open(name: &str, file: &std::fs::File) -> io::Result<Inventory> {
     let (source, len) = (rawzip::FileReader::from(file.try_clone()?), file.metadata()?.len());
-    Ok(item::finish(name, visit::top(Window::over_region(Region::new(&source, len)), name, len)))
+    let window = Window::over_region(Region::new(&source, len));
+    Ok(item::finish(name, target::read(window, name, len, Some(Path::new(name)))))
 }
 
 /// Scans a file that is already in memory.
 pub fn scan_bytes(name: &str, bytes: &[u8]) -> Inventory {
     let len = bytes.len() as u64;
-    item::finish(name, visit::top(Window::over_region(Region::new(&bytes, len)), name, len))
+    item::finish(name, target::read(Window::over_region(Region::new(&bytes, len)), name, len, None))
 }

@@ -1,6 +1,6 @@
 //! Which CUDA libraries a target's files on disk would load in this environment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,14 +42,22 @@ impl Linked {
         loader: &Loader,
         nearby: &BTreeSet<String>,
     ) -> Option<Self> {
+        Self::with_search(path, map, loader, |name| copy_in(nearby, name))
+    }
+
+    fn with_search(
+        path: &str,
+        map: &LinkMap,
+        loader: &Loader,
+        mut find_nearby: impl FnMut(&str) -> Option<String>,
+    ) -> Option<Self> {
         let need = |lookup: &Lookup| {
-            let mut copies = nearby.iter().map(|folder| format!("{folder}/{}", lookup.name));
             let lacking = || {
                 let (user, winner) = (lookup.needed_by.as_ref()?, lookup.loaded()?);
                 Some(loader.lacking(user, &lookup.displaced()?.path, &winner.path))
             };
             Need {
-                nearby: copies.find(|copy| lookup.loaded().is_none() && Path::new(copy).is_file()),
+                nearby: lookup.loaded().is_none().then(|| find_nearby(&lookup.name)).flatten(),
                 lacking: lacking().unwrap_or_default(),
                 lookup: lookup.clone(),
             }
@@ -64,6 +72,10 @@ impl Linked {
             needs,
         })
     }
+}
+
+fn copy_in(folders: &BTreeSet<String>, name: &str) -> Option<String> {
+    folders.iter().map(|folder| format!("{folder}/{name}")).find(|copy| Path::new(copy).is_file())
 }
 
 impl Inventory {
@@ -86,12 +98,18 @@ impl Inventory {
             !needs.is_empty()
                 && (is_alone || !path.contains(".so") || needs.iter().any(mentions_cuda))
         };
-        let follow = |is_nvidias: bool| {
+        // Many files lack the same few libraries, so the folders are searched once for each name.
+        let mut copies = HashMap::new();
+        let mut find_nearby = |name: &str| {
+            copies.entry(name.to_owned()).or_insert_with(|| copy_in(&nearby, name)).clone()
+        };
+        let mut follow = |is_nvidias: bool| {
             let files = self.elf_files.iter().filter(|(path, _)| {
                 is_cuda_library(file_name(path)) == is_nvidias && may_need_cuda(path)
             });
             let linked = files.filter_map(|(path, package)| {
-                let linked = Linked::of(path, &loader.load(path).ok()?, loader, &nearby)?;
+                let linked =
+                    Linked::with_search(path, &loader.load(path).ok()?, loader, &mut find_nearby)?;
                 Some(Linked { package: package.clone(), ..linked })
             });
             linked.collect::<Vec<_>>()

@@ -9,6 +9,7 @@ use crate::fault::{Fault, Result};
 use crate::item::{Item, Kind};
 use crate::layers;
 use crate::python::{self, Record};
+use crate::unopened;
 use crate::window::Window;
 
 /// Enough for every magic number, and for the licence at the top of most source files.
@@ -21,12 +22,24 @@ pub struct Place<'a> {
     pub path: &'a str,
     pub depth: u32,
     pub budget: &'a Budget,
+    /// Whether the file was named as a target, and not found in a folder or an archive.
+    pub is_target: bool,
 }
 
 /// What a file held, or `None` if it is in no format that can hold GPU code.
 pub type Outcome = Result<Option<Vec<Item>>>;
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// The place of a file that is in no archive.
+    pub fn top(path: &'a str, budget: &'a Budget) -> Self {
+        Self { path, depth: 0, budget, is_target: false }
+    }
+
+    /// The place of a member of the archive at this place, given its full path.
+    pub fn inner(&self, path: &'a str) -> Self {
+        Self { path, depth: self.depth + 1, budget: self.budget, is_target: false }
+    }
+
     pub fn member_path(&self, name: &str) -> String {
         format!("{}!{name}", self.path)
     }
@@ -34,7 +47,7 @@ impl Place<'_> {
     /// Reads a member of the archive at this place. Damage to it spares the other members.
     pub fn member(&self, name: &str, read: impl FnOnce(Place) -> Outcome) -> Vec<Item> {
         let path = self.member_path(name);
-        or_problem(&path, read(Place { path: &path, depth: self.depth + 1, ..*self }))
+        or_problem(&path, read(self.inner(&path)))
     }
 }
 
@@ -42,10 +55,10 @@ pub fn or_problem(path: &str, outcome: Outcome) -> Vec<Item> {
     outcome.map_or_else(|fault| vec![Item::problem(path, fault)], Option::unwrap_or_default)
 }
 
-/// Reads a file that is in no archive.
+/// Reads a file that was found in a folder.
 pub fn top(mut window: Window, path: &str, len: u64) -> Vec<Item> {
     let budget = Budget::for_file(len);
-    let outcome = visit(&mut window, Place { path, depth: 0, budget: &budget });
+    let outcome = visit(&mut window, Place::top(path, &budget));
     or_problem(path, budget.check().and(outcome))
 }
 
@@ -56,6 +69,7 @@ pub fn may_hold_code(head: &[u8]) -> bool {
     magics.iter().any(|magic| head.starts_with(magic))
         || archive::tar::is_tar(head)
         || Codec::recognise(head).is_some()
+        || unopened::recognise(head, "").is_some()
         || ptx::header(head).is_some()
         || ptx::is_preamble(head)
 }
@@ -63,9 +77,15 @@ pub fn may_hold_code(head: &[u8]) -> bool {
 pub fn visit(window: &mut Window, place: Place) -> Outcome {
     place.budget.nest(place.depth)?;
     let head = window.peek(HEAD_LEN)?;
+    // First, because a tar starts with its first member's name, which can be anything.
+    if archive::tar::is_tar(head) {
+        return archive::tar::read(window, place).map(Some);
+    }
+    if let Some(format) = unopened::recognise(head, place.path) {
+        let matters = place.is_target || format.is_worth_noting(place.path);
+        return Ok(matters.then(|| vec![Item::new(place.path, Kind::Unopened(format))]));
+    }
     let items = match head {
-        // First, because a tar starts with its first member's name, which can be anything.
-        _ if archive::tar::is_tar(head) => archive::tar::read(window, place)?,
         _ if cubin::is_cubin(head) => binary::read_cubin(window, place.path)?,
         _ if head.starts_with(&fatbin::MAGIC[..4]) => binary::read_fatbin(window, place.path)?,
         [0x7f, b'E', b'L', b'F', ..] => return binary::read_elf(window, place.path),
@@ -85,7 +105,13 @@ fn visit_text(window: &mut Window, place: Place) -> Outcome {
     let mut wanted = HEAD_LEN;
     loop {
         let head = window.peek(wanted)?;
-        if head.len() < wanted && ptx::is_cut_header(head) {
+        let is_only_comments = || {
+            place.path.ends_with(".ptx")
+                && !head.is_empty()
+                && ptx::header(head).is_none()
+                && ptx::is_preamble(head)
+        };
+        if head.len() < wanted && (ptx::is_cut_header(head) || is_only_comments()) {
             return Err(Fault::truncated(head.len() as u64, "the PTX's .target"));
         }
         if let Some(image) =
@@ -108,6 +134,10 @@ fn visit_text(window: &mut Window, place: Place) -> Outcome {
     let kind = match Record::read(window, place.path)? {
         Some(record) => Some(Kind::Record(record)),
         None => layers::Part::read(window, place.path)?.map(Kind::ImagePart),
+    };
+    let kind = match kind {
+        None => unopened::misnamed(window.peek(HEAD_LEN)?, place.path).map(Kind::Misnamed),
+        kind => kind,
     };
     Ok(kind.map(|kind| vec![Item::new(place.path, kind)]))
 }

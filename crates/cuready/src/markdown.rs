@@ -1,8 +1,8 @@
 //! Markdown, for an issue or a job's summary. Nothing from files or drivers becomes markup.
 
-use cuready_finding::{Finding, Severity};
+use cuready_finding::Finding;
 
-use crate::report::{Host, Report};
+use crate::report::{Conclusion, Host, Report};
 use crate::text::{doubt, escaped, gpu_outcome};
 
 /// Text that no Markdown dialect reads as a link, a mention, a table's edge or HTML.
@@ -95,15 +95,8 @@ pub fn diagnosis(report: &Report) -> String {
 }
 
 /// `check`, or `scan` with GPUs.
-pub fn report(report: &Report) -> String {
-    let has_error = report.findings.iter().any(|finding| finding.severity == Severity::Error);
-    let title = match (has_error, &report.host) {
-        (true, _) => "not ready",
-        _ if !report.errors.is_empty() => "not every target could be read",
-        (_, Some(host)) if host.passive => "no fault found",
-        _ => "ready",
-    };
-    document(title, report)
+pub fn report(report: &Report, conclusion: &Conclusion) -> String {
+    document(&plain(&conclusion.words), report)
 }
 
 fn document(title: &str, report: &Report) -> String {

@@ -1,6 +1,6 @@
 //! Adds `cuready repair` to the fixes of a finding, where a trial of that repair succeeds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::path::Path;
 use std::slice;
@@ -29,38 +29,49 @@ pub struct Trial {
 
 pub fn trials(answer: &Answer, inventories: &[Inventory], question: &Question) -> Vec<Trial> {
     let (assemblers, progress) = (&Assemblers::default(), &Progress::default());
-    let trial = |target: usize, gpu: &Gpu| {
-        let assessment = answer.targets.get(target)?.get(&gpu.capability)?;
-        let files = failing_files(&inventories[target], assessment)?;
+    let kinds: BTreeMap<_, _> = question.gpus.iter().map(|gpu| (gpu.capability, gpu)).collect();
+    let pairs =
+        (0..inventories.len()).flat_map(|target| kinds.values().map(move |gpu| (target, *gpu)));
+    let mut candidates = pairs
+        .filter_map(|(target, gpu)| {
+            let assessment = answer.targets.get(target)?.get(&gpu.capability)?;
+            Some((target, gpu, failing_files(&inventories[target], assessment)?))
+        })
+        .peekable();
+    if candidates.peek().is_none() {
+        return Vec::new();
+    }
+    let trial = |(target, gpu, files): (usize, &Gpu, Vec<Inventory>)| {
         let order = Order { gpu, question: *question, assemblers, will_write: false, progress };
-        let work = || Ok(files.iter().all(|file| would_work(&order, file)));
-        let stage = || workers::modules(progress);
-        let works = workers::run(workers::REPAIRERS, "trying a repair", stage, work).ok()?;
-        let files = files.into_iter().map(|it| it.target).collect();
+        let works = files.iter().all(|file| would_work(&order, file));
+        let files = files.into_iter().map(|file| file.target).collect();
         works.then_some(Trial { target, gpu: gpu.capability, files })
     };
-    let kinds: BTreeMap<_, _> = question.gpus.iter().map(|it| (it.capability, it)).collect();
-    let pairs =
-        (0..inventories.len()).flat_map(|target| kinds.values().map(move |it| (target, it)));
-    pairs.filter_map(|(target, gpu)| trial(target, gpu)).collect()
+    let work = || candidates.filter_map(trial).collect();
+    workers::run(workers::REPAIRERS, "trying a repair", || workers::modules(progress), work)
 }
 
 /// Adds each trial's commands to the finding that its target has for its GPU.
 pub fn add(trials: &[Trial], answer: &mut Answer, inventories: &[Inventory], question: &Question) {
+    if trials.is_empty() {
+        return;
+    }
+    // The summary names the library and the GPU, and the first fact gives the library's path.
+    let subject = |finding: &Finding| (finding.summary.clone(), finding.evidence.first().cloned());
+    let mut places = HashMap::new();
+    for (place, finding) in answer.findings.iter().enumerate() {
+        if finding.severity != Severity::Note {
+            places.entry(subject(finding)).or_insert(place);
+        }
+    }
     for Trial { target, gpu, files } in trials {
-        let gpu = question.gpus.iter().find(|it| it.capability == *gpu);
+        let gpu = question.gpus.iter().find(|asked| asked.capability == *gpu);
         let (Some(gpu), Some(inventory)) = (gpu, inventories.get(*target)) else { continue };
         let alone = Question { gpus: slice::from_ref(gpu), require: None, ..*question };
         let own = Programs::new(slice::from_ref(inventory)).answer(&alone).findings;
-        let is_own = |it: &&mut Finding| {
-            it.severity != Severity::Note
-                && own.iter().any(|own| {
-                    own.summary == it.summary && own.evidence.first() == it.evidence.first()
-                })
-        };
-        if let Some(finding) = answer.findings.iter_mut().find(is_own) {
+        if let Some(&place) = own.iter().filter_map(|finding| places.get(&subject(finding))).min() {
             let fix = |file: &String| fix(gpu, question, file, *file != inventory.target);
-            finding.fixes.extend(files.iter().map(fix));
+            answer.findings[place].fixes.extend(files.iter().map(fix));
         }
     }
 }

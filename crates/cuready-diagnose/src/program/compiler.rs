@@ -1,5 +1,7 @@
 //! Packages that compile their kernels at run time, and the compilers that they bring.
 
+use std::collections::BTreeSet;
+
 use cuready_arch::{Branch, CudaVersion};
 use cuready_scan::{Binary, Compiler, Inventory};
 
@@ -37,11 +39,14 @@ pub fn shared(inventories: &[Inventory]) -> Vec<Found<'_>> {
         nvidia_rank(binary.name()).is_some()
             || binary.package.as_ref().is_none_or(|package| package.name.contains("nvcc"))
     };
+    // A second copy of a compiler changes no verdict.
+    let mut seen = BTreeSet::new();
     inventories
         .iter()
         .flat_map(|inventory| &inventory.binaries)
         .filter(is_shared)
         .filter_map(Found::within)
+        .filter(|found| seen.insert(found.compiler))
         .collect()
 }
 

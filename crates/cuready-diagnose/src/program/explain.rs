@@ -1,14 +1,15 @@
 //! Which shortfalls get a finding, how grave each is, and which are folded into another.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use cuready_arch::Gpu;
-use cuready_finding::{Cause, Finding, Severity};
+use cuready_finding::{Cause, Confidence, Finding, Scope, Severity};
 
 use super::describe::Setting;
 use super::package::{self, Assessment, Outcome, Part, Standing, contribution};
 use super::unit::Program;
-use super::{Question, Verdict, remedy};
+use super::{Question, Verdict, remedy, repeats};
 use crate::listed;
 
 /// How many other libraries a finding names before it only counts them.
@@ -25,14 +26,8 @@ struct Draft<'a> {
 /// The findings for every target on one GPU.
 pub fn on_gpu(assessments: &[Assessment], gpu: &Gpu, question: &Question) -> Vec<Finding> {
     let setting = Setting { gpu, machine: question.machine(gpu.capability) };
-    let mut findings = Vec::new();
-    for draft in assessments.iter().flat_map(|assessment| target(assessment, &setting)) {
-        let finding = draft.finish(question.require);
-        // Two packages can share a dependency.
-        if !findings.contains(&finding) {
-            findings.push(finding);
-        }
-    }
+    let drafts = assessments.iter().flat_map(|assessment| target(assessment, &setting));
+    let mut findings = repeats::distinct(drafts.map(|draft| draft.finish(question.require)));
     // A finding that already asks for a newer driver asks for one that knows the GPU.
     let asks_for_driver =
         findings.iter().any(|it| matches!(it.cause, Cause::DriverTooOld | Cause::PtxTooNew));
@@ -45,11 +40,8 @@ pub fn on_gpu(assessments: &[Assessment], gpu: &Gpu, question: &Question) -> Vec
 /// The findings for one target that hold whatever the GPU.
 pub(super) fn on_any_gpu(program: &Program, question: &Question) -> Option<Finding> {
     let target = &program.inventory.target;
-    let has_code = program.bundles.iter().any(|bundle| {
-        bundle.run_time.is_some()
-            || bundle.units().any(|unit| unit.has_kernels() || unit.has_only_hints())
-    });
-    if !has_code && question.require.is_some() && program.inventory.problems.is_empty() {
+    let is_all_read = program.inventory.problems.is_empty() && program.unopened.is_empty();
+    if !program.has_code() && question.require.is_some() && is_all_read {
         let finding = Finding::new(Cause::CpuOnlyBuild, format!("{target} holds no GPU code"));
         return Some(
             finding
@@ -68,6 +60,29 @@ pub(super) fn on_any_gpu(program: &Program, question: &Question) -> Option<Findi
     Some(remedy::older_build(finding, driver.branch()))
 }
 
+/// The files in a target that may hold GPU code which was not seen.
+pub(super) fn unopened(program: &Program, question: &Question) -> Option<Finding> {
+    let (target, files) = (&program.inventory.target, &program.unopened);
+    let first = files.first()?;
+    let named = files.iter().take(MAX_NAMED).map(|file| format!("{} is {}", file.path, file.form));
+    let more = (files.len() > MAX_NAMED).then(|| format!("and {} more", files.len() - MAX_NAMED));
+    let summary = match files.len() {
+        1 => format!("a file in {target} was not read, and may hold GPU code"),
+        count => format!("{count} files in {target} were not read, and may hold GPU code"),
+    };
+    // Beside code that was judged, such a file is more often data than part of the program.
+    let fails_requirement = question.require.is_some() && !program.has_code();
+    let finding = Finding::new(Cause::Unknown, summary)
+        .severity(if fails_requirement { Severity::Error } else { Severity::Note })
+        .scope(Scope::Program)
+        .confidence(Confidence::Possible)
+        .evidence(named.chain(more));
+    let name = cuready_loader::file_name(&first.path).rsplit('!').next().unwrap_or_default();
+    Some(finding.advice(format!(
+        "If {name} is part of the program, unpack it or fetch it again, and scan that"
+    )))
+}
+
 fn target<'a>(assessment: &Assessment<'a>, setting: &Setting) -> Vec<Draft<'a>> {
     let whole = assessment.outcomes.iter().filter(|outcome| !outcome.bundle.is_damaged);
     let mut drafts: Vec<_> = whole.flat_map(|outcome| package(outcome, setting)).collect();
@@ -77,8 +92,13 @@ fn target<'a>(assessment: &Assessment<'a>, setting: &Setting) -> Vec<Draft<'a>> 
         drafts.retain(|draft| draft.effect == Verdict::Fails);
     }
     let mut folded: Vec<Draft> = Vec::new();
+    let mut places = HashMap::new();
     for draft in drafts {
-        match folded.iter_mut().find(|earlier| earlier.covers(&draft)) {
+        let place = match draft.shared_remedy() {
+            Some(remedy) => *places.entry(remedy).or_insert(folded.len()),
+            None => folded.len(),
+        };
+        match folded.get_mut(place) {
             Some(earlier) => earlier.names.extend(draft.names),
             None => folded.push(draft),
         }
@@ -133,12 +153,12 @@ fn libraries<'a>(
 }
 
 impl Draft<'_> {
-    /// Whether the other says nothing new. Each package that fails for want of code is its own job.
-    fn covers(&self, other: &Self) -> bool {
-        let (this, that) = (&self.finding, &other.finding);
-        let is_own_job = self.effect == Verdict::Fails && this.cause == Cause::NoKernelImage;
-        (self.effect, this.cause, &this.fixes) == (other.effect, that.cause, &that.fixes)
-            && !is_own_job
+    /// Drafts for which this is equal become one finding. `None` for a package that fails for want
+    /// of code, since each such package has to be rebuilt by itself.
+    fn shared_remedy(&self) -> Option<(&'static str, repeats::Remedy)> {
+        let needs_rebuild =
+            self.effect == Verdict::Fails && self.finding.cause == Cause::NoKernelImage;
+        (!needs_rebuild).then(|| (self.effect.word(), repeats::remedy(&self.finding)))
     }
 
     fn finish(self, require: Option<Verdict>) -> Finding {

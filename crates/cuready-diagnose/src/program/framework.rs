@@ -1,5 +1,7 @@
 //! Frameworks that are published both with and without CUDA, which only their names give away.
 
+use std::collections::BTreeSet;
+
 use cuready_arch::Driver;
 use cuready_finding::{Cause, Confidence, Finding, Severity};
 
@@ -32,28 +34,31 @@ const FRAMEWORKS: &[(&str, &str, &str)] = &[
     ),
 ];
 
-fn has_cuda(inventory: &Inventory, package: &Package, import: &str) -> bool {
-    // A sibling can hold the code: jax-cuda13-plugin, onnxruntime-gpu.
-    let is_kin = |other: &Package| {
-        other == package
-            || (other.name.starts_with(import)
-                && (other.name.contains("cuda") || other.name.ends_with("-gpu")))
-    };
+/// The packages that hold GPU code, link a CUDA library, or could not be read and so may do either.
+fn packages_with_cuda(inventory: &Inventory) -> BTreeSet<&Package> {
     let with_code = inventory.binaries.iter().filter(|binary| !binary.code.is_empty());
-    let owners =
-        with_code.map(|it| &it.package).chain(inventory.linked.iter().map(|it| &it.package));
-    owners.chain(inventory.problems.iter().map(|it| &it.package)).flatten().any(|it| is_kin(it))
+    let packages = with_code
+        .map(|binary| &binary.package)
+        .chain(inventory.linked.iter().map(|file| &file.package))
+        .chain(inventory.problems.iter().map(|problem| &problem.package));
+    packages.filter_map(Option::as_deref).collect()
 }
 
 /// Under conda this is less sure: there a framework's libraries can be in a package of their own.
 pub fn cpu_only(program: &Program, driver: Option<&Driver>, is_conda: bool) -> Vec<Finding> {
     let inventory = program.inventory;
+    let with_cuda = packages_with_cuda(inventory);
+    // A sibling can hold the code: jax-cuda13-plugin, onnxruntime-gpu.
+    let names = with_cuda.iter().map(|package| package.name.as_str());
+    let siblings: BTreeSet<_> =
+        names.filter(|name| name.contains("cuda") || name.ends_with("-gpu")).collect();
+    let has_jax = inventory.distributions.iter().any(|package| package.name == "jax");
     let finding = |package: &Package| {
         let (name, import, command) = FRAMEWORKS.iter().find(|it| it.0 == package.name)?;
         // It is jax that brings jaxlib's CUDA plugin, so jaxlib by itself shows nothing.
-        let lacks_front =
-            *name == "jaxlib" && inventory.distributions.iter().all(|it| it.name != "jax");
-        if lacks_front || has_cuda(inventory, package, import) {
+        let lacks_front = *name == "jaxlib" && !has_jax;
+        let has_sibling = siblings.iter().any(|sibling| sibling.starts_with(import));
+        if lacks_front || has_sibling || with_cuda.contains(package) {
             return None;
         }
         let severity = match program.is_named(name) || program.is_named(import) {

@@ -1,13 +1,16 @@
 //! CUDA libraries that a target needs and will not get, or will get from the wrong place.
 
+use std::collections::{BTreeMap, HashMap};
+
 use cuready_arch::{CudaVersion, Driver};
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity};
 use cuready_host::{Passive, Snapshot, Stray};
 use cuready_loader::{LIBCUDA, family, file_name, folder_of, is_driver_library};
 use cuready_scan::{Linked, Need};
+use indexmap::IndexMap;
 
-use super::remedy;
 use super::unit::{Bundle, Program, Rank, Unit};
+use super::{remedy, repeats};
 use crate::listed;
 use crate::search_path::{add_folder, remove_folder};
 
@@ -35,12 +38,16 @@ pub fn of_file(file: &Linked, around: Surroundings) -> Vec<Finding> {
 }
 
 pub(super) fn of_program(program: &Program, around: Surroundings) -> Vec<Finding> {
-    let groups =
-        crate::grouped(program.inventory.linked.iter().map(|it| (it.package.as_deref(), it)));
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for file in &program.inventory.linked {
+        groups.entry(file.package.as_deref()).or_default().push(file);
+    }
+    let bundles: BTreeMap<_, _> =
+        program.bundles.iter().filter_map(|bundle| Some((bundle.package?, bundle))).collect();
     let is_only_group = groups.len() == 1;
     let mut found = Vec::new();
     for (package, files) in groups {
-        let bundle = program.bundles.iter().find(|it| package.is_some() && it.package == package);
+        let bundle = package.and_then(|package| bundles.get(package));
         let findings = |file: &&Linked| of_file(file, around);
         let main = bundle.map(|bundle| main_files(bundle, &files)).filter(|it| !it.is_empty());
         // Without kernels to go by, no file of a package is known to matter more than another.
@@ -67,7 +74,10 @@ pub(super) fn of_program(program: &Program, around: Surroundings) -> Vec<Finding
     }
     // Files that want the same fix are one finding.
     found.sort_by_key(|finding| finding.severity);
-    let groups = crate::grouped(found.into_iter().map(|it| ((it.cause, it.fixes.clone()), it)));
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for finding in found {
+        groups.entry(repeats::remedy(&finding)).or_default().push(finding);
+    }
     let first = |(_, mut same): (_, Vec<Finding>)| {
         let more = same.len() - 1;
         same.swap_remove(0)
@@ -82,7 +92,8 @@ fn main_files<'a>(bundle: &Bundle, files: &[&'a Linked]) -> Vec<Vec<&'a Linked>>
         |unit: &Unit| unit.rank == Rank::Own && unit.has_kernels() && !unit.is_specialised;
     let mut choices: Vec<_> = bundle.choices.iter().filter(|it| it.iter().any(is_main)).collect();
     choices.sort_by_key(|it| std::cmp::Reverse(it.iter().map(|unit| unit.library.weight()).max()));
-    let linked = |unit: &Unit| files.iter().find(|file| file.path == unit.path).copied();
+    let by_path: HashMap<_, _> = files.iter().map(|file| (file.path.as_str(), *file)).collect();
+    let linked = |unit: &Unit| by_path.get(unit.path).copied();
     // A library that needs nothing, or one of whose alternatives needs nothing, cannot fail here.
     let linked =
         |choice: &Vec<Unit>| choice.iter().map(linked).collect::<Option<_>>().unwrap_or_default();

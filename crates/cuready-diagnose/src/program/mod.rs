@@ -11,6 +11,7 @@ mod library;
 mod linkage;
 mod package;
 mod remedy;
+mod repeats;
 mod unit;
 
 use std::collections::BTreeMap;
@@ -161,6 +162,7 @@ impl<'a> Programs<'a> {
         }
         for program in &self.programs {
             answer.findings.extend(explain::on_any_gpu(program, question));
+            answer.findings.extend(explain::unopened(program, question));
         }
         answer.findings.sort_by_key(|finding| finding.severity);
         answer
@@ -169,19 +171,10 @@ impl<'a> Programs<'a> {
     /// What keeps the targets from their CUDA libraries and, given a GPU, which were built without.
     pub(crate) fn library_findings(&self, around: Surroundings, has_gpu: bool) -> Vec<Finding> {
         let is_conda = around.passive.place.is_conda;
-        let mut findings = Vec::new();
-        for program in &self.programs {
+        repeats::distinct(self.programs.iter().flat_map(|program| {
             let cpu_only = framework::cpu_only(program, around.driver, is_conda);
-            for finding in
-                cpu_only.into_iter().filter(|_| has_gpu).chain(linkage::of_program(program, around))
-            {
-                // Two targets can share a dependency.
-                if !findings.contains(&finding) {
-                    findings.push(finding);
-                }
-            }
-        }
-        findings
+            cpu_only.into_iter().filter(|_| has_gpu).chain(linkage::of_program(program, around))
+        }))
     }
 
     /// For each target, the oldest driver under which it runs on some GPU.

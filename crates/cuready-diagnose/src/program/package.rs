@@ -83,8 +83,13 @@ pub(super) fn contribution(verdict: Verdict, standing: Standing) -> Verdict {
 pub(super) fn assess<'a>(program: &'a Program<'a>, machine: Machine) -> Assessment<'a> {
     let outcomes = outcomes(program, machine);
     let (verdict, driver) = overall(&outcomes);
+    let verdict = match verdict {
+        Verdict::NoGpuCode if !program.unopened.is_empty() => Verdict::Unknown,
+        verdict => verdict,
+    };
     let is_whole = program.inventory.problems.is_empty();
-    let runs = is_whole && !matches!(verdict, Verdict::Fails | Verdict::NoGpuCode);
+    let runs =
+        is_whole && program.has_code() && !matches!(verdict, Verdict::Fails | Verdict::NoGpuCode);
     let driver = Some(driver.max(machine.gpu.first_driver().unwrap_or_default()))
         .filter(|driver| runs && driver.0 > 0);
     Assessment {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use cuready_arch::{Capability, CudaVersion, Suffix};
-use cuready_scan::{Binary, Form, Inventory, Package};
+use cuready_scan::{Binary, Form, Inventory, Package, Unopened};
 use regex_lite::{Captures, Regex};
 
 use super::compiler::{Found, RunTime};
@@ -112,8 +112,7 @@ impl Unit<'_> {
         };
         let shared = self.path.bytes().zip(package.location.bytes()).take_while(|(a, b)| a == b);
         let root = shared.count().max(if self.path.starts_with(target) { target.len() } else { 0 });
-        let mut folders = self.path.get(root..).unwrap_or_default().rsplit(['/', '!']).skip(1);
-        folders.any(|folder| matches!(folder, "test" | "tests" | "examples" | "samples"))
+        is_among_samples(self.path.get(root..).unwrap_or_default())
     }
 
     /// Whether it has few targets, and one of them only with the suffix `a`.
@@ -147,6 +146,12 @@ impl Unit<'_> {
     }
 }
 
+/// Whether a relative path leads through a folder of tests or examples.
+fn is_among_samples(path: &str) -> bool {
+    let mut folders = path.rsplit(['/', '!']).skip(1);
+    folders.any(|folder| matches!(folder, "test" | "tests" | "examples" | "samples"))
+}
+
 /// Libraries that stand or fall together: a package, or one library outside any.
 #[derive(Debug)]
 pub(super) struct Bundle<'a> {
@@ -169,6 +174,8 @@ impl<'a> Bundle<'a> {
 pub(super) struct Program<'a> {
     pub inventory: &'a Inventory,
     pub bundles: Vec<Bundle<'a>>,
+    /// The files that were not opened, but for the data of tests.
+    pub unopened: Vec<&'a Unopened>,
 }
 
 impl<'a> Program<'a> {
@@ -181,6 +188,14 @@ impl<'a> Program<'a> {
             target.trim_start_matches("pypi:").split(['[', '=', '<', '>', '~', '!']).next()
         };
         stem.is_some_and(|stem| stem.replace('_', "-") == name.replace('_', "-"))
+    }
+
+    /// Whether it holds kernels, or compiles them.
+    pub fn has_code(&self) -> bool {
+        self.bundles.iter().any(|bundle| {
+            bundle.run_time.is_some()
+                || bundle.units().any(|unit| unit.has_kernels() || unit.has_only_hints())
+        })
     }
 
     pub fn new(inventory: &'a Inventory, compilers: &[Found<'a>]) -> Self {
@@ -208,13 +223,11 @@ impl<'a> Program<'a> {
             choices.entry(key).or_default().push(unit);
             all.extend(binaries);
         }
+        let damaged: BTreeSet<_> =
+            inventory.problems.iter().filter_map(|problem| problem.package.as_deref()).collect();
         let bundle =
             |((package, _), (choices, binaries)): ((Option<&'a Package>, String), Members<'a>)| {
-                let is_damaged = package.is_some()
-                    && inventory
-                        .problems
-                        .iter()
-                        .any(|problem| problem.package.as_deref() == package);
+                let is_damaged = package.is_some_and(|package| damaged.contains(package));
                 let mut bundle = Bundle {
                     package,
                     choices: choices.into_values().collect(),
@@ -225,7 +238,15 @@ impl<'a> Program<'a> {
                 bundle.run_time = RunTime::of(&bundle, &binaries, compilers);
                 bundle
             };
-        Self { inventory, bundles: members.into_iter().map(bundle).collect() }
+        let is_test_data = |file: &&Unopened| {
+            let inside = file.path.strip_prefix(&inventory.target).unwrap_or(&file.path);
+            is_among_samples(inside) || inside.contains("/testdata/")
+        };
+        Self {
+            inventory,
+            bundles: members.into_iter().map(bundle).collect(),
+            unopened: inventory.unopened.iter().filter(|file| !is_test_data(file)).collect(),
+        }
     }
 }
 

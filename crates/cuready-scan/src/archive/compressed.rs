@@ -1,9 +1,11 @@
-//! gzip, xz, zstd and bzip2 streams.
+//! gzip, xz, lzma, zstd and bzip2 streams.
 
 use std::io::{self, BufRead, Read};
 
+use super::MAX_VERIFIED_DATA;
 use crate::budget::Budget;
-use crate::fault::Fault;
+use crate::fault::{Fault, is_system_error};
+use crate::unopened::is_named_like_code;
 use crate::visit::{Outcome, Place, visit};
 use crate::window::Window;
 
@@ -17,6 +19,7 @@ pub enum Codec {
     Gzip,
     Deflate,
     Xz,
+    Lzma,
     Zstd,
     Bzip2,
 }
@@ -27,6 +30,14 @@ impl Codec {
         match head {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            // lzma has no magic number. This is its header with the usual settings: the size of
+            // the dictionary, then that of the output, which is unknown or under 1 TiB.
+            [0x5d, 0, 0, a, b, _, _, _, _, _, 0xff, 0xff, 0xff, 0, ..]
+            | [0x5d, 0, 0, a, b, _, _, _, _, _, 0, 0, 0, 0, ..]
+                if u16::from_le_bytes([*a, *b]).is_power_of_two() && head[5..13] != [0; 8] =>
+            {
+                Some(Self::Lzma)
+            }
             // pzstd starts with a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => Some(Self::Bzip2),
@@ -45,6 +56,10 @@ impl Codec {
                     1 << MAX_WINDOW_LOG,
                     liblzma::stream::CONCATENATED,
                 )?;
+                Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
+            }
+            Self::Lzma => {
+                let stream = liblzma::stream::Stream::new_lzma_decoder(1 << MAX_WINDOW_LOG)?;
                 Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
             }
             Self::Zstd => {
@@ -93,11 +108,18 @@ impl<'a> Decoded<'a> {
 
     /// Why decoding stopped early, if it did.
     pub fn into_error(self) -> Option<String> {
-        self.error.map(|(kind, why)| match kind {
-            _ if why.starts_with("truncated") => why,
-            io::ErrorKind::UnexpectedEof => "truncated: the compressed data ends early".to_owned(),
-            _ => format!("damaged: {why}"),
-        })
+        self.error.map(|(_, why)| why)
+    }
+}
+
+fn describe(error: &io::Error) -> String {
+    match error.to_string() {
+        why if why.starts_with("truncated") || is_system_error(error) => why,
+        _ if error.kind() == io::ErrorKind::UnexpectedEof => {
+            "truncated: the compressed data ends early".to_owned()
+        }
+        why if why.starts_with("damaged") => why,
+        why => format!("damaged: {why}"),
     }
 }
 
@@ -109,7 +131,7 @@ impl Read for Decoded<'_> {
         let read = self
             .decoder
             .read(out)
-            .inspect_err(|error| self.error = Some((error.kind(), error.to_string())))?;
+            .inspect_err(|error| self.error = Some((error.kind(), describe(error))))?;
         if let Some(budget) = self.budget {
             budget.spend(read as u64).map_err(|fault| io::Error::other(fault.message))?;
         }
@@ -125,6 +147,9 @@ pub fn read(codec: Codec, window: &mut Window, place: Place) -> Outcome {
     if !matches!(outcome, Ok(None)) {
         // The checksum comes last.
         outcome = inner.skip_to(u64::MAX).and(outcome);
+    } else if place.is_target || is_named_like_code(place.path) {
+        // Damage can garble the start, as it does a whole block of bzip2, long before a checksum tells.
+        outcome = inner.skip_to(MAX_VERIFIED_DATA).and(outcome);
     }
     match decoded.into_error() {
         Some(why) => Err(Fault::at(window.position(), why)),

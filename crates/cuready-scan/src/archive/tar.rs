@@ -1,10 +1,12 @@
 //! Tar archives.
 
 use std::cell::Cell;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use tar::EntryType;
 
+use super::sparse::Sparse;
 use super::{BATCH, member_name, read_batch};
 use crate::Package;
 use crate::fault::{Fault, Result};
@@ -14,13 +16,28 @@ use crate::region::Region;
 use crate::visit::{Place, visit};
 use crate::window::Window;
 
-const BLOCK: u64 = 512;
+pub const BLOCK: u64 = 512;
+const CHECKSUM: Range<usize> = 148..156;
 /// The tar crate reads long names and extended headers into memory, whatever their size.
 const MAX_HEADERS_LEN: u64 = 16 << 20;
+/// How far past the archive's end more members are looked for.
+const MAX_PADDING: u64 = 1 << 20;
 
 pub fn is_tar(head: &[u8]) -> bool {
-    matches!(head.get(257..263), Some(b"ustar\0" | b"ustar "))
-        && head[148..156].iter().all(|b| b"01234567 \0".contains(b))
+    let has_magic = matches!(head.get(257..263), Some(b"ustar\0" | b"ustar "));
+    head.get(CHECKSUM).is_some_and(|field| field.iter().all(|b| b"01234567 \0".contains(b)))
+        && (has_magic || has_right_checksum(head))
+}
+
+/// The only mark of a V7 tar, which is older than the magic number.
+fn has_right_checksum(head: &[u8]) -> bool {
+    let Some(block) = head.get(..BLOCK as usize).filter(|block| block[CHECKSUM] != [0; 8]) else {
+        return false;
+    };
+    let mut header = tar::Header::from_byte_slice(block).clone();
+    let written = header.cksum().ok();
+    header.set_cksum();
+    written == header.cksum().ok()
 }
 
 /// The window as the tar crate wants it, with what it does made visible from outside.
@@ -76,7 +93,7 @@ impl State {
 pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
     let region = window.region();
     let state = State::default();
-    let mut archive = tar::Archive::new(Source { window, state: &state });
+    let mut archive = tar::Archive::new(Source { window: &mut *window, state: &state });
     let mut entries = archive.entries_with_seek()?;
     let mut listing = layers::may_be_layer(place.path).then(Listing::default);
     let (mut items, mut waiting, mut hard_links) = (Vec::new(), Vec::new(), Vec::new());
@@ -95,10 +112,22 @@ pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
         let mut entry = entry.map_err(|error| state.fault(&error))?;
         state.allowance.set(u64::MAX);
         place.budget.add_member()?;
-        let (name, len, kind) =
-            (member_name(&entry.path_bytes()), entry.size(), entry.header().entry_type());
+        let (len, kind) = (entry.size(), entry.header().entry_type());
+        let sparse = kind.is_file().then(|| Sparse::of(&mut entry)).transpose();
+        let mut sparse = sparse.map_err(|error| state.fault(&error))?.flatten();
+        let real_name = sparse.as_mut().and_then(|sparse| sparse.name.take());
+        let name = real_name.unwrap_or_else(|| member_name(&entry.path_bytes()));
         if let Some(listing) = &mut listing {
             listing.add(&name, kind.is_dir());
+        }
+        if let Some(sparse) = sparse {
+            let len = sparse.len;
+            place.budget.spend(len)?;
+            items.extend(place.member(&name, |place| {
+                let mut expanded = sparse.expand(BufReader::new(&mut entry))?;
+                visit(&mut Window::over_stream(&mut expanded, Some(len)), place)
+            }));
+            continue;
         }
         let link = entry.link_name_bytes().map(|link| member_name(&link)).unwrap_or_default();
         match (kind, region.and_then(|region| region.slice(entry.raw_file_position(), len))) {
@@ -121,6 +150,11 @@ pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
                 let alias = Part::Alias(place.member_path(link.trim_start_matches("../")));
                 items.push(Item::new(&place.member_path(&name), Kind::ImagePart(alias)));
             }
+            _ if kind.as_byte() == b'M' => {
+                return Err(Fault::new(
+                    "it is a later volume of a tar, which starts inside a member",
+                ));
+            }
             _ => {}
         }
         if waiting.len() >= BATCH {
@@ -131,6 +165,7 @@ pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
     if state.hit_end.get() && place.depth == 0 {
         return Err(Fault::truncated(state.position.get(), "the tar archive"));
     }
+    check_end(window)?;
     items.extend(read_waiting(&mut waiting));
     add_hard_links(&mut items, &hard_links, place);
     item::claim(&mut items, &Package::at(place.path));
@@ -139,6 +174,21 @@ pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {
             .map(|listing| Item::new(place.path, Kind::ImagePart(Part::Layer(listing.sorted())))),
     );
     Ok(items)
+}
+
+/// The first block of zeros ends the archive, so a header that was wiped would hide what follows it.
+fn check_end(window: &mut Window) -> Result<()> {
+    let end = window.position();
+    window.skip_zeros(end.saturating_add(MAX_PADDING))?;
+    let (zeros, rest) = (window.position() - end, window.peek(BLOCK as usize)?);
+    // Some writers leave rubbish in their padding, but only after two blocks of zeros.
+    if is_tar(rest) || (zeros < BLOCK && !rest.is_empty()) {
+        return Err(Fault::damaged(
+            end - BLOCK,
+            "the tar goes on after a block of zeros, which marks its end",
+        ));
+    }
+    Ok(())
 }
 
 /// A hard link keeps a library alive after a later layer has deleted its first name.

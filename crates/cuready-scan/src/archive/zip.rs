@@ -5,17 +5,14 @@ use std::io::{BufRead, Read};
 use flate2::CrcReader;
 
 use super::compressed::Decoded;
-use super::{BATCH, Codec, member_name, read_batch, zip_stream};
+use super::{BATCH, Codec, MAX_VERIFIED_DATA, member_name, read_batch, zip_stream};
 use crate::Package;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, is_system_error};
 use crate::item::{self, Item};
 use crate::region::Region;
 use crate::visit::{Outcome, Place, visit};
 use crate::window::Window;
 
-/// A member in no known format may be a library with a damaged start, so its checksum is verified
-/// too, up to this size. Beyond it lie model weights and data sets.
-const MAX_VERIFIED_DATA: u64 = 256 << 20;
 /// A launcher script with an archive behind it is larger than this.
 const MIN_SCRIPT_WITH_ZIP: u64 = 16 << 10;
 /// The end record, with the longest comment.
@@ -138,7 +135,10 @@ pub fn locate(region: Region) -> Result<rawzip::ZipArchive<Region>> {
             &mut vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE],
             region.len(),
         )
-        .map_err(|_| Fault::truncated(region.len(), "the zip's directory"))
+        .map_err(|(_, error)| match error.into_kind() {
+            rawzip::ErrorKind::IO(error) if is_system_error(&error) => error.into(),
+            _ => Fault::truncated(region.len(), "the zip's directory"),
+        })
 }
 
 pub fn read(window: &mut Window, place: Place) -> Result<Vec<Item>> {

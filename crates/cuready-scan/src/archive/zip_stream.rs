@@ -78,7 +78,7 @@ fn read_member(window: &mut Window, place: Place) -> Result<Vec<Item>> {
     // The sizes follow the data, so a member that cannot be read to its end hides the rest.
     let lost = |fault: Fault| Fault::at(start, format!("{}, in the member {name}", fault.message));
     let path = place.member_path(&name);
-    let inner = Place { path: &path, depth: place.depth + 1, ..place };
+    let inner = place.inner(&path);
     let (outcome, sum) = match storage.codec().map_err(lost)? {
         codec @ Some(super::Codec::Deflate) => stream_member(&mut *window, codec, None, inner),
         codec => stream_member(

@@ -1,13 +1,14 @@
 //! One installed distribution: its name, its requirements and its files.
 
-use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::editable::Editable;
+use super::files::{entries, modules_named, read_text, resolve};
 use super::record::{Record, row_path};
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::inventory::file_name;
 use crate::item::{self, Item, Kind};
 use crate::visit::Place;
@@ -25,7 +26,7 @@ pub fn normalise(name: &str) -> String {
 
 /// The distribution whose metadata is in `folder`, such as `torch-2.9.1.dist-info`.
 pub fn package_at(folder: &str) -> Arc<Package> {
-    let stem = file_name(folder).trim_end_matches(".dist-info").trim_end_matches(".egg-info");
+    let stem = file_name(folder).rsplit_once('.').map_or(folder, |(stem, _)| stem);
     let split = stem
         .match_indices('-')
         .find(|(at, _)| stem[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
@@ -99,34 +100,72 @@ pub fn read_requirements(window: &mut Window, place: Place) -> Result<Option<Vec
     Ok(Some(required(&text).map(str::to_owned).collect()))
 }
 
+/// The requirements in an egg's `requires.txt`, as `METADATA` would have them. There a line such
+/// as `[extra:marker]` heads those of an extra.
+fn egg_requirements(text: &str) -> Vec<String> {
+    let (mut extra, mut lines) = ("", Vec::new());
+    for line in text.lines().map(str::trim) {
+        match line.strip_prefix('[') {
+            Some(heading) => extra = heading.split([':', ']']).next().unwrap_or_default(),
+            None if extra.is_empty() => lines.push(line.to_owned()),
+            None => lines.push(format!("{line}; extra == '{extra}'")),
+        }
+    }
+    lines
+}
+
 pub struct Distribution {
     pub package: Arc<Package>,
+    /// The `.dist-info` or `.egg-info` folder, or an egg's `EGG-INFO`.
     metadata: PathBuf,
+    layout: Layout,
+}
+
+enum Layout {
+    /// Its files are beside its metadata, or its metadata says where they are.
+    Usual,
+    /// `setup.py install` has put all of it in this folder or zip.
+    Egg(PathBuf),
+    /// `setup.py develop` has left it in this source folder.
+    EggLink(PathBuf),
 }
 
 impl Distribution {
     /// The distributions in one folder of the search path.
     pub fn list(folder: &Path) -> Vec<Self> {
-        let mut paths: Vec<_> = fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
-        paths.retain(|path| {
-            path.extension().is_some_and(|ending| ending == "dist-info" || ending == "egg-info")
-        });
-        paths.sort();
-        paths
-            .into_iter()
-            .map(|metadata| Self { package: package_at(&metadata.to_string_lossy()), metadata })
-            .collect()
+        entries(folder).into_iter().filter_map(Self::at).collect()
+    }
+
+    fn at(path: PathBuf) -> Option<Self> {
+        let package = || package_at(&path.to_string_lossy());
+        let (package, metadata, layout) = match path.extension()?.to_str()? {
+            "dist-info" | "egg-info" => (package(), path, Layout::Usual),
+            "egg" => (package(), path.join("EGG-INFO"), Layout::Egg(path)),
+            "egg-link" => {
+                let source = resolve(path.parent()?, read_text(&path)?.lines().next()?.trim());
+                let package = package();
+                let is_its_metadata = |entry: &PathBuf| {
+                    entry.extension().is_some_and(|ending| ending == "egg-info")
+                        && package_at(&entry.to_string_lossy()).name == package.name
+                };
+                let metadata = entries(&source).into_iter().find(is_its_metadata).unwrap_or(path);
+                (package, metadata, Layout::EggLink(source))
+            }
+            _ => return None,
+        };
+        let mut distribution = Self { package, metadata, layout };
+        if distribution.package.version.is_none() {
+            // Metadata in a source folder has no version in its name.
+            let text = distribution.text("PKG-INFO").unwrap_or_default();
+            let version = text.lines().find_map(|line| line.strip_prefix("Version:"));
+            Arc::make_mut(&mut distribution.package).version =
+                version.map(|text| text.trim().to_owned());
+        }
+        Some(distribution)
     }
 
     fn text(&self, name: &str) -> Option<String> {
-        let path = self.metadata.join(name);
-        let bytes = path.is_file().then(|| fs::read(path).ok())??;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        read_text(&self.metadata.join(name))
     }
 
     fn site(&self) -> &Path {
@@ -136,7 +175,9 @@ impl Distribution {
     /// What it requires when installed with these extras.
     pub fn requirements(&self, extras: &[String]) -> Vec<Requirement> {
         let metadata = self.text("METADATA").or_else(|| self.text("PKG-INFO")).unwrap_or_default();
+        let of_egg = egg_requirements(&self.text("requires.txt").unwrap_or_default());
         required(&metadata)
+            .chain(of_egg.iter().map(String::as_str))
             .filter_map(Requirement::parse)
             .filter(|(_, rest)| {
                 let needed = extras_in(rest.split_once(';').map_or("", |(_, marker)| marker));
@@ -147,76 +188,110 @@ impl Distribution {
             .collect()
     }
 
-    /// Its files and folders, relative to the folder that it is installed in.
-    fn contents(&self) -> Vec<String> {
-        match (self.text("RECORD"), self.text("top_level.txt")) {
-            (Some(record), _) => record.lines().filter_map(row_path).collect(),
-            (None, Some(names)) => names.split_whitespace().map(str::to_owned).collect(),
-            (None, None) => vec![self.package.name.replace('-', "_")],
+    /// The paths in its `RECORD`, if it has one.
+    fn recorded(&self) -> Option<Vec<String>> {
+        Some(self.text("RECORD")?.lines().filter_map(row_path).collect())
+    }
+
+    /// The names under which it is imported, if it declares them.
+    fn declared_modules(&self) -> Option<Vec<String>> {
+        Some(self.text("top_level.txt")?.split_whitespace().map(str::to_owned).collect())
+    }
+
+    /// The declared names, or else the usual one.
+    fn modules(&self) -> Vec<String> {
+        self.declared_modules().unwrap_or_else(|| vec![self.package.name.replace('-', "_")])
+    }
+
+    /// Its files and folders where it is installed, which for an editable install are few.
+    fn installed_paths(&self) -> Vec<PathBuf> {
+        match (&self.layout, self.recorded()) {
+            (Layout::Egg(egg), _) => vec![egg.clone()],
+            (Layout::EggLink(_), _) => Vec::new(),
+            (_, Some(paths)) => paths.iter().map(|path| resolve(self.site(), path)).collect(),
+            (_, None) => modules_named(self.site(), &self.modules()),
         }
     }
 
     /// Whether `import name` would load its files.
     pub fn provides(&self, name: &str) -> bool {
-        self.contents().iter().any(|path| path.split(['/', '.']).next() == Some(name))
+        let is_module = |path: &str| path.split(['/', '.']).next() == Some(name);
+        if let Some(editable) = self.editable() {
+            let is_named = |path: &PathBuf| is_module(file_name(&path.to_string_lossy()));
+            return self.modules().iter().any(|module| module == name)
+                || editable.paths().iter().any(is_named);
+        }
+        self.recorded().unwrap_or_else(|| self.modules()).iter().any(|path| is_module(path))
     }
 
-    /// The source folder of a `pip install -e`, where its extensions are built in place.
-    fn editable_source(&self) -> Option<PathBuf> {
-        let origin: serde_json::Value =
-            serde_json::from_str(&self.text("direct_url.json")?).ok()?;
-        let path = origin["url"]
-            .as_str()?
-            .strip_prefix("file://")
-            .filter(|_| origin["dir_info"]["editable"] == true)?;
-        let source = PathBuf::from(path.replace("%20", " "));
-        // The package's own folder, if it can be found: the checkout may hold a whole environment.
-        let names =
-            self.text("top_level.txt").unwrap_or_else(|| self.package.name.replace('-', "_"));
-        let candidates = names
-            .split_whitespace()
-            .flat_map(|name| ["", "src", "python"].map(|base| source.join(base).join(name)));
-        candidates.into_iter().find(|path| path.is_dir()).or(Some(source))
+    /// `None` unless it was installed with `pip install -e` or the like.
+    pub fn editable(&self) -> Option<Editable> {
+        let source = match &self.layout {
+            Layout::EggLink(source) => source.clone(),
+            _ => Editable::source_in(&self.text("direct_url.json")?)?,
+        };
+        let recorded = self.recorded().unwrap_or_default();
+        let at_top = recorded.iter().filter(|path| !path.contains('/'));
+        Some(Editable {
+            source,
+            hooks: at_top.map(|name| self.site().join(name)).collect(),
+            modules: self.declared_modules(),
+            name: self.package.name.clone(),
+        })
     }
 
-    pub fn scan(&self, progress: &Progress) -> Vec<Item> {
-        let paths = self
-            .contents()
-            .into_iter()
-            .map(|path| resolve(self.site(), &path))
-            .chain(self.editable_source());
-        let mut items: Vec<_> = paths
-            .collect::<Vec<_>>()
-            .into_par_iter()
-            .with_max_len(1)
-            .flat_map_iter(|path| match path.metadata() {
-                Ok(metadata) if metadata.is_dir() => {
-                    folder::scan(&path, Some(Arc::clone(&self.package)), progress)
-                }
-                Ok(metadata) if !metadata.is_file() => Vec::new(),
-                // Slim images delete tests and byte code that the record still lists.
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-                _ => folder::scan_file(&path, progress),
-            })
-            .filter(|item| !matches!(item.kind, Kind::Record(_)))
-            .collect();
-        items.iter_mut().for_each(|item| item.package = None);
-        items.push(Item::new(
-            &self.package.location,
-            Kind::Record(Record::naming(Arc::clone(&self.package))),
-        ));
-        item::claim(&mut items, &self.package);
+    /// `is_target` is false for one that is only required by the target.
+    pub fn scan(&self, is_target: bool, progress: &Progress) -> Vec<Item> {
+        let (mut paths, mut package) = (self.installed_paths(), Arc::clone(&self.package));
+        let is_lost = || {
+            let mut files =
+                paths.iter().filter(|path| !path.starts_with(&self.metadata)).peekable();
+            // A package that only requires others has no files to lose.
+            let has_files =
+                files.peek().is_some() || (self.recorded().is_none() && !self.modules().is_empty());
+            has_files && !files.any(|path| path.exists()) && self.requirements(&[]).is_empty()
+        };
+        let mut fault = None;
+        match self.editable() {
+            Some(editable) if editable.source.exists() => {
+                paths.extend(editable.paths());
+                package = editable.relocated(&package);
+            }
+            Some(editable) => {
+                let source = editable.source.display();
+                fault =
+                    Some(format!("it is an editable install of {source}, which does not exist"));
+            }
+            None if is_target && is_lost() => {
+                fault =
+                    Some("its metadata is installed, but none of its files was found".to_owned());
+            }
+            None => {}
+        }
+        let mut items = scan_paths(paths, &package, progress);
+        items.extend(fault.map(|why| Item::problem(&self.package.location, Fault::new(why))));
+        items
+            .push(Item::new(&package.location, Kind::Record(Record::naming(Arc::clone(&package)))));
+        item::claim(&mut items, &package);
         items
     }
 }
 
-/// Joins a recorded path, which reaches scripts through `../../../bin`, without those steps.
-fn resolve(site: &Path, recorded: &str) -> PathBuf {
-    let mut path = site.to_owned();
-    for part in Path::new(recorded).components() {
-        if part != Component::ParentDir || path.file_name().is_none() || !path.pop() {
-            path.push(part);
-        }
-    }
-    path
+/// Scans files and folders that all belong to one package.
+pub fn scan_paths(paths: Vec<PathBuf>, package: &Arc<Package>, progress: &Progress) -> Vec<Item> {
+    paths
+        .into_par_iter()
+        .with_max_len(1)
+        .flat_map_iter(|path| match path.metadata() {
+            Ok(metadata) if metadata.is_dir() => {
+                folder::scan(&path, Some(Arc::clone(package)), progress)
+            }
+            Ok(metadata) if !metadata.is_file() => Vec::new(),
+            // Slim images delete tests and byte code that the record still lists.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            _ => folder::scan_file(&path, progress),
+        })
+        .filter(|item| !matches!(item.kind, Kind::Record(_)))
+        .map(|item| Item { package: Some(Arc::clone(package)), ..item })
+        .collect()
 }

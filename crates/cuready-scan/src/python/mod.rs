@@ -1,22 +1,24 @@
 //! Installed Python packages, read from their metadata and never imported.
 
 mod distribution;
+mod editable;
+mod files;
 mod record;
 mod search_path;
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
 pub use self::distribution::read_requirements;
-use self::distribution::{Distribution, Requirement, normalise};
-pub use self::record::{Record, row_path};
+use self::distribution::{Distribution, Requirement, normalise, scan_paths};
+pub use self::record::{Owners, Record, row_path};
 pub use self::search_path::ask_python;
 use crate::fault::{Fault, Result};
-use crate::item::Item;
-use crate::{Package, Progress, folder};
+use crate::item::{Item, Kind};
+use crate::{Package, Progress};
 
 /// The folders in which packages are looked up by name. By default they are those of the active
 /// Python environment, found when first needed.
@@ -53,11 +55,10 @@ impl Environment {
         let Some(wanted) = Requirement::from_target(target) else {
             return Err(Fault::new("no such file or folder"));
         };
+        let folders = search_path::with_added_folders(self.folders());
         let installed: Vec<_> =
-            self.folders().iter().flat_map(|folder| Distribution::list(folder)).collect();
+            folders.iter().flat_map(|folder| Distribution::list(folder)).collect();
         let import_name = target.split('[').next().unwrap_or(target);
-        let import_folder =
-            self.folders().iter().map(|folder| folder.join(import_name)).find(|path| path.is_dir());
 
         let mut roots = vec![wanted.name.clone()];
         if !installed.iter().any(|distribution| distribution.package.name == wanted.name) {
@@ -66,17 +67,19 @@ impl Environment {
             roots = providers.map(|distribution| distribution.package.name.clone()).collect();
         }
         if roots.is_empty() {
-            let path = import_folder.ok_or_else(|| self.not_found())?;
-            return Ok(folder::scan(&path, Some(Package::at(&path.to_string_lossy())), progress));
+            let in_folder =
+                |folder: &PathBuf| files::modules_named(folder, &[import_name.to_owned()]);
+            let paths = folders.iter().map(in_folder).find(|paths| !paths.is_empty());
+            let paths = paths.ok_or_else(|| self.not_found())?;
+            let package = Package::at(&paths[0].to_string_lossy());
+            return Ok(scan_paths(paths, &package, progress));
         }
-        let roots = roots
-            .into_iter()
-            .map(|name| Requirement { name, extras: wanted.extras.clone() })
-            .collect();
-        Ok(closure(&installed, roots)
+        let requirement =
+            |name: &String| Requirement { name: name.clone(), extras: wanted.extras.clone() };
+        Ok(closure(&installed, roots.iter().map(requirement).collect())
             .into_par_iter()
             .with_max_len(1)
-            .flat_map_iter(|it| it.scan(progress))
+            .flat_map_iter(|found| found.scan(roots.contains(&found.package.name), progress))
             .collect())
     }
 
@@ -84,7 +87,9 @@ impl Environment {
         let folders: Vec<_> =
             self.folders().iter().map(|folder| folder.to_string_lossy()).collect();
         Fault::new(match folders.is_empty() {
-            true => "no such file or folder, and no Python environment is active".to_owned(),
+            true => {
+                "no such file or folder, and no Python could be asked for its packages".to_owned()
+            }
             false => format!(
                 "no such file or folder, and no package of that name in {}",
                 folders.join(", ")
@@ -93,14 +98,43 @@ impl Environment {
     }
 }
 
+/// Scans the editable installs of the environments in a folder, whose code is in source folders
+/// elsewhere. `found` is what the folder itself holds.
+pub(crate) fn scan_editables_outside(
+    root: &Path,
+    found: &[Item],
+    progress: &Progress,
+) -> Vec<Item> {
+    let site = |item: &Item| match &item.kind {
+        Kind::Record(record) => Some(PathBuf::from(&record.root)),
+        _ => None,
+    };
+    let sites: BTreeSet<_> = found.iter().filter_map(site).collect();
+    let real_root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+    let is_outside =
+        |path: &PathBuf| path.canonicalize().is_ok_and(|real| !real.starts_with(&real_root));
+    let scan = |distribution: Distribution| {
+        let editable = distribution.editable()?;
+        // In an unpacked image the source folder is below the root, and this machine's is another.
+        if root.join(editable.source.strip_prefix("/").ok()?).exists() {
+            return None;
+        }
+        let paths = editable.paths().into_iter().filter(is_outside).collect();
+        Some(scan_paths(paths, &editable.relocated(&distribution.package), progress))
+    };
+    sites.iter().flat_map(|site| Distribution::list(site)).filter_map(scan).flatten().collect()
+}
+
 /// The installed distributions that the requirements lead to. The first of a name hides the rest.
 fn closure(installed: &[Distribution], mut waiting: Vec<Requirement>) -> Vec<&Distribution> {
+    let names = installed.iter().map(|distribution| &distribution.package.name);
+    let by_name: HashMap<_, _> =
+        names.enumerate().rev().map(|(index, name)| (name, index)).collect();
     let mut followed = BTreeSet::new();
     let mut reached = BTreeSet::new();
     while let Some(requirement) = waiting.pop() {
         let name = normalise(&requirement.name);
-        if let Some(index) =
-            installed.iter().position(|distribution| distribution.package.name == name)
+        if let Some(&index) = by_name.get(&name)
             && followed.insert((index, requirement.extras.clone()))
         {
             reached.insert(index);

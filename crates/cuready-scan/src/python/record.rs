@@ -1,5 +1,6 @@
 //! `RECORD`, the list of a distribution's files.
 
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
@@ -59,16 +60,58 @@ impl Record {
             }
             files.extend(row_path(&String::from_utf8_lossy(&row)).map(|path| path_hash(&path)));
         }
-        files.sort_unstable();
         let root = folder[..folder.len() - file_name(folder).len()].to_owned();
         Ok(Some(Self { package: package_at(folder), root, files }))
     }
+}
 
-    /// Whether it lists the file at this path below its root, or the archive that holds it.
-    pub fn lists(&self, path: &str) -> bool {
-        let file = path.split('!').next().unwrap_or(path);
-        // All of a wheel is its distribution's, even what a repair tool forgot to list.
-        let is_wheel = self.root.ends_with(".whl!");
-        is_wheel || self.files.binary_search(&path_hash(file)).is_ok()
+/// The distribution that each of some paths belongs to.
+pub struct Owners<'a> {
+    /// By a record's root, the hashes of the paths below it that were asked for, with their owners.
+    listed: HashMap<&'a str, BTreeMap<u64, Option<&'a Arc<Package>>>>,
+    /// All of a wheel is its distribution's, even what a repair tool forgot to list.
+    wheels: HashMap<&'a str, &'a Arc<Package>>,
+}
+
+/// Each root that a path may be listed under, the nearest first, with what would be listed: the
+/// file, or the archive that holds it.
+fn splits(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    let splits = path.rmatch_indices(['/', '!']).map(|(at, _)| path.split_at(at + 1));
+    splits.map(|(root, rest)| (root, rest.split('!').next().unwrap_or(rest)))
+}
+
+impl<'a> Owners<'a> {
+    /// Goes through each record once. Where two list a file, the first owns it.
+    pub fn find<'p>(
+        records: impl Iterator<Item = &'a Record> + Clone,
+        paths: impl Iterator<Item = &'p str>,
+    ) -> Self {
+        let mut listed: HashMap<_, _> =
+            records.clone().map(|record| (record.root.as_str(), BTreeMap::new())).collect();
+        for (root, file) in paths.flat_map(splits) {
+            if let Some(wanted) = listed.get_mut(root) {
+                wanted.insert(path_hash(file), None);
+            }
+        }
+        let mut wheels = HashMap::new();
+        for record in records {
+            if record.root.ends_with(".whl!") {
+                wheels.entry(record.root.as_str()).or_insert(&record.package);
+            }
+            let wanted = listed.entry(&record.root).or_default();
+            for file in &record.files {
+                if let Some(owner) = wanted.get_mut(file) {
+                    owner.get_or_insert(&record.package);
+                }
+            }
+        }
+        Self { listed, wheels }
+    }
+
+    pub fn of(&self, path: &str) -> Option<&'a Arc<Package>> {
+        splits(path).find_map(|(root, file)| {
+            let listed = || *self.listed.get(root)?.get(&path_hash(file))?;
+            self.wheels.get(root).copied().or_else(listed)
+        })
     }
 }

@@ -1,13 +1,17 @@
 //! Where the active Python environment keeps its packages.
 
 use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs};
+
+use super::files::{entries, read_text, resolve};
 
 const INTERPRETER_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_ANSWER: u64 = 1 << 20;
 
 /// `PYTHONPATH`, then the activated environment or else the `python3` on `PATH`.
 pub fn active(fallback: &[PathBuf]) -> Vec<PathBuf> {
@@ -29,6 +33,28 @@ pub fn active(fallback: &[PathBuf]) -> Vec<PathBuf> {
         real.is_some()
     });
     folders
+}
+
+/// The folders, each followed by those that its `.pth` files add to Python's search path.
+pub fn with_added_folders(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let with_added = |folder: &PathBuf| {
+        let mut files = entries(folder);
+        files.retain(|file| file.extension().is_some_and(|ending| ending == "pth"));
+        let added = files.into_iter().flat_map(|file| folders_in_pth(&file));
+        [folder.clone()].into_iter().chain(added)
+    };
+    folders.iter().flat_map(with_added).collect()
+}
+
+/// The paths that a `.pth` file adds, whether or not they exist. Its other lines are code.
+pub fn folders_in_pth(file: &Path) -> Vec<PathBuf> {
+    let text = read_text(file).unwrap_or_default();
+    let is_path = |line: &&str| {
+        !line.is_empty()
+            && !["#", "import ", "import\t"].iter().any(|start| line.starts_with(start))
+    };
+    let lines = text.lines().map(str::trim_end).filter(is_path);
+    lines.map(|line| resolve(file.parent().unwrap_or(file), line)).collect()
 }
 
 fn prefix() -> Option<PathBuf> {
@@ -60,21 +86,20 @@ pub fn ask_python(code: &str) -> Option<String> {
 }
 
 fn ask(python: &Path, code: &str) -> Option<String> {
+    // A socket, because unlike a pipe it can be read with a time limit, and without a thread.
+    let (ours, theirs) = UnixStream::pair().ok()?;
+    ours.set_read_timeout(Some(INTERPRETER_DEADLINE)).ok()?;
     let mut child = Command::new(python)
         .args(["-B", "-c", code])
         .stdin(Stdio::null())
-        .stdout(Stdio::piped())
+        .stdout(OwnedFd::from(theirs))
         .stderr(Stdio::null())
         .spawn()
         .ok()?;
-    let mut stdout = child.stdout.take()?;
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let mut output = Vec::new();
-        let _ = sender.send(stdout.read_to_end(&mut output).map(|_| output));
-    });
-    let output = receiver.recv_timeout(INTERPRETER_DEADLINE);
+    let mut output = Vec::new();
+    let read = ours.take(MAX_ANSWER).read_to_end(&mut output);
     let _ = child.kill();
     let _ = child.wait();
-    Some(String::from_utf8_lossy(&output.ok()?.ok()?).into_owned()).filter(|text| !text.is_empty())
+    read.ok()?;
+    Some(String::from_utf8_lossy(&output).into_owned()).filter(|text| !text.is_empty())
 }

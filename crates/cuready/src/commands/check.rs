@@ -13,13 +13,15 @@ use cuready_loader::{Loader, Root};
 use super::{conclude, rendered};
 use crate::args::{CheckArgs, Format, HostArgs, SnapshotArgs};
 use crate::network::Network;
-use crate::report::{Host, Report, to_json};
+use crate::report::{Conclusion, Host, Report, to_json};
 use crate::snapshot::Saved;
-use crate::{Installation, Output, fleet, markdown, scanning, suggest, text};
+use crate::{Installation, Output, fleet, markdown, scanning, suggest, text, workers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 /// node-problem-detector gives a plugin five seconds.
 const MONITOR_TIMEOUT: Duration = Duration::from_secs(4);
+/// The threads and processes that the probe and the driver may need at once.
+const PROBE_THREADS: usize = 16;
 
 pub(super) fn plan(args: &HostArgs, task: Task, format: Format) -> io::Result<Plan> {
     let root = args.root.as_deref().unwrap_or(Path::new("/"));
@@ -49,15 +51,20 @@ pub(super) fn gather(
         inventories.iter_mut().for_each(|inventory| inventory.link(&loader, &sites));
         io::Result::Ok(inventories)
     };
-    // The driver takes a third of a second to start, which is time enough for most scans.
+    // The driver takes a third of a second to start, which is time enough for most scans. But a
+    // scan must not use up the threads that are allowed, or a sound driver would fail to start.
+    let scans_meanwhile = !targets.is_empty()
+        && workers::can_start(workers::count(workers::SCANNERS) + PROBE_THREADS);
     thread::scope(|scope| {
-        let scanning =
-            (!targets.is_empty()).then(|| thread::Builder::new().spawn_scoped(scope, scan));
+        let scanning = scans_meanwhile.then(|| thread::Builder::new().spawn_scoped(scope, scan));
         let host = Snapshot::gather(plan, &installation.prober())
             .map_err(|error| io::Error::other(format!("cannot run the probe process: {error}")));
-        let inventories = scanning.transpose()?.map_or(Ok(Vec::new()), |scan| {
-            scan.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
+        let inventories = match scanning {
+            Some(Ok(thread)) => {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            }
+            _ => scan(),
+        };
         Ok(Saved::new(host?, inventories?))
     })
 }
@@ -102,7 +109,10 @@ pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> i
             text::wheels(&wheels) + &text::check(&Host::of(&snapshot), &inventories, &answer)
         }
         Format::Json => to_json(&report()),
-        Format::Markdown => markdown::report(&report()),
+        Format::Markdown => {
+            let report = report();
+            markdown::report(&report, &Conclusion::of(report.host.as_ref(), &inventories, &answer))
+        }
         Format::Prometheus | Format::Npd | Format::Slurm => {
             let output = conclude(String::new(), &answer.findings, &inventories);
             return Ok(fleet::report(output, format, &snapshot, &answer.findings));

@@ -24,7 +24,7 @@ pub use self::run::run;
 pub use self::which::which;
 use crate::args::{Format, ScanArgs};
 use crate::network::Network;
-use crate::report::{Report, to_json};
+use crate::report::{Conclusion, Report, to_json};
 use crate::{Installation, Output, Status, markdown, scanning, suggest, text};
 
 pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> io::Result<Output> {
@@ -44,7 +44,9 @@ pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> io:
         || Report::of_programs(&inventories, &programs, &question, &answer).with_wheels(&wheels);
     let results = match format {
         Format::Json => to_json(&report()),
-        Format::Markdown if !args.gpus.is_empty() => markdown::report(&report()),
+        Format::Markdown if !args.gpus.is_empty() => {
+            markdown::report(&report(), &Conclusion::of(None, &inventories, &answer))
+        }
         _ => shown(text::wheels(&wheels) + &text::scan(&programs, &question, &answer), format),
     };
     Ok(conclude(results, &answer.findings, &inventories))

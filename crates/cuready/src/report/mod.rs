@@ -1,5 +1,6 @@
 //! The JSON output. These types are a contract: add fields, and never rename or remove one.
 
+mod conclusion;
 mod device;
 mod diff;
 mod file;
@@ -18,6 +19,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::conclusion::{Conclusion, Tone};
 pub use self::device::{Device, PROPERTIES, Unit, Value};
 pub use self::diff::{Difference, Group};
 use self::file::File;

@@ -8,7 +8,7 @@ use cuready_scan::Inventory;
 use super::{
     BAD, BOLD, DIM, DOUBTFUL, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style,
 };
-use crate::report::{Gpu, Host, Kernel};
+use crate::report::{Conclusion, Gpu, Host, Kernel, Tone};
 
 pub fn check(host: &Host, inventories: &[Inventory], answer: &Answer) -> String {
     let mut summary = driver(host);
@@ -80,33 +80,21 @@ fn gpu(gpu: &Gpu) -> String {
 }
 
 fn conclusion(host: &Host, inventories: &[Inventory], answer: &Answer) -> String {
-    let ready = paint(GOOD.bold(), "ready");
-    match answer.findings.iter().map(|finding| finding.severity).min() {
-        Some(Severity::Error) => line(BAD.bold(), "not ready"),
-        _ if inventories.iter().any(|inventory| !inventory.problems.is_empty()) => {
-            line(DOUBTFUL.bold(), "CUDA works here, but not every target could be read")
-        }
-        Some(Severity::Warning) if host.passive => {
-            line(DOUBTFUL.bold(), "warnings only, but no kernel was run")
-        }
-        _ if host.passive => {
-            paint(GOOD.bold(), "no fault found") + &line(PLAIN, ", but no kernel was run")
-        }
-        Some(Severity::Warning) => ready + &line(DOUBTFUL, ", with warnings"),
-        _ if answer.verdicts.values().any(|verdict| *verdict == Verdict::Unknown) => {
-            ready + &line(PLAIN, ", as far as can be told")
-        }
-        _ if inventories.is_empty() => {
-            let hint =
-                "no program was judged; for one package, run `cuready check NAME`, and for all:";
-            format!(
-                "{ready}\n{}{}",
-                line(DIM, hint),
-                line(DIM, &format!("  cuready check {}", environment()))
-            )
-        }
-        _ => ready + "\n",
+    let Conclusion { tone, words } = Conclusion::of(Some(host), inventories, answer);
+    let style = match tone {
+        Tone::Good => GOOD,
+        Tone::Doubtful => DOUBTFUL,
+        Tone::Bad => BAD,
+    };
+    let mut text = line(style.bold(), &words);
+    if tone == Tone::Good && !host.passive && inventories.is_empty() {
+        text += &line(
+            DIM,
+            "no program was judged; for one package, run `cuready check NAME`, and for all:",
+        );
+        text += &line(DIM, &format!("  cuready check {}", environment()));
     }
+    text
 }
 
 /// A shell word for the active Python environment's folder.

@@ -90,10 +90,15 @@ fn cell(style: Style, text: impl ToString) -> Cell {
 fn table(columns: &[Column], overview: Option<Option<Branch>>) -> String {
     let first = columns[0].1;
     if !has_rows(first) {
-        let nothing = ": no GPU kernels found; any that it uses come from another package, or are compiled at run time";
+        let nothing = |verdict| match verdict {
+            Verdict::Unknown => ": no GPU kernels found in the files that were read",
+            _ => {
+                ": no GPU kernels found; any that it uses come from another package, or are compiled at run time"
+            }
+        };
         return first
             .verdict
-            .map(|_| paint(BOLD, first.target) + &line(PLAIN, nothing))
+            .map(|verdict| paint(BOLD, first.target) + &line(PLAIN, nothing(verdict)))
             .unwrap_or_default();
     }
     let word = |verdict: Verdict| match (overview, verdict) {

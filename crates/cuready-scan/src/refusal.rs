@@ -1,0 +1,172 @@
+//! Why a file that was named as a target cannot be judged, and what to do instead.
+//!
+//! In a folder such a file is passed over. Named by itself, `no-gpu-code` would read as an
+//! all-clear for the program that it describes, starts or stands in for.
+
+use std::path::Path;
+
+use crate::fault::Fault;
+use crate::inventory::file_name;
+use crate::unopened::{Format, Placeholder};
+
+/// What the file is, and a command in which `{file}` and `{folder}` stand for it and its folder.
+struct Advice {
+    what: String,
+    purpose: &'static str,
+    command: Option<String>,
+}
+
+impl Advice {
+    fn new(what: &str, purpose: &'static str, command: &str) -> Self {
+        Self { what: what.to_owned(), purpose, command: Some(command.to_owned()) }
+    }
+
+    fn without_command(what: &str) -> Self {
+        Self { what: what.to_owned(), purpose: "", command: None }
+    }
+
+    /// The command comes last, so that it can be copied. It needs the file to be on disk.
+    fn fault(self, on_disk: Option<&Path>) -> Fault {
+        let Some((command, path)) = self.command.zip(on_disk) else {
+            return Fault::new(self.what);
+        };
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let (file, folder) = (shell_word(path), shell_word(folder.unwrap_or(Path::new("."))));
+        // Split first, so that a path which holds `{folder}` is left as it is.
+        let parts: Vec<_> =
+            command.split("{file}").map(|part| part.replace("{folder}", &folder)).collect();
+        Fault::new(format!("{}; {}: {}", self.what, self.purpose, parts.join(&file)))
+    }
+}
+
+/// A path as one word, which no program takes for an option or for a package's name.
+fn shell_word(path: &Path) -> String {
+    let is_plainly_a_path = path.is_absolute() || path.starts_with(".") || path.starts_with("..");
+    let path = format!("{}{}", if is_plainly_a_path { "" } else { "./" }, path.display());
+    // Only NUL cannot be quoted, and no path holds one.
+    shlex::try_quote(&path).map(Into::into).unwrap_or_default()
+}
+
+/// For a file in a format that has no reader.
+pub fn of_format(format: &Format, on_disk: Option<&Path>) -> Fault {
+    let what = format!("it is {}, which cuready cannot open", format.name);
+    let advice = match format.unpack {
+        Some(unpack) => {
+            Advice::new(&what, "unpack it first", &format!("{unpack} && cuready scan unpacked"))
+        }
+        None => Advice::without_command(&format!("{what}; scan the files that it unpacks")),
+    };
+    advice.fault(on_disk)
+}
+
+/// For a file that starts with `head`, and is in no format that holds GPU code.
+pub fn of_other(head: &[u8], path: &str, on_disk: Option<&Path>) -> Fault {
+    let advice = match Placeholder::recognise(head) {
+        _ if head.is_empty() => Advice::without_command("it is empty"),
+        Some(Placeholder::LfsPointer) => Advice::new(
+            "it is a Git LFS pointer, not the file itself",
+            "to fetch the file",
+            "git -C {folder} lfs pull",
+        ),
+        Some(Placeholder::WebPage) => Advice::without_command(
+            "it is a web page; a download that fails or needs a login leaves one in the file's place",
+        ),
+        None => by_name(path).unwrap_or_else(|| by_content(head)),
+    };
+    advice.fault(on_disk)
+}
+
+fn package_list(command: &str) -> Advice {
+    Advice::new("it only names packages, which were not read", "to fetch and scan them", command)
+}
+
+fn requirements() -> Advice {
+    package_list("pip download -r {file} -d wheels && cuready scan wheels")
+}
+
+fn dockerfile() -> Advice {
+    Advice::new(
+        "it is a Dockerfile, not an image",
+        "to build the image and scan it",
+        "docker build -t to-scan -f {file} {folder} && docker save to-scan | cuready scan -",
+    )
+}
+
+fn script(command: &str) -> Advice {
+    let what = "it is a script, and its GPU code is in the packages and programs that it uses";
+    Advice::new(what, "name those, or run it and have any CUDA failure explained", command)
+}
+
+fn by_name(path: &str) -> Option<Advice> {
+    let name = file_name(path).to_lowercase();
+    let (stem, ending) = name.rsplit_once('.').unwrap_or((&name, ""));
+    let stem_has = |words: &[&str]| words.iter().any(|word| stem.contains(word));
+    Some(match (stem, ending) {
+        (_, "log" | "out" | "err" | "ipynb") => Advice::new(
+            "it is a log or a notebook, not a program",
+            "to have its errors explained",
+            "cuready explain {file}",
+        ),
+        (_, "txt" | "in") if stem_has(&["requirements", "constraints"]) => requirements(),
+        ("pyproject", "toml") | ("setup", "py" | "cfg") | ("pdm", "lock") => Advice::new(
+            "it only describes a project, whose packages were not read",
+            "to build and scan them",
+            "pip wheel {folder} -w wheels && cuready scan wheels",
+        ),
+        (_, "toml") if stem.starts_with("pylock") => {
+            package_list("uv pip install -r {file} --target packages && cuready scan packages")
+        }
+        // A new environment, because `uv sync` would remove packages from the user's own.
+        ("uv", "lock") => package_list(
+            "UV_PROJECT_ENVIRONMENT=\"$PWD/scan-env\" uv sync --frozen --project {folder} && cuready scan scan-env",
+        ),
+        ("poetry", "lock") => package_list(
+            "(cd {folder} && poetry install && cuready scan \"$(poetry env info --path)\")",
+        ),
+        ("pipfile", "" | "lock") => {
+            package_list("(cd {folder} && pipenv install && cuready scan \"$(pipenv --venv)\")")
+        }
+        ("pixi", "toml" | "lock") => {
+            package_list("(cd {folder} && pixi install && cuready scan .pixi/envs)")
+        }
+        (_, "yml" | "yaml") if stem_has(&["compose"]) => Advice::new(
+            "it only names images, which were not read",
+            "once they are pulled or built",
+            "docker save $(docker compose -f {file} config --images) | cuready scan -",
+        ),
+        (_, "yml" | "yaml") if stem_has(&["conda-lock"]) => {
+            package_list("conda-lock install -p ./scan-env {file} && cuready scan scan-env")
+        }
+        (_, "yml" | "yaml") if stem_has(&["env", "conda"]) => {
+            package_list("conda env create -f {file} -p ./scan-env && cuready scan scan-env")
+        }
+        (_, "py") => script("cuready run -- python {file}"),
+        (_, "sh") => script("cuready run -- bash {file}"),
+        (_, "cu" | "cuh" | "c" | "cc" | "cpp" | "cxx" | "h" | "hpp" | "cmake")
+        | ("cmakelists", "txt")
+        | ("makefile", "") => Advice::without_command(
+            "it is source code, and the GPUs are chosen when it is built; scan the program or library that the build makes",
+        ),
+        _ if name.contains("dockerfile") || name.contains("containerfile") => dockerfile(),
+        _ => return None,
+    })
+}
+
+fn by_content(head: &[u8]) -> Advice {
+    const UNKNOWN: &str =
+        "it is not a program, a library, GPU code or an archive that cuready reads";
+    let text = String::from_utf8_lossy(head);
+    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_.[],".contains(c);
+    let after_name = first.trim_start_matches(is_in_name);
+    let pins_a_version = after_name.len() < first.len()
+        && ["==", ">=", "~="].iter().any(|sign| after_name.starts_with(sign));
+    match head {
+        [b'#', b'!', ..] => script("cuready run -- {file}"),
+        _ if head.contains(&0) => Advice::without_command(UNKNOWN),
+        _ if first.starts_with("FROM ") => dockerfile(),
+        _ if pins_a_version => requirements(),
+        _ => Advice::new(UNKNOWN, "if it is a log", "cuready explain {file}"),
+    }
+}
