@@ -29,6 +29,15 @@ pub fn xz(bytes: &[u8]) -> Vec<u8> {
     encoded(liblzma::write::XzEncoder::new(Vec::new(), 0), bytes, |it| it.finish())
 }
 
+/// lzma, the format before xz.
+pub fn lzma(bytes: &[u8]) -> Vec<u8> {
+    let options = liblzma::stream::LzmaOptions::new_preset(0).expect("a valid preset");
+    let stream = liblzma::stream::Stream::new_lzma_encoder(&options).expect("valid options");
+    encoded(liblzma::write::XzEncoder::new_stream(Vec::new(), stream), bytes, |encoder| {
+        encoder.finish()
+    })
+}
+
 /// bzip2.
 pub fn bz2(bytes: &[u8]) -> Vec<u8> {
     encoded(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast()), bytes, |it| {
@@ -133,6 +142,36 @@ pub fn tar(members: Members) -> Vec<u8> {
         }
         .expect("writing to memory");
     }
+    builder.into_inner().expect("writing to memory")
+}
+
+/// A tar of one file in the first format, which has no magic number.
+pub fn v7_tar(name: &str, content: &[u8]) -> Vec<u8> {
+    finish_tar(tar::Builder::new(Vec::new()), tar::Header::new_old(), name, content)
+}
+
+/// Keys and their values.
+pub type Fields<'a> = &'a [(&'a str, &'a str)];
+
+/// A PAX tar of one member, whose extended header has these fields under `GNU.sparse.`.
+pub fn sparse_tar(name: &str, fields: Fields, stored: &[u8]) -> Vec<u8> {
+    let keys: Vec<_> = fields.iter().map(|(key, _)| format!("GNU.sparse.{key}")).collect();
+    let values = fields.iter().map(|(_, value)| value.as_bytes());
+    let mut builder = tar::Builder::new(Vec::new());
+    builder
+        .append_pax_extensions(keys.iter().map(String::as_str).zip(values))
+        .expect("writing to memory");
+    finish_tar(builder, tar::Header::new_ustar(), name, stored)
+}
+
+fn finish_tar(
+    mut builder: tar::Builder<Vec<u8>>,
+    mut header: tar::Header,
+    name: &str,
+    content: &[u8],
+) -> Vec<u8> {
+    header.set_size(content.len() as u64);
+    builder.append_data(&mut header, name, content).expect("writing to memory");
     builder.into_inner().expect("writing to memory")
 }
 

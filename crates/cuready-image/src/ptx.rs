@@ -184,7 +184,9 @@ impl Outline {
         if self.depth > 0 || self.in_signature {
             return Err(Malformed("the PTX ends in the middle of a function"));
         }
-        if self.statement == Statement::Open
+        let is_in_header = self.statement == Statement::Line && !self.has_code;
+        if is_in_header
+            || self.statement == Statement::Open
             || matches!(self.place, Place::BlockComment | Place::String)
         {
             return Err(Malformed("the PTX ends in the middle of a declaration or a comment"));

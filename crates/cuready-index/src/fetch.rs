@@ -14,7 +14,7 @@ use crate::page::Link;
 use crate::{Result, fail, failure};
 
 /// Raise it when a scan of the same bytes would find something else.
-const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 /// The strongest first.
 pub const HASHES: [&str; 6] = ["sha256", "sha512", "sha384", "sha224", "sha1", "md5"];

@@ -24,8 +24,8 @@ pub enum Kind {
     Problem(Fault),
     /// A file in a format that has no reader.
     Unopened(&'static Format),
-    /// A file with the name of a library or a package, and what it is instead.
-    Misnamed(&'static str),
+    /// A file in no known format that may still hold GPU code, or stand for some, and what it is.
+    Unrecognised(&'static str),
     /// The list of a Python distribution's files.
     Record(Record),
     /// What a wheel's `METADATA` says that it requires.
@@ -100,7 +100,7 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
                 message: fault.message.clone(),
             }),
             Kind::Unopened(format) => inventory.unopened.push(unopened(format.name)),
-            Kind::Misnamed(form) => inventory.unopened.push(unopened(form)),
+            Kind::Unrecognised(form) => inventory.unopened.push(unopened(form)),
             Kind::Elf => inventory.elf_files.push((item.path.clone(), package())),
             Kind::Requirements(lines) => inventory.requirements.clone_from(lines),
             Kind::Record(_) | Kind::ImagePart(_) => {}

@@ -46,8 +46,8 @@ use crate::window::Window;
 const ASSUMED_STREAM_LEN: u64 = 16 << 30;
 
 /// Scans a file or a folder or, where no such path exists, the package of that name in `python`
-/// with its dependencies. A file in no format that holds GPU code is a problem, unless it is only
-/// found in a folder or an archive. Work is spread over the current rayon pool.
+/// with its dependencies. A file that only names or starts programs is a problem, unless it is
+/// merely found in a folder or an archive. Work is spread over the current rayon pool.
 pub fn scan(target: &Path, python: &Environment, progress: &Progress) -> Inventory {
     let name = target.to_string_lossy();
     let items = match target.metadata() {

@@ -5,9 +5,10 @@
 
 use std::path::Path;
 
+use crate::archive::Codec;
 use crate::fault::Fault;
 use crate::inventory::file_name;
-use crate::unopened::{Format, Placeholder};
+use crate::unopened::{Format, Placeholder, is_named_like_code, is_named_like_package, is_text};
 
 /// What the file is, and a command in which `{file}` and `{folder}` stand for it and its folder.
 struct Advice {
@@ -59,21 +60,36 @@ pub fn of_format(format: &Format, on_disk: Option<&Path>) -> Fault {
     advice.fault(on_disk)
 }
 
-/// For a file that starts with `head`, and is in no format that holds GPU code.
-pub fn of_other(head: &[u8], path: &str, on_disk: Option<&Path>) -> Fault {
+/// For a file that starts with `head`, and is in no format that holds GPU code. `None` if nothing
+/// shows that it stands for a program.
+pub fn of_other(head: &[u8], path: &str, on_disk: Option<&Path>) -> Option<Fault> {
     let advice = match Placeholder::recognise(head) {
-        _ if head.is_empty() => Advice::without_command("it is empty"),
+        None if head.is_empty() && path == "-" => Advice::without_command("it is empty"),
         Some(Placeholder::LfsPointer) => Advice::new(
             "it is a Git LFS pointer, not the file itself",
             "to fetch the file",
             "git -C {folder} lfs pull",
         ),
-        Some(Placeholder::WebPage) => Advice::without_command(
+        Some(Placeholder::WebPage) if !path.ends_with(".html") => Advice::without_command(
             "it is a web page; a download that fails or needs a login leaves one in the file's place",
         ),
-        None => by_name(path).unwrap_or_else(|| by_content(head)),
+        _ => by_name(path).or_else(|| misnamed(head, path)).or_else(|| by_content(head))?,
     };
-    advice.fault(on_disk)
+    Some(advice.fault(on_disk))
+}
+
+/// For a file with the name of a library or an archive.
+fn misnamed(head: &[u8], path: &str) -> Option<Advice> {
+    let has_ending = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
+    let is_misnamed = is_named_like_package(path)
+        || has_ending(&[".zip", ".jar", ".ptx"])
+        || (has_ending(&[".gz", ".xz", ".bz2", ".zst"]) && Codec::recognise(head).is_none())
+        // A `.so` that holds text is a linker script.
+        || (is_named_like_code(path) && (head.is_empty() || !is_text(head)));
+    is_misnamed.then(|| match head {
+        [] => Advice::without_command("it is empty"),
+        _ => Advice::without_command("it is damaged, or in a format that cuready does not read"),
+    })
 }
 
 fn package_list(command: &str) -> Advice {
@@ -92,6 +108,10 @@ fn dockerfile() -> Advice {
     )
 }
 
+fn conda_environment() -> Advice {
+    package_list("conda env create -f {file} -p ./scan-env && cuready scan scan-env")
+}
+
 fn script(command: &str) -> Advice {
     let what = "it is a script, and its GPU code is in the packages and programs that it uses";
     Advice::new(what, "name those, or run it and have any CUDA failure explained", command)
@@ -100,6 +120,9 @@ fn script(command: &str) -> Advice {
 fn by_name(path: &str) -> Option<Advice> {
     let name = file_name(path).to_lowercase();
     let (stem, ending) = name.rsplit_once('.').unwrap_or((&name, ""));
+    // As in `requirements-dev.txt` and `requirements/cuda.txt`.
+    let is_among_requirements =
+        path.to_lowercase().rsplit('/').take(2).any(|part| part.contains("requirements"));
     let stem_has = |words: &[&str]| words.iter().any(|word| stem.contains(word));
     Some(match (stem, ending) {
         (_, "log" | "out" | "err" | "ipynb") => Advice::new(
@@ -107,7 +130,11 @@ fn by_name(path: &str) -> Option<Advice> {
             "to have its errors explained",
             "cuready explain {file}",
         ),
-        (_, "txt" | "in") if stem_has(&["requirements", "constraints"]) => requirements(),
+        (_, "txt" | "in" | "pip")
+            if stem_has(&["reqs", "constraints"]) || is_among_requirements =>
+        {
+            requirements()
+        }
         ("pyproject", "toml") | ("setup", "py" | "cfg") | ("pdm", "lock") => Advice::new(
             "it only describes a project, whose packages were not read",
             "to build and scan them",
@@ -137,9 +164,7 @@ fn by_name(path: &str) -> Option<Advice> {
         (_, "yml" | "yaml") if stem_has(&["conda-lock"]) => {
             package_list("conda-lock install -p ./scan-env {file} && cuready scan scan-env")
         }
-        (_, "yml" | "yaml") if stem_has(&["env", "conda"]) => {
-            package_list("conda env create -f {file} -p ./scan-env && cuready scan scan-env")
-        }
+        (_, "yml" | "yaml") if stem_has(&["env", "conda"]) => conda_environment(),
         (_, "py") => script("cuready run -- python {file}"),
         (_, "sh") => script("cuready run -- bash {file}"),
         (_, "cu" | "cuh" | "c" | "cc" | "cpp" | "cxx" | "h" | "hpp" | "cmake")
@@ -148,25 +173,46 @@ fn by_name(path: &str) -> Option<Advice> {
             "it is source code, and the GPUs are chosen when it is built; scan the program or library that the build makes",
         ),
         _ if name.contains("dockerfile") || name.contains("containerfile") => dockerfile(),
+        (_, "lock") => Advice::without_command(
+            "it only names packages, which were not read; install them, and scan that folder",
+        ),
         _ => return None,
     })
 }
 
-fn by_content(head: &[u8]) -> Advice {
-    const UNKNOWN: &str =
-        "it is not a program, a library, GPU code or an archive that cuready reads";
-    let text = String::from_utf8_lossy(head);
-    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_.[],".contains(c);
-    let after_name = first.trim_start_matches(is_in_name);
-    let pins_a_version = after_name.len() < first.len()
-        && ["==", ">=", "~="].iter().any(|sign| after_name.starts_with(sign));
-    match head {
-        [b'#', b'!', ..] => script("cuready run -- {file}"),
-        _ if head.contains(&0) => Advice::without_command(UNKNOWN),
-        _ if first.starts_with("FROM ") => dockerfile(),
-        _ if pins_a_version => requirements(),
-        _ => Advice::new(UNKNOWN, "if it is a log", "cuready explain {file}"),
+/// For a list of packages or a recipe for an image under a name of the user's own.
+fn by_content(head: &[u8]) -> Option<Advice> {
+    if head.starts_with(b"#!") {
+        return Some(script("cuready run -- {file}"));
     }
+    let text = String::from_utf8_lossy(Some(head).filter(|head| is_text(head))?);
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let has_line = |starts: &[&str]| {
+        lines.iter().any(|line| starts.iter().any(|start| line.starts_with(start)))
+    };
+    Some(match lines.iter().find(|line| !line.starts_with("ARG "))? {
+        first_step if first_step.starts_with("FROM ") => dockerfile(),
+        _ if has_line(&["dependencies:"]) => conda_environment(),
+        _ if has_line(&["@EXPLICIT"]) => {
+            package_list("conda create --file {file} -p ./scan-env && cuready scan scan-env")
+        }
+        _ if has_line(&["image:", "- image:", "Bootstrap:"]) => Advice::without_command(
+            "it only names images, which were not read; `docker save IMAGE | cuready scan -` reads one",
+        ),
+        _ if lines.iter().any(|line| is_requirement(line)) => requirements(),
+        _ => return None,
+    })
+}
+
+/// Whether the line is one that only pip's requirements have, such as `torch>=2` or `-r base.txt`.
+fn is_requirement(line: &str) -> bool {
+    let options = ["-r ", "-e ", "--index-url", "--extra-index-url", "--find-links", "git+"];
+    let after_name = line.trim_start_matches(|c: char| c.is_alphanumeric() || "-_.[],".contains(c));
+    let has_version = ["==", ">=", "<=", "~="].iter().any(|sign| {
+        let version = after_name.trim_start().strip_prefix(sign).map(str::trim_start);
+        version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+    });
+    (has_version && after_name.len() < line.len())
+        || options.iter().any(|option| line.starts_with(option))
 }

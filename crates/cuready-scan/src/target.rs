@@ -1,11 +1,11 @@
-//! A file that was named as a target. It is judged or refused, and never passed over.
+//! A file that was named as a target. Unlike one in a folder, it is never passed over in silence.
 
 use std::path::Path;
 
 use memchr::memmem;
 
 use crate::budget::Budget;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::item::{Item, Kind};
 use crate::layers::Part;
 use crate::visit::{HEAD_LEN, Place, visit};
@@ -26,20 +26,27 @@ pub fn read(window: Window, name: &str, len: u64, on_disk: Option<&Path>) -> Vec
 
 fn read_or_refuse(mut window: Window, place: Place, on_disk: Option<&Path>) -> Result<Vec<Item>> {
     let head = window.peek(HEAD_LEN)?.to_vec();
-    let other = || refusal::of_other(&head, place.path, on_disk);
-    let items = visit(&mut window, place)?.ok_or_else(other)?;
-    match &items[..] {
-        [] if head.starts_with(b"\x7fELF") && is_pyinstaller(&window)? => {
+    let items = visit(&mut window, place)?;
+    let whole_file = items.iter().flatten().find(|item| item.path == place.path);
+    match (items.as_deref(), whole_file.map(|item| &item.kind)) {
+        (Some([]), _) if head.starts_with(b"\x7fELF") && is_pyinstaller(&window)? => {
             Err(refusal::of_format(&unopened::PYINSTALLER, on_disk))
         }
-        [item] if item.path == place.path => match item.kind {
-            Kind::Unopened(format) => Err(refusal::of_format(format, on_disk)),
-            // These lists mean something only beside the files that they name.
-            Kind::Record(_) | Kind::ImagePart(Part::Docker(_) | Part::Oci(_)) => Err(other()),
-            Kind::Misnamed(_) => Err(other()),
-            _ => Ok(items),
-        },
-        _ => Ok(items),
+        (_, Some(Kind::Unopened(format))) => Err(refusal::of_format(format, on_disk)),
+        (_, Some(Kind::Record(_) | Kind::ImagePart(Part::Docker(_) | Part::Oci(_)))) => {
+            Err(Fault::new("it only lists other files; scan the folder or archive that holds them"))
+        }
+        (None, _) | (_, Some(Kind::Unrecognised(_))) => unrecognised(&head, place.path, on_disk),
+        _ => Ok(items.unwrap_or_default()),
+    }
+}
+
+/// Plain text is known to hold no GPU code. Of other bytes that no reader took, nothing is known.
+fn unrecognised(head: &[u8], path: &str, on_disk: Option<&Path>) -> Result<Vec<Item>> {
+    match refusal::of_other(head, path, on_disk) {
+        Some(fault) => Err(fault),
+        None if unopened::is_text(head) => Ok(Vec::new()),
+        None => Ok(vec![Item::new(path, Kind::Unrecognised("in no format that cuready reads"))]),
     }
 }
 

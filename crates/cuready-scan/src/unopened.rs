@@ -36,6 +36,7 @@ const FORMATS: &[(usize, &[u8], Format)] = &[
     (0, b"\xed\xab\xee\xdb", archive("an RPM package", BSDTAR)),
     (0, b"MSCF\0\0\0\0", archive("a Windows cabinet", BSDTAR)),
     (0, b"xar!\0\x1c", archive("a xar archive", BSDTAR)),
+    (0, b"MSWIM\0\0\0", archive("a Windows image", SEVEN_ZIP)),
     (0, b"PK\x07\x08PK", archive("part of a split zip", SEVEN_ZIP)),
     (0, b"hsqs", archive("a squashfs image", "unsquashfs -d unpacked {file}")),
     (32, b"SIF_MAGIC", archive("a SIF image", "apptainer build --sandbox unpacked {file}")),
@@ -110,12 +111,11 @@ pub fn is_named_like_code(path: &str) -> bool {
         })
 }
 
-/// Whether the name allows only formats that have a reader. A `.so` can be a linker script, and a
-/// `.tar` is often a PyTorch checkpoint, so those names do not count.
-fn is_named_like_package(path: &str) -> bool {
-    const ENDINGS: [&str; 12] = [
+/// Whether the name is one that only archives and GPU code have. A `.so` can be a linker script.
+pub fn is_named_like_package(path: &str) -> bool {
+    const ENDINGS: [&str; 14] = [
         ".whl", ".conda", ".deb", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz",
-        ".tar.zst", ".cubin", ".fatbin",
+        ".tar.zst", ".tar.br", ".tar", ".cubin", ".fatbin",
     ];
     // macOS keeps a file's attributes in `._NAME`.
     ENDINGS.iter().any(|ending| path.ends_with(ending)) && !file_name(path).starts_with("._")
@@ -155,8 +155,18 @@ pub fn misnamed(head: &[u8], path: &str) -> Option<&'static str> {
         // `libfoo.so.html` is a page about a library.
         Some(_) if path.ends_with(".html") => None,
         Some(placeholder) => is_named_like_code(path).then(|| placeholder.name()),
-        None if !is_named_like_package(path) => None,
-        None if head.is_empty() => Some("an empty file"),
-        None => Some("not what its name says"),
+        None if head.iter().all(|byte| *byte == 0) => {
+            let is_code = path.ends_with(".so") || path.ends_with(".ptx");
+            (is_code || is_named_like_package(path)).then_some("empty")
+        }
+        // PyTorch's older checkpoints are pickles, and often named so.
+        None if path.ends_with(".tar") && head.starts_with(b"\x80") => None,
+        None => is_named_like_package(path)
+            .then_some("damaged, or in a format that cuready does not read"),
     }
+}
+
+/// Whether a file that starts so is text, in whatever encoding of single bytes or UTF-8.
+pub fn is_text(head: &[u8]) -> bool {
+    head.iter().all(|byte| !byte.is_ascii_control() || b"\t\n\x0b\x0c\r\x1b".contains(byte))
 }

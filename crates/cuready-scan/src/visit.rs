@@ -136,7 +136,7 @@ fn visit_text(window: &mut Window, place: Place) -> Outcome {
         None => layers::Part::read(window, place.path)?.map(Kind::ImagePart),
     };
     let kind = match kind {
-        None => unopened::misnamed(window.peek(HEAD_LEN)?, place.path).map(Kind::Misnamed),
+        None => unopened::misnamed(window.peek(HEAD_LEN)?, place.path).map(Kind::Unrecognised),
         kind => kind,
     };
     Ok(kind.map(|kind| vec![Item::new(place.path, kind)]))

@@ -23,7 +23,13 @@ enum Node<'a> {
 }
 
 /// Fills in the results of a check that has concluded with `output`.
-pub fn report(output: Output, format: Format, snapshot: &Snapshot, findings: &[Finding]) -> Output {
+pub fn report(
+    output: Output,
+    format: Format,
+    snapshot: &Snapshot,
+    findings: &[Finding],
+    is_all_judged: bool,
+) -> Output {
     let is_open = |finding: &&Finding| format.is_monitor() && is_undecided(snapshot, finding);
     let bad = || findings.iter().filter(|finding| finding.marks_node_bad());
     let node = match bad().find(|finding| !is_open(finding)) {
@@ -41,7 +47,7 @@ pub fn report(output: Output, format: Format, snapshot: &Snapshot, findings: &[F
         _ => Status::Fine,
     };
     let results = match format {
-        Format::Prometheus => metrics(&node, &host, snapshot, &decided),
+        Format::Prometheus => metrics(&node, &host, snapshot, &decided, is_all_judged),
         Format::Npd => one_line(&summary(&node, &host, &decided), NPD_LEN),
         _ => one_line(&summary(&node, &host, &decided), SLURM_LEN),
     };
@@ -84,7 +90,13 @@ fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, usiz
     }
 }
 
-fn metrics(node: &Node, host: &Host, snapshot: &Snapshot, findings: &[&Finding]) -> String {
+fn metrics(
+    node: &Node,
+    host: &Host,
+    snapshot: &Snapshot,
+    findings: &[&Finding],
+    is_all_judged: bool,
+) -> String {
     let plain = |value: usize| Some((String::new(), value));
     let is_known = !matches!(node, Node::Unknown);
     let flag = |is_so: bool| plain(is_so.into()).filter(|_| is_known);
@@ -123,7 +135,11 @@ fn metrics(node: &Node, host: &Host, snapshot: &Snapshot, findings: &[&Finding])
             "0 if there is an error of scope node.",
             flag(matches!(node, Node::Well)),
         ),
-        gauge("ready", "0 if there is an error of any scope.", flag(!has_error)),
+        gauge(
+            "ready",
+            "0 if there is an error of any scope.",
+            flag(!has_error).filter(|_| has_error || is_all_judged),
+        ),
         gauge("findings", "How many findings there are of each kind.", counts),
         gauge("gpus_on_bus", "How many NVIDIA GPUs the PCI bus has.", on_bus),
         gauge(

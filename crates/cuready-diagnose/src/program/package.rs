@@ -55,6 +55,8 @@ pub struct Assessment<'a> {
     pub verdict: Option<Verdict>,
     /// The oldest driver that keeps the verdict, if it runs and that is known.
     pub driver: Option<Branch>,
+    /// Whether it has files that may hold GPU code, but are in no format that is read.
+    pub has_unopened: bool,
     pub(super) outcomes: Vec<Outcome<'a>>,
 }
 
@@ -96,6 +98,7 @@ pub(super) fn assess<'a>(program: &'a Program<'a>, machine: Machine) -> Assessme
         target: &program.inventory.target,
         verdict: is_whole.then_some(verdict),
         driver,
+        has_unopened: !program.unopened.is_empty(),
         outcomes,
     }
 }

@@ -11,6 +11,8 @@ use crate::window::Window;
 
 /// A decoder may take 2 GiB for its window, as `zstd --long=31` asks; `xz -9` takes 64 MiB.
 const MAX_WINDOW_LOG: u32 = 31;
+/// One wrong bit garbles a whole block of bzip2, whose checksum follows it. Few blocks hold more.
+const BZIP2_BLOCK: u64 = 4 << 20;
 
 /// A way of compressing a stream.
 #[derive(Clone, Copy)]
@@ -148,8 +150,10 @@ pub fn read(codec: Codec, window: &mut Window, place: Place) -> Outcome {
         // The checksum comes last.
         outcome = inner.skip_to(u64::MAX).and(outcome);
     } else if place.is_target || is_named_like_code(place.path) {
-        // Damage can garble the start, as it does a whole block of bzip2, long before a checksum tells.
+        // Damage can garble the start long before a checksum tells.
         outcome = inner.skip_to(MAX_VERIFIED_DATA).and(outcome);
+    } else if matches!(codec, Codec::Bzip2) {
+        outcome = inner.skip_to(BZIP2_BLOCK).and(outcome);
     }
     match decoded.into_error() {
         Some(why) => Err(Fault::at(window.position(), why)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::editable::Editable;
-use super::files::{entries, modules_named, read_text, resolve};
+use super::files::{ModuleFolder, entries, is_extension_module, read_text, resolve};
 use super::record::{Record, row_path};
 use crate::fault::{Fault, Result};
 use crate::inventory::file_name;
@@ -118,6 +118,8 @@ pub struct Distribution {
     pub package: Arc<Package>,
     /// The `.dist-info` or `.egg-info` folder, or an egg's `EGG-INFO`.
     metadata: PathBuf,
+    /// The folder that it is installed in.
+    site: Arc<ModuleFolder>,
     layout: Layout,
 }
 
@@ -133,16 +135,17 @@ enum Layout {
 impl Distribution {
     /// The distributions in one folder of the search path.
     pub fn list(folder: &Path) -> Vec<Self> {
-        entries(folder).into_iter().filter_map(Self::at).collect()
+        let site = Arc::new(ModuleFolder::list(folder));
+        site.entries.iter().filter_map(|path| Self::at(path.clone(), &site)).collect()
     }
 
-    fn at(path: PathBuf) -> Option<Self> {
+    fn at(path: PathBuf, site: &Arc<ModuleFolder>) -> Option<Self> {
         let package = || package_at(&path.to_string_lossy());
         let (package, metadata, layout) = match path.extension()?.to_str()? {
             "dist-info" | "egg-info" => (package(), path, Layout::Usual),
             "egg" => (package(), path.join("EGG-INFO"), Layout::Egg(path)),
             "egg-link" => {
-                let source = resolve(path.parent()?, read_text(&path)?.lines().next()?.trim());
+                let source = resolve(&site.path, read_text(&path)?.lines().next()?.trim());
                 let package = package();
                 let is_its_metadata = |entry: &PathBuf| {
                     entry.extension().is_some_and(|ending| ending == "egg-info")
@@ -153,7 +156,7 @@ impl Distribution {
             }
             _ => return None,
         };
-        let mut distribution = Self { package, metadata, layout };
+        let mut distribution = Self { package, metadata, site: Arc::clone(site), layout };
         if distribution.package.version.is_none() {
             // Metadata in a source folder has no version in its name.
             let text = distribution.text("PKG-INFO").unwrap_or_default();
@@ -166,10 +169,6 @@ impl Distribution {
 
     fn text(&self, name: &str) -> Option<String> {
         read_text(&self.metadata.join(name))
-    }
-
-    fn site(&self) -> &Path {
-        self.metadata.parent().unwrap_or(&self.metadata)
     }
 
     /// What it requires when installed with these extras.
@@ -208,8 +207,8 @@ impl Distribution {
         match (&self.layout, self.recorded()) {
             (Layout::Egg(egg), _) => vec![egg.clone()],
             (Layout::EggLink(_), _) => Vec::new(),
-            (_, Some(paths)) => paths.iter().map(|path| resolve(self.site(), path)).collect(),
-            (_, None) => modules_named(self.site(), &self.modules()),
+            (_, Some(paths)) => paths.iter().map(|path| resolve(&self.site.path, path)).collect(),
+            (_, None) => self.site.modules_named(&self.modules()),
         }
     }
 
@@ -234,24 +233,26 @@ impl Distribution {
         let at_top = recorded.iter().filter(|path| !path.contains('/'));
         Some(Editable {
             source,
-            hooks: at_top.map(|name| self.site().join(name)).collect(),
+            hooks: at_top.map(|name| self.site.path.join(name)).collect(),
             modules: self.declared_modules(),
             name: self.package.name.clone(),
         })
     }
 
+    /// Whether its code is not where its metadata says, given its `installed_paths`.
+    fn is_lost(&self, paths: &[PathBuf]) -> bool {
+        let mut compiled = paths.iter().filter(|path| is_extension_module(path)).peekable();
+        match self.text("RECORD") {
+            Some(_) => compiled.peek().is_some() && !compiled.any(|path| path.exists()),
+            // One that declares no modules only requires others.
+            None => paths.is_empty() && !self.modules().is_empty(),
+        }
+    }
+
     /// `is_target` is false for one that is only required by the target.
     pub fn scan(&self, is_target: bool, progress: &Progress) -> Vec<Item> {
         let (mut paths, mut package) = (self.installed_paths(), Arc::clone(&self.package));
-        let is_lost = || {
-            let mut files =
-                paths.iter().filter(|path| !path.starts_with(&self.metadata)).peekable();
-            // A package that only requires others has no files to lose.
-            let has_files =
-                files.peek().is_some() || (self.recorded().is_none() && !self.modules().is_empty());
-            has_files && !files.any(|path| path.exists()) && self.requirements(&[]).is_empty()
-        };
-        let mut fault = None;
+        let mut items = Vec::new();
         match self.editable() {
             Some(editable) if editable.source.exists() => {
                 paths.extend(editable.paths());
@@ -259,17 +260,16 @@ impl Distribution {
             }
             Some(editable) => {
                 let source = editable.source.display();
-                fault =
-                    Some(format!("it is an editable install of {source}, which does not exist"));
+                let why = format!("it is an editable install of {source}, which does not exist");
+                items.push(Item::problem(&package.location, Fault::new(why)));
             }
-            None if is_target && is_lost() => {
-                fault =
-                    Some("its metadata is installed, but none of its files was found".to_owned());
+            None if is_target && self.is_lost(&paths) => {
+                let lost = Kind::Unrecognised("the metadata of a package whose code was not found");
+                items.push(Item::new(&package.location, lost));
             }
             None => {}
         }
-        let mut items = scan_paths(paths, &package, progress);
-        items.extend(fault.map(|why| Item::problem(&self.package.location, Fault::new(why))));
+        items.extend(scan_paths(paths, &package, progress));
         items
             .push(Item::new(&package.location, Kind::Record(Record::naming(Arc::clone(&package)))));
         item::claim(&mut items, &package);

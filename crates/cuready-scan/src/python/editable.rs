@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use url::Url;
 
-use super::files::{entries, is_extension_module, modules_named, name_of, read_text};
+use super::files::{ModuleFolder, is_extension_module, name_of, read_text};
 use super::search_path::folders_in_pth;
 use crate::Package;
 use crate::folder::PACKAGE_MARKER;
@@ -66,7 +66,11 @@ impl Editable {
         }
         if paths.is_empty() {
             let usual = ["", "src", "python"].map(|base| self.source.join(base));
-            paths.extend(usual.iter().flat_map(|root| modules_named(root, &self.likely_names())));
+            paths.extend(
+                usual
+                    .iter()
+                    .flat_map(|root| ModuleFolder::list(root).modules_named(&self.likely_names())),
+            );
         }
         if paths.is_empty() {
             paths.extend(self.modules_in(&self.source));
@@ -83,12 +87,13 @@ impl Editable {
 
     /// Its modules in a folder on Python's path, which may be the whole project's.
     fn modules_in(&self, root: &Path) -> Vec<PathBuf> {
-        let mut modules = modules_named(root, &self.likely_names());
+        let listed = ModuleFolder::list(root);
+        let mut modules = listed.modules_named(&self.likely_names());
         if self.modules.as_ref().is_some_and(|names| names.is_empty() || !modules.is_empty()) {
             return modules;
         }
         let (folders, files): (Vec<_>, Vec<_>) =
-            entries(root).into_iter().partition(|path| path.is_dir());
+            listed.entries.into_iter().partition(|path| path.is_dir());
         let (packages, others): (Vec<_>, Vec<_>) = folders
             .into_iter()
             .filter(|folder| may_be_imported(folder))
@@ -124,7 +129,7 @@ impl Editable {
             _ if path.is_dir() || is_extension_module(path) => vec![path.to_owned()],
             _ if path.exists() => Vec::new(),
             // setuptools leaves out the ending of a single module.
-            name => modules_named(folder, &[name.to_owned()]),
+            name => ModuleFolder::list(folder).modules_named(&[name.to_owned()]),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = listing.map(|entry| entry.path()).collect();
-    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths.sort_by_cached_key(|path| name_of(path).to_owned());
     paths
 }
 
@@ -36,17 +36,35 @@ pub fn is_extension_module(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "so" || ending == "pyd")
 }
 
-/// What `import NAME` can load from a folder, for each of the names: packages and single modules.
-pub fn modules_named(folder: &Path, names: &[String]) -> Vec<PathBuf> {
-    let as_given =
-        names.iter().flat_map(|name| [folder.join(name), folder.join(format!("{name}.py"))]);
-    let mut paths: Vec<_> = as_given.filter(|path| path.exists()).collect();
-    // Listing a large folder for each of its packages would be slow, and a package hides a module.
-    if paths.iter().filter(|path| path.is_dir()).count() < names.len() {
-        let is_named =
-            |path: &Path| names.iter().any(|name| name_of(path).split('.').next() == Some(name));
-        let compiled = entries(folder).into_iter().filter(|path| is_extension_module(path));
-        paths.extend(compiled.filter(|path| is_named(path)));
+/// A folder on Python's path. It is listed once, however many packages look for their modules in it.
+pub struct ModuleFolder {
+    pub path: PathBuf,
+    /// In order of name.
+    pub entries: Vec<PathBuf>,
+}
+
+impl ModuleFolder {
+    pub fn list(path: &Path) -> Self {
+        Self { path: path.to_owned(), entries: entries(path) }
     }
-    paths
+
+    /// What `import NAME` can load from it, for each of the names: packages and single modules.
+    pub fn modules_named(&self, names: &[String]) -> Vec<PathBuf> {
+        let mut modules = Vec::new();
+        for name in names {
+            modules.extend(Some(self.path.join(name)).filter(|path| path.exists()));
+            let stem = format!("{name}.");
+            let first = self.entries.partition_point(|entry| name_of(entry) < stem.as_str());
+            let files =
+                self.entries[first..].iter().take_while(|entry| name_of(entry).starts_with(&stem));
+            modules.extend(
+                files
+                    .filter(|file| {
+                        is_extension_module(file) || name_of(file) == format!("{name}.py")
+                    })
+                    .cloned(),
+            );
+        }
+        modules
+    }
 }

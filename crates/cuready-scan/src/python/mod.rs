@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 pub use self::distribution::read_requirements;
 use self::distribution::{Distribution, Requirement, normalise, scan_paths};
+use self::files::ModuleFolder;
 pub use self::record::{Owners, Record, row_path};
 pub use self::search_path::ask_python;
 use crate::fault::{Fault, Result};
@@ -67,8 +68,9 @@ impl Environment {
             roots = providers.map(|distribution| distribution.package.name.clone()).collect();
         }
         if roots.is_empty() {
-            let in_folder =
-                |folder: &PathBuf| files::modules_named(folder, &[import_name.to_owned()]);
+            let in_folder = |folder: &PathBuf| {
+                ModuleFolder::list(folder).modules_named(&[import_name.to_owned()])
+            };
             let paths = folders.iter().map(in_folder).find(|paths| !paths.is_empty());
             let paths = paths.ok_or_else(|| self.not_found())?;
             let package = Package::at(&paths[0].to_string_lossy());
@@ -118,6 +120,10 @@ pub(crate) fn scan_editables_outside(
         // In an unpacked image the source folder is below the root, and this machine's is another.
         if root.join(editable.source.strip_prefix("/").ok()?).exists() {
             return None;
+        }
+        if !editable.source.exists() {
+            let lost = Kind::Unrecognised("an editable install whose source folder does not exist");
+            return Some(vec![Item::new(&distribution.package.location, lost)]);
         }
         let paths = editable.paths().into_iter().filter(is_outside).collect();
         Some(scan_paths(paths, &editable.relocated(&distribution.package), progress))

@@ -75,3 +75,51 @@ fn a_wheel_is_one_distribution() {
         inventory.binaries.iter().map(|it| it.package.as_ref().unwrap().to_string()).collect();
     assert_eq!(packages, ["my-pkg 1.0", "my-pkg 1.0"]);
 }
+
+#[test]
+fn a_tar_without_a_magic_number_is_read() {
+    let archive = v7_tar("k.so", &kernels());
+    assert_eq!(paths(&scan(&archive)), ["f!k.so"]);
+    assert_eq!(paths(&scan(&gz(&archive))), ["f!k.so"]);
+}
+
+#[test]
+fn lzma_is_read() {
+    assert_eq!(paths(&scan(&lzma(&tar(&[("k.so", &kernels())])))), ["f!k.so"]);
+}
+
+#[test]
+fn a_sparse_member_is_read_with_its_holes() {
+    let library = Elf::new().data(".data", vec![0; 4096]).kernels(&[(2, "80")]).build();
+    let (before, after) = (&library[..1024], &library[3072..]);
+    let (len, rest) = (library.len().to_string(), after.len().to_string());
+    let map = format!("0,1024,3072,{rest}");
+    let map_in_data = format!("{:\0<512}", format!("2\n0\n1024\n3072\n{rest}\n"));
+    let formats: [(&str, Fields, &str); 3] = [
+        (
+            "k.so",
+            &[
+                ("size", &len),
+                ("offset", "0"),
+                ("numbytes", "1024"),
+                ("offset", "3072"),
+                ("numbytes", &rest),
+            ],
+            "",
+        ),
+        ("GNUSparseFile.1/k.so", &[("size", &len), ("name", "k.so"), ("map", &map)], ""),
+        (
+            "GNUSparseFile.1/k.so",
+            &[("major", "1"), ("name", "k.so"), ("realsize", &len)],
+            &map_in_data,
+        ),
+    ];
+    for (name, fields, start) in formats {
+        let inventory =
+            scan(&sparse_tar(name, fields, &[start.as_bytes(), before, after].concat()));
+        assert_eq!(paths(&inventory), ["f!k.so"], "{fields:?}");
+        assert_eq!(counts(&inventory.binaries[0].code.registered), "2 sm_80");
+    }
+    let overlapping = sparse_tar("k.so", &[("size", &len), ("map", "0,1024,512,8")], before);
+    assert!(scan(&overlapping).problems[0].message.contains("malformed"));
+}

@@ -88,3 +88,16 @@ fn a_missing_layer_is_damage() {
         "{inventory:?}"
     );
 }
+
+#[test]
+fn an_attestation_of_any_size_is_no_layer() {
+    let mut files = oci_image(&[tar(&[("k.so", &kernels())])]);
+    let index = r#"{"manifests": [{"digest": "sha256:ff"}, {"digest": "sha256:aa"}]}"#;
+    let manifest =
+        r#"{"layers": [{"mediaType": "application/vnd.in-toto+json", "digest": "sha256:bb"}]}"#;
+    let sbom = format!(r#"{{"predicate": "{}"}}"#, "x".repeat(5 << 20));
+    files.retain(|(name, _)| name != "index.json");
+    let added = [("index.json", index), ("blobs/sha256/aa", manifest), ("blobs/sha256/bb", &sbom)];
+    files.extend(added.map(|(name, text)| (name.to_owned(), text.into())));
+    assert_eq!(names(&scan(&tar_of(&files))), ["k.so"]);
+}

@@ -3,10 +3,12 @@
 mod archives;
 mod binaries;
 mod damage;
+mod editables;
 mod folders;
 mod images;
 mod packages;
 mod properties;
+mod unread;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -82,3 +82,19 @@ fn an_unknown_name_says_where_it_was_looked_for() {
     );
     assert_eq!(scan_name("some/path.so").problems[0].message, "no such file or folder");
 }
+
+#[test]
+fn a_package_whose_code_is_gone_is_not_taken_to_have_none() {
+    let site = tempfile::tempdir().unwrap();
+    let metadata = [
+        ("deleted-1.dist-info/RECORD", "deleted/k.so,,\n"),
+        ("moved-1.egg-info/top_level.txt", "elsewhere\n"),
+        ("meta-1.dist-info/RECORD", "meta-1.dist-info/RECORD,,\n"),
+    ];
+    write_tree(site.path(), metadata);
+    let python = Environment::of(vec![site.path().to_owned()]);
+    let unopened = |name: &str| {
+        cuready_scan::scan(name.as_ref(), &python, &Progress::default()).unopened.len()
+    };
+    assert_eq!(["deleted", "moved", "meta"].map(unopened), [1, 1, 0]);
+}

@@ -13,7 +13,7 @@ use cuready_loader::{Loader, Root};
 use super::{conclude, rendered};
 use crate::args::{CheckArgs, Format, HostArgs, SnapshotArgs};
 use crate::network::Network;
-use crate::report::{Conclusion, Host, Report, to_json};
+use crate::report::{Conclusion, Host, Report, not_judged, to_json};
 use crate::snapshot::Saved;
 use crate::{Installation, Output, fleet, markdown, scanning, suggest, text, workers};
 
@@ -115,7 +115,8 @@ pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> i
         }
         Format::Prometheus | Format::Npd | Format::Slurm => {
             let output = conclude(String::new(), &answer.findings, &inventories);
-            return Ok(fleet::report(output, format, &snapshot, &answer.findings));
+            let is_all_judged = not_judged(&inventories, &answer).is_none();
+            return Ok(fleet::report(output, format, &snapshot, &answer.findings, is_all_judged));
         }
     };
     Ok(conclude(results, &answer.findings, &inventories))

@@ -1,5 +1,7 @@
 //! The words that end a report. They claim only what was judged.
 
+use std::collections::BTreeMap;
+
 use cuready_diagnose::listed;
 use cuready_diagnose::program::{Answer, Verdict};
 use cuready_finding::Severity;
@@ -47,7 +49,7 @@ impl Conclusion {
 }
 
 /// Why some target is not known to run, although nothing was found that fails.
-fn not_judged(inventories: &[Inventory], answer: &Answer) -> Option<String> {
+pub fn not_judged(inventories: &[Inventory], answer: &Answer) -> Option<String> {
     if inventories.iter().any(|inventory| !inventory.problems.is_empty()) {
         return Some("not every target could be read".to_owned());
     }
@@ -68,5 +70,8 @@ fn not_judged(inventories: &[Inventory], answer: &Answer) -> Option<String> {
         unknown().map(|targets| format!("{targets} could not be judged")),
         without_code.map(|targets| format!("no GPU code was found in {targets}")),
     ];
-    gaps.into_iter().flatten().reduce(|first, second| format!("{first}, and {second}"))
+    let mut assessments = answer.targets.iter().flat_map(BTreeMap::values);
+    let has_unopened = assessments.any(|assessment| assessment.has_unopened);
+    let gap = gaps.into_iter().flatten().reduce(|first, second| format!("{first}, and {second}"));
+    gap.or_else(|| has_unopened.then(|| "not every file could be opened".to_owned()))
 }

@@ -19,7 +19,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::conclusion::{Conclusion, Tone};
+pub use self::conclusion::{Conclusion, Tone, not_judged};
 pub use self::device::{Device, PROPERTIES, Unit, Value};
 pub use self::diff::{Difference, Group};
 use self::file::File;

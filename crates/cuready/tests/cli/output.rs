@@ -3,18 +3,42 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use cuready_fixtures::*;
 use serde_json::json;
 
-use crate::{Scratch, cuready, run};
+use crate::{Scratch, cuready, has, run};
 
 fn trees() -> Scratch {
     Scratch::of([(
         "trees.whl",
         wheel("trees", &[("trees/libtrees.so", &library(&[(2, "50 80 p80@8.2")]))]),
     )])
+}
+
+/// cuready as a user other than root, whom permissions and limits do not bind.
+struct Unprivileged {
+    command: Command,
+    /// That user may not reach the binary where it is.
+    _copy: Scratch,
+}
+
+impl Unprivileged {
+    /// `limits` are options of `prlimit`.
+    fn new(limits: &str) -> Self {
+        let copy = Scratch::of([(".keep", "")]);
+        let mut binary = PathBuf::from(cuready([""; 0]).get_program());
+        let mut command = Command::new(if limits.is_empty() { "env" } else { "prlimit" });
+        if rustix::process::geteuid().is_root() {
+            copy.shell(&format!("chmod 755 .; cp '{}' cuready", binary.display()));
+            binary = copy.0.path().join("cuready");
+            command.uid(65534);
+        }
+        command.args(limits.split_whitespace()).arg(binary);
+        Self { command, _copy: copy }
+    }
 }
 
 #[test]
@@ -113,16 +137,8 @@ fn an_unreadable_file_is_named_and_the_rest_reported() {
     [("", 0o755), ("shut.so", 0), ("shut", 0)]
         .into_iter()
         .for_each(|(name, mode)| set_mode(name, mode));
-    let mut command = cuready([""; 0]);
-    // Root reads anything, and another user may not reach the binary where it is.
-    let copy = Scratch::of([(".keep", "")]);
-    if rustix::process::geteuid().is_root() {
-        fs::set_permissions(copy.0.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        assert_eq!(run(Command::new("cp").arg(command.get_program()).arg(copy.0.path())).status, 0);
-        command = Command::new(copy.0.path().join("cuready"));
-        command.uid(65534);
-    }
-    let scan = run(command.args(["scan", ".", "--json"]).current_dir(path("")));
+    let mut unprivileged = Unprivileged::new("");
+    let scan = run(unprivileged.command.args(["scan", ".", "--json"]).current_dir(path("")));
     set_mode("shut", 0o755);
     assert_eq!(
         (scan.status, scan.stderr.matches("Permission denied").count()),
@@ -205,4 +221,40 @@ fn bad_usage_is_exit_2_with_the_reason() {
         let run = trees().run(args);
         assert!(run.status == 2 && run.stderr.contains(reason), "{args}: {}", run.stderr);
     }
+}
+
+#[test]
+fn without_threads_the_results_are_the_same() {
+    let scratch = Scratch::of([
+        ("a.zip", &zip(&[("k.ptx", &ptx("90", "7.8"))], true)[..]),
+        ("saved.json", include_bytes!("snapshots/format-1.json")),
+    ]);
+    scratch.shell("chmod -R a+rX .");
+    if !has("prlimit") {
+        return;
+    }
+    for args in [
+        "scan . --gpu 8.0",
+        "repair a.zip --gpu 8.0 --driver 580 --assembler none --dry-run",
+        "diff saved.json saved.json",
+        "check a.zip --from saved.json",
+    ] {
+        let mut limited = Unprivileged::new("--nproc=1");
+        let limited = run(limited.command.args(args.split(' ')).current_dir(scratch.0.path()));
+        let free = scratch.run(args);
+        assert_eq!(
+            (limited.status, limited.stdout, limited.stderr),
+            (free.status, free.stdout, String::new()),
+            "{args}"
+        );
+    }
+}
+
+#[test]
+fn a_manifest_gets_a_command_that_is_safe_to_paste() {
+    let scratch = Scratch::of([("$(a)/requirements.txt", "vllm\n")]);
+    let scan = scratch.run("scan $(a)/requirements.txt --gpu 8.0");
+    let expected = "error: $(a)/requirements.txt: it only names packages, which were not read; to fetch and scan them: \
+        pip download -r './$(a)/requirements.txt' -d wheels && cuready scan wheels\n";
+    assert_eq!((scan.status, scan.stdout.as_str(), scan.stderr.as_str()), (2, "", expected));
 }

@@ -1,9 +1,11 @@
 //! What `repair` writes is whole to the system's loader, to pip and to Python's zipfile.
 
+use std::process::Command;
+
 use cuready_fixtures::{Elf, Entry, container, dll, fatbin, jar, library, noise, ptx, wheel, zip};
 
 use crate::repair::repaired;
-use crate::{Scratch, has};
+use crate::{Run, Scratch, cuready, has, run};
 
 const OLD_DRIVER: &str = "a100 --driver 535";
 
@@ -129,5 +131,48 @@ fn a_jar_keeps_its_other_members_their_order_and_its_launcher() {
             assert!(scratch.read("x/App.class") == noise(20_000, 2));
             assert_eq!(scratch.read("x/k.ptx"), ptx("80", "8.0"));
         }
+    }
+}
+
+/// Repairs `f` after the shell has run `setting`.
+fn repair_after(scratch: &Scratch, setting: &str) -> Run {
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", &format!("{setting}; exec \"$@\""), "sh"])
+        .arg(cuready([""; 0]).get_program());
+    let args = format!("repair f -o out --assembler none --gpu {OLD_DRIVER}");
+    run(shell.args(args.split(' ')).current_dir(scratch.0.path()))
+}
+
+#[test]
+fn a_zip_may_have_more_members_than_files_can_be_open() {
+    let (names, code): (Vec<_>, _) =
+        ((0..100).map(|n| format!("k{n}.ptx")).collect(), ptx("90", "8.0"));
+    let members: Vec<_> = names.iter().map(|name| (name.as_str(), code.as_slice())).collect();
+    let scratch = Scratch::of([("f", wheel("kit", &members))]);
+    let repair = repair_after(&scratch, "ulimit -n 24");
+    assert_eq!((repair.status, repair.stderr.as_str()), (0, ""));
+    let scan = scratch.run(&format!("scan out --json --require jit --gpu {OLD_DRIVER}"));
+    assert_eq!((scan.status, scan.json()["files"].as_array().unwrap().len()), (0, 100));
+}
+
+#[test]
+fn want_of_room_is_not_blamed_on_the_input_and_harms_no_file() {
+    let padded = [ptx("90", "8.0"), b"// padding\n".repeat(9999)].concat();
+    let cases = [
+        (zip(&[("k.ptx", &padded)], true), "f!k.ptx: cannot write a temporary file"),
+        (
+            zip(&[("k.ptx", &ptx("90", "8.0")), ("data", &noise(99_999, 1))], false),
+            "out: cannot be written",
+        ),
+        (padded, "out: cannot be written"),
+    ];
+    for (input, words) in cases {
+        let scratch = Scratch::of([("f", &input[..]), ("out", b"earlier")]);
+        let repair = repair_after(&scratch, "trap '' XFSZ; ulimit -f 8");
+        let is_named = repair.stderr.contains(words) && repair.stderr.contains("File too large");
+        assert!(repair.status == 2 && is_named, "{}", repair.stderr);
+        assert!(scratch.read("f") == input && scratch.read("out") == b"earlier");
+        assert_eq!(scratch.shell("ls -A"), "f\nout");
     }
 }

@@ -2,6 +2,7 @@
 
 use cuready_fixtures::*;
 
+use crate::fake_host::FakeHost;
 use crate::{Scratch, judge};
 
 const JIT: &str = "jit, note no-kernel-image";
@@ -133,4 +134,42 @@ fn a_static_library_is_one_library() {
         ("d.o", &objects[3]),
     ]);
     assert_eq!([judge(&archive, "8.0"), judge(&archive, "7.0")], ["native", FAILS]);
+}
+
+const SEVEN_ZIP: &[u8] = b"7z\xbc\xaf\x27\x1c\0\x04";
+
+#[test]
+fn a_file_that_cannot_be_opened_leaves_the_verdict_open() {
+    let alone = tar(&[("kernels.7z", SEVEN_ZIP)]);
+    assert_eq!(judge(&alone, "9.0"), "unknown, note unknown");
+    assert_eq!(judge(&alone, "9.0 --require jit"), "unknown, error unknown");
+    let beside_code = tar(&[("data.7z", SEVEN_ZIP), ("k.so", &library(&[(1, "90")]))]);
+    assert_eq!(judge(&beside_code, "9.0 --require native"), "native, note unknown");
+    assert_eq!(judge(&tar(&[("kit/tests/data.7z", SEVEN_ZIP)]), "9.0"), "no-gpu-code");
+}
+
+#[test]
+fn only_what_was_judged_is_called_ready() {
+    let code = library(&[(1, "90")]);
+    let cases = [
+        (code.clone(), None),
+        (tar(&[("readme", b"text")]), Some("no GPU code was found in")),
+        (noise(5000, 4), Some("could not be judged")),
+        (tar(&[("data.7z", SEVEN_ZIP), ("k.so", &code)]), Some("not every file could be opened")),
+        (b"vllm==0.8.5\n".to_vec(), Some("not every target could be read")),
+    ];
+    let host = FakeHost::healthy();
+    for (file, gap) in cases {
+        host.put("target", &file);
+        let check = |format| {
+            host.run(&format!("check {} --format {format}", host.path("target").display())).stdout
+        };
+        let (text, markdown) = (check("text"), check("markdown"));
+        let scanned = Scratch::of([("f", file)]).run("scan f --gpu 9.0 --format markdown").stdout;
+        for line in [text.lines().last(), markdown.lines().next(), scanned.lines().next()] {
+            let words = line.unwrap().trim_start_matches("## cuready: ");
+            assert!(gap.map_or(words == "ready", |gap| words.contains(gap)), "{words}");
+        }
+        assert_eq!(check("prometheus").contains("\ncuready_ready 1\n"), gap.is_none());
+    }
 }
