@@ -1,8 +1,9 @@
 //! Writes a jar, a wheel or another zip again with some members replaced.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -14,6 +15,32 @@ use crate::scratch;
 
 const MAX_RECORD: u64 = 256 << 20;
 const PIECE: u64 = 1 << 20;
+
+/// A file whose failed writes are noted in `failure`, and not returned. A zip writer that meets one
+/// tries again when it is dropped, and prints a message of its own to standard error.
+struct Sink<'a> {
+    file: &'a File,
+    failure: &'a Cell<Option<io::Error>>,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).or_else(|error| {
+            self.failure.set(Some(error));
+            self.file.seek_relative(bytes.len() as i64).map(|()| bytes.len())
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Sink<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
 
 pub struct Archive {
     file: File,
@@ -88,7 +115,9 @@ impl Archive {
         mut replace: impl FnMut(&mut Self, usize) -> io::Result<File>,
         copy: &File,
     ) -> io::Result<()> {
-        let mut out = BufWriter::new(copy);
+        let failure = Cell::new(None);
+        let check = || failure.take().map_or(Ok(()), Err);
+        let mut out = BufWriter::new(Sink { file: copy, failure: &failure });
         let start = |index| Ok(self.zip.by_index_raw(index)?.header_start());
         let starts: Vec<_> = (0..self.names.len()).map(start).collect::<io::Result<_>>()?;
         // An executable jar has a script before its first member.
@@ -106,6 +135,7 @@ impl Archive {
         let has_record = self.names.iter().any(|name| is_record(name));
         let mut new_rows = HashMap::new();
         for index in order {
+            check()?;
             let (mut content, len): (Box<dyn Read>, _) = if replaced.contains(&index) {
                 let mut file = replace(self, index)?;
                 if has_record {
@@ -125,7 +155,8 @@ impl Archive {
             writer.start_file(member.name()?, member.options().large_file(len >= 1 << 31))?;
             io::copy(&mut content, &mut writer)?;
         }
-        writer.finish()?.flush()
+        writer.finish()?.flush()?;
+        check()
     }
 
     /// `new_rows` has, by name, what follows the path in the row of each member that has changed.

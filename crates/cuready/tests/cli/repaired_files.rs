@@ -170,7 +170,8 @@ fn want_of_room_is_not_blamed_on_the_input_and_harms_no_file() {
     for (input, words) in cases {
         let scratch = Scratch::of([("f", &input[..]), ("out", b"earlier")]);
         let repair = repair_after(&scratch, "trap '' XFSZ; ulimit -f 8");
-        let is_named = repair.stderr.contains(words) && repair.stderr.contains("File too large");
+        let is_named = repair.stderr.starts_with(&format!("error: {words}"))
+            && repair.stderr.contains("File too large");
         assert!(repair.status == 2 && is_named, "{}", repair.stderr);
         assert!(scratch.read("f") == input && scratch.read("out") == b"earlier");
         assert_eq!(scratch.shell("ls -A"), "f\nout");
