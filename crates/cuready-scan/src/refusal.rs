@@ -8,7 +8,9 @@ use std::path::Path;
 use crate::archive::Codec;
 use crate::fault::Fault;
 use crate::inventory::file_name;
-use crate::unopened::{Format, Placeholder, is_named_like_code, is_named_like_package, is_text};
+use crate::unopened::{
+    DAMAGED_OR_UNKNOWN, Format, Placeholder, is_named_like_code, is_named_like_package, is_text,
+};
 
 /// What the file is, and a command in which `{file}` and `{folder}` stand for it and its folder.
 struct Advice {
@@ -86,10 +88,8 @@ fn misnamed(head: &[u8], path: &str) -> Option<Advice> {
         || (has_ending(&[".gz", ".xz", ".bz2", ".zst"]) && Codec::recognise(head).is_none())
         // A `.so` that holds text is a linker script.
         || (is_named_like_code(path) && (head.is_empty() || !is_text(head)));
-    is_misnamed.then(|| match head {
-        [] => Advice::without_command("it is empty"),
-        _ => Advice::without_command("it is damaged, or in a format that cuready does not read"),
-    })
+    let what = if head.is_empty() { "empty" } else { DAMAGED_OR_UNKNOWN };
+    is_misnamed.then(|| Advice::without_command(&format!("it is {what}")))
 }
 
 fn package_list(command: &str) -> Advice {
@@ -186,7 +186,7 @@ fn by_content(head: &[u8]) -> Option<Advice> {
         return Some(script("cuready run -- {file}"));
     }
     let text = String::from_utf8_lossy(Some(head).filter(|head| is_text(head))?);
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
     let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let has_line = |starts: &[&str]| {
         lines.iter().any(|line| starts.iter().any(|start| line.starts_with(start)))

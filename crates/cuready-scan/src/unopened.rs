@@ -4,6 +4,8 @@ use memchr::memmem;
 
 use crate::inventory::file_name;
 
+pub const DAMAGED_OR_UNKNOWN: &str = "damaged, or in a format that cuready does not read";
+
 /// A format without a reader.
 pub struct Format {
     /// What to call a file in it.
@@ -161,8 +163,7 @@ pub fn misnamed(head: &[u8], path: &str) -> Option<&'static str> {
         }
         // PyTorch's older checkpoints are pickles, and often named so.
         None if path.ends_with(".tar") && head.starts_with(b"\x80") => None,
-        None => is_named_like_package(path)
-            .then_some("damaged, or in a format that cuready does not read"),
+        None => is_named_like_package(path).then_some(DAMAGED_OR_UNKNOWN),
     }
 }
 

@@ -79,7 +79,9 @@ pub fn visit(window: &mut Window, place: Place) -> Outcome {
     let head = window.peek(HEAD_LEN)?;
     // First, because a tar starts with its first member's name, which can be anything.
     if archive::tar::is_tar(head) {
-        return archive::tar::read(window, place).map(Some);
+        let is_certain = archive::tar::has_magic(head);
+        let outcome = archive::tar::read(window, place).map(Some);
+        return if is_certain { outcome } else { of_guessed_format(outcome, place) };
     }
     if let Some(format) = unopened::recognise(head, place.path) {
         let matters = place.is_target || format.is_worth_noting(place.path);
@@ -93,11 +95,26 @@ pub fn visit(window: &mut Window, place: Place) -> Outcome {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => archive::zip::read(window, place)?,
         _ if head.starts_with(archive::ar::MAGIC) => archive::ar::read(window, place)?,
         _ => match Codec::recognise(head) {
+            Some(Codec::Lzma) => {
+                let outcome = archive::compressed::read(Codec::Lzma, window, place);
+                return of_guessed_format(outcome, place);
+            }
             Some(codec) => return archive::compressed::read(codec, window, place),
             None => return visit_text(window, place),
         },
     };
     Ok(Some(items))
+}
+
+/// A format without a magic number is only a guess. So a file among others that cannot be read in
+/// it is not called damaged, which would cost the whole target its verdict.
+fn of_guessed_format(outcome: Outcome, place: Place) -> Outcome {
+    match outcome {
+        Err(_) if !place.is_target => {
+            Ok(Some(vec![Item::new(place.path, Kind::Unrecognised(unopened::DAMAGED_OR_UNKNOWN))]))
+        }
+        outcome => outcome,
+    }
 }
 
 /// PTX, or one of the lists that say how other files belong together.

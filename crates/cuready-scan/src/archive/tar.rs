@@ -24,9 +24,12 @@ const MAX_HEADERS_LEN: u64 = 16 << 20;
 const MAX_PADDING: u64 = 1 << 20;
 
 pub fn is_tar(head: &[u8]) -> bool {
-    let has_magic = matches!(head.get(257..263), Some(b"ustar\0" | b"ustar "));
     head.get(CHECKSUM).is_some_and(|field| field.iter().all(|b| b"01234567 \0".contains(b)))
-        && (has_magic || has_right_checksum(head))
+        && (has_magic(head) || has_right_checksum(head))
+}
+
+pub fn has_magic(head: &[u8]) -> bool {
+    matches!(head.get(257..263), Some(b"ustar\0" | b"ustar "))
 }
 
 /// The only mark of a V7 tar, which is older than the magic number.

@@ -81,6 +81,11 @@ fn a_tar_without_a_magic_number_is_read() {
     let archive = v7_tar("k.so", &kernels());
     assert_eq!(paths(&scan(&archive)), ["f!k.so"]);
     assert_eq!(paths(&scan(&gz(&archive))), ["f!k.so"]);
+    // Python's own tests hold a cut one, which must not spoil the scan of an installation.
+    let cut = &archive[..516];
+    assert!(!scan(cut).problems.is_empty());
+    let among_others = scan(&zip(&[("cut.tar", cut), ("k.so", &kernels())], true));
+    assert_eq!((paths(&among_others), among_others.unopened.len()), (vec!["f!k.so"], 1));
 }
 
 #[test]
