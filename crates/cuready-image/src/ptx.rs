@@ -184,7 +184,10 @@ impl Outline {
         if self.depth > 0 || self.in_signature {
             return Err(Malformed("the PTX ends in the middle of a function"));
         }
-        let is_in_header = self.statement == Statement::Line && !self.has_code;
+        // An empty module may end with `.address_size 64`, without a line break.
+        let is_in_header = self.statement == Statement::Line
+            && !self.has_code
+            && !self.recent.to_be_bytes().ends_with(b" 64");
         if is_in_header
             || self.statement == Statement::Open
             || matches!(self.place, Place::BlockComment | Place::String)

@@ -85,7 +85,7 @@ fn misnamed(head: &[u8], path: &str) -> Option<Advice> {
     let has_ending = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
     let is_misnamed = is_named_like_package(path)
         || has_ending(&[".zip", ".jar", ".ptx"])
-        || (has_ending(&[".gz", ".xz", ".bz2", ".zst"]) && Codec::recognise(head).is_none())
+        || (has_ending(&[".gz", ".xz", ".lzma", ".bz2", ".zst"]) && Codec::recognise(head).is_none())
         // A `.so` that holds text is a linker script.
         || (is_named_like_code(path) && (head.is_empty() || !is_text(head)));
     let what = if head.is_empty() { "empty" } else { DAMAGED_OR_UNKNOWN };

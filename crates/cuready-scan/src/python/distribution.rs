@@ -244,8 +244,10 @@ impl Distribution {
         let mut compiled = paths.iter().filter(|path| is_extension_module(path)).peekable();
         match self.text("RECORD") {
             Some(_) => compiled.peek().is_some() && !compiled.any(|path| path.exists()),
-            // One that declares no modules only requires others.
-            None => paths.is_empty() && !self.modules().is_empty(),
+            // It may be there only to require others.
+            None => {
+                paths.is_empty() && !self.modules().is_empty() && self.requirements(&[]).is_empty()
+            }
         }
     }
 

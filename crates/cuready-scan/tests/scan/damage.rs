@@ -154,6 +154,7 @@ fn ptx_that_is_cut_outside_a_function_is_truncated() {
     let kernel = ".visible .entry k()\n{\n ret;\n}\n";
     let whole = format!("{header}.global .b8 table[2] = {{1, 2}};\n{kernel}.file 1 \"k.cu\"");
     assert_eq!(paths(&scan(whole.as_bytes())), ["f"]);
+    assert_eq!(paths(&scan(header.trim_end().as_bytes())), ["f"]);
     assert!(problem(header.trim_end_matches("4\n").as_bytes()).message.starts_with("truncated"));
     for tail in [".visible .en", ".global .b8 table[2]", ".global .b8 t[2] = {1,", "/* the next"] {
         for start in [header.to_owned(), format!("{header}{kernel}")] {
