@@ -12,7 +12,7 @@ use cuready_watch::Process;
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 
-use crate::scanning;
+use crate::{scanning, workers};
 
 const IMAGE_ENDINGS: [&str; 3] = ["ptx", "cubin", "fatbin"];
 const MAX_NEARBY: usize = 64;
@@ -32,10 +32,12 @@ pub fn gather(run: &Run, processes: &[Process]) -> io::Result<Vec<Suspect>> {
     }
     let kernels = run.messages.kernels();
     let may_hold = |suspect: &&mut Suspect| suspect.tie <= Tie::Loaded && suspect.has_code();
-    suspects.par_iter_mut().filter(may_hold).for_each(|suspect| {
-        if cuready_scan::holds_any(Path::new(&suspect.inventory.target), &kernels) {
-            suspect.tie = Tie::Kernel;
-        }
+    workers::in_pool(workers::SCANNERS, || {
+        suspects.par_iter_mut().filter(may_hold).for_each(|suspect| {
+            if cuready_scan::holds_any(Path::new(&suspect.inventory.target), &kernels) {
+                suspect.tie = Tie::Kernel;
+            }
+        });
     });
     Ok(suspects)
 }
