@@ -13,23 +13,19 @@ use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConf
 use ureq::{Agent, Proxy};
 use url::{Origin, Url};
 
-use crate::settings::{Settings, variable};
+use crate::address::has_unclear_credentials;
+use crate::settings::{Connection, variable};
 use crate::{Result, fail, failure};
 
 /// As pip's, for each step of a request and each read.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Connector {
-    pub settings: Settings,
+    pub settings: Connection,
     /// The `Authorization` of each origin for which an address gave one. No other origin gets it.
     credentials: Mutex<HashMap<Origin, String>>,
     netrc: OnceLock<Option<netrc::Netrc>>,
     agents: Mutex<HashMap<Origin, Agent>>,
-}
-
-/// An address without the parts that can be secret.
-pub fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 fn basic(user: &[u8], password: &[u8]) -> String {
@@ -78,7 +74,7 @@ fn is_listed(list: &str, url: &Url) -> bool {
 }
 
 impl Connector {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Connection) -> Self {
         Self {
             settings,
             credentials: Mutex::default(),
@@ -129,9 +125,15 @@ impl Connector {
                 .filter(|_| !is_direct)
         };
         let address = self.settings.proxy.clone().or_else(of_environment);
-        address
-            .map(|it| Proxy::new(&it).map_err(|_| failure!("the proxy's address is not a URL")))
-            .transpose()
+        let read = |address: String| {
+            let proxy = Proxy::new(&address).ok().filter(|_| !has_unclear_credentials(&address));
+            proxy.ok_or_else(|| {
+                failure!(
+                    "the proxy's address is not a URL; a password in it must be percent-encoded"
+                )
+            })
+        };
+        address.map(read).transpose()
     }
 
     fn tls(&self, url: &Url) -> Result<TlsConfig> {
@@ -176,12 +178,13 @@ impl Connector {
             return Ok(agent.clone());
         }
         let timeout = Some(self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        // Looking up a name is left to the system's own timeouts. For one of ours, ureq starts a
+        // thread, and panics if it cannot.
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .user_agent(concat!("cuready/", env!("CARGO_PKG_VERSION")))
             .max_idle_connections_per_host(8)
-            .timeout_resolve(timeout)
             .timeout_connect(timeout)
             .timeout_per_read(timeout)
             .timeout_per_write(timeout)

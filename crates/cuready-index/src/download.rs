@@ -117,7 +117,7 @@ impl cuready_scan::Ranges for Remote {
     fn open(&self, span: Range<u64>) -> io::Result<Box<dyn Read + '_>> {
         let transfer = self.transfer(span.start, Some(span.end));
         Ok(if span.end - span.start > 4 * CHUNK as u64 {
-            Box::new(Ahead::of(transfer)?)
+            read_ahead(transfer)
         } else {
             Box::new(transfer)
         })
@@ -203,25 +203,31 @@ impl Read for Transfer {
 }
 
 /// A stream that another thread reads, so that receiving goes on while the bytes are inflated.
-pub struct Ahead {
+struct Ahead {
     chunks: mpsc::Receiver<io::Result<Vec<u8>>>,
     chunk: io::Cursor<Vec<u8>>,
 }
 
-impl Ahead {
-    pub fn of(mut stream: impl Read + Send + 'static) -> io::Result<Self> {
-        let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
-        thread::Builder::new().spawn(move || {
-            loop {
-                let mut chunk = Vec::with_capacity(CHUNK);
-                let read = (&mut stream).take(CHUNK as u64).read_to_end(&mut chunk);
-                let is_last = !matches!(read, Ok(CHUNK));
-                if sender.send(read.map(|_| chunk)).is_err() || is_last {
-                    return;
-                }
+/// Where no thread can be started, this gives the stream back as it is.
+pub fn read_ahead<R: Read + Send + 'static>(stream: R) -> Box<dyn Read> {
+    let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
+    let (hand_over, handed) = mpsc::channel::<R>();
+    let receive = move || {
+        let Ok(mut stream) = handed.recv() else { return };
+        loop {
+            let mut chunk = Vec::with_capacity(CHUNK);
+            let read = (&mut stream).take(CHUNK as u64).read_to_end(&mut chunk);
+            let is_last = !matches!(read, Ok(CHUNK));
+            if sender.send(read.map(|_| chunk)).is_err() || is_last {
+                return;
             }
-        })?;
-        Ok(Self { chunks, chunk: io::Cursor::default() })
+        }
+    };
+    // A thread that fails to start drops its end of the channel.
+    let _ = thread::Builder::new().spawn(receive);
+    match hand_over.send(stream) {
+        Ok(()) => Box::new(Ahead { chunks, chunk: io::Cursor::default() }),
+        Err(mpsc::SendError(stream)) => Box::new(stream),
     }
 }
 

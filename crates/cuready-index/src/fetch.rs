@@ -7,14 +7,14 @@ use cuready_cache::{Digest as Key, INVENTORIES, digest};
 use cuready_scan::Inventory;
 use sha2::digest::DynDigest;
 
-use crate::connect::shown;
-use crate::download::{Ahead, HEAD_LEN, Remote};
+use crate::address::shown;
+use crate::download::{HEAD_LEN, Remote, read_ahead};
 use crate::http::Client;
 use crate::page::Link;
 use crate::{Result, fail, failure};
 
 /// Raise it when a scan of the same bytes would find something else.
-const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const SCANNER: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 /// The strongest first.
 pub const HASHES: [&str; 6] = ["sha256", "sha512", "sha384", "sha224", "sha1", "md5"];
@@ -78,7 +78,9 @@ impl Link {
             false => self.stream(&head, whole, &remote)?,
         };
         remote.check()?;
-        let json = serde_json::to_vec(&(&inventory, &inventory.requirements));
+        // A requirement that names an address is never followed, and can hold a password.
+        let by_name = inventory.requirements.iter().filter(|line| !line.contains("://"));
+        let json = serde_json::to_vec(&(&inventory, by_name.collect::<Vec<_>>()));
         if let (Some(key), Ok(json), []) = (self.key(!is_partial), json, &inventory.problems[..]) {
             INVENTORIES.put(&key, &json);
         }
@@ -91,7 +93,7 @@ impl Link {
         rest: impl Read + Send + 'static,
         remote: &Remote,
     ) -> Result<Inventory> {
-        let rest = Ahead::of(rest).map_err(|error| failure!("cannot start a download: {error}"))?;
+        let rest = read_ahead(rest);
         let mut stream =
             Hashing(head.chain(rest), hasher(self.hash.as_ref().map_or("", |it| &it.0)));
         let inventory = match remote.size == Some(head.len() as u64) {

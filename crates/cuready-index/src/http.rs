@@ -8,7 +8,8 @@ use ureq::Body;
 use ureq::http::Response;
 use url::Url;
 
-use crate::connect::{Connector, shown};
+use crate::address::shown;
+use crate::connect::Connector;
 use crate::{Result, fail};
 
 const DEFAULT_RETRIES: u32 = 4;

@@ -1,6 +1,7 @@
 //! Scans files on servers, and packages on Python's indexes, without installing or running them.
 //! It is the only crate that uses the network.
 
+mod address;
 mod connect;
 mod dependencies;
 mod download;
@@ -16,17 +17,18 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+pub use address::{is_remote, redacted};
 use cuready_scan::Inventory;
 pub use platform::{Platform, Python, System};
 pub use release::{Release, Wanted};
 pub use search::{Sighting, next_to_scan};
 pub use settings::Installer;
-use url::Url;
 
-use crate::connect::{Connector, shown};
+use crate::address::shown;
+use crate::connect::Connector;
 use crate::http::Client;
 use crate::page::Link;
-use crate::settings::Settings;
+use crate::settings::Indexes;
 
 /// Why a remote file or a package could not be had. No message holds a credential.
 #[derive(Clone, Debug)]
@@ -71,55 +73,19 @@ pub struct Options {
 /// The indexes, and the network that leads to them.
 pub struct Index {
     client: Arc<Client>,
+    indexes: Result<Indexes>,
     options: Options,
     platform: OnceLock<Platform>,
-}
-
-/// Whether a TARGET is an address or `pypi:NAME`.
-pub fn is_remote(target: &str) -> bool {
-    let has = |prefix: &&str| {
-        target.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix))
-    };
-    ["pypi:", "http://", "https://"].iter().any(has)
-}
-
-/// A remote TARGET or an index's address as it may be shown.
-pub fn redacted(target: &str) -> String {
-    match Url::parse(target) {
-        Ok(url) if url.has_host() && !url.path().contains('@') => shown(&url),
-        _ if !target.contains(['@', '/']) => target.to_owned(),
-        // A password with a slash in it is taken for a port and a path.
-        _ => format!(
-            "...{}",
-            target
-                .rsplit('@')
-                .next()
-                .unwrap_or_default()
-                .split(['?', '#'])
-                .next()
-                .unwrap_or_default()
-        ),
-    }
-}
-
-fn address(text: &str) -> Result<Url> {
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => fail!("{} is not an http or https address", redacted(text)),
-    }
 }
 
 impl Index {
     /// Reads the settings of pip and uv. Nothing is asked of the network yet.
     pub fn new(options: Options) -> Result<Self> {
-        let mut settings = Settings::here()?;
-        if options.index_url.is_some() {
-            (settings.index, settings.extra_indexes, settings.has_no_index) =
-                (options.index_url.clone(), Vec::new(), false);
-        }
-        let (connector, budget) = (Connector::new(settings), options.budget.unwrap_or(u64::MAX));
+        let (connection, indexes) = settings::read(options.index_url.as_deref())?;
+        let (connector, budget) = (Connector::new(connection), options.budget.unwrap_or(u64::MAX));
         Ok(Self {
             client: Arc::new(Client { connector, received: 0.into(), budget, opened: 0.into() }),
+            indexes,
             options,
             platform: OnceLock::new(),
         })
@@ -133,7 +99,7 @@ impl Index {
 
     /// The program whose settings are followed.
     pub fn installer(&self) -> Installer {
-        self.client.connector.settings.installer
+        self.indexes.as_ref().map(|indexes| indexes.installer).unwrap_or_default()
     }
 
     /// The bytes of files downloaded so far.
@@ -147,22 +113,29 @@ impl Index {
     }
 
     fn links(&self, name: &str) -> Result<Vec<Link>> {
-        let settings = &self.client.connector.settings;
-        if settings.has_no_index {
-            return fail!("pip or uv is set to use no index; give one with --index-url");
-        }
-        let (indexes, mut found) = (settings.indexes(), None::<Vec<Link>>);
-        for index in &indexes {
-            let mut url = self.client.connector.adopt(address(index)?);
+        let refusal = |why: &Error| failure!("{why}; to name the index, use --index-url");
+        let indexes = self.indexes.as_ref().map_err(refusal)?;
+        let (mut asked, mut found) = (Vec::new(), None::<Vec<Link>>);
+        for source in indexes.of(name, || self.platform().markers()) {
+            let source = source.map_err(|why| refusal(&why))?;
+            let mut url = self.client.connector.adopt(source.url);
+            let address = shown(&url);
+            if source.needs_credentials && self.client.connector.authorization(&url).is_none() {
+                return fail!(
+                    "uv is set to always authenticate to {address}, and no credentials were found"
+                );
+            }
             url.set_path(&format!("{}/{name}/", url.path().trim_end_matches('/')));
-            if let Some(links) = page::read(&self.client, &url, indexes.len() > 1)? {
+            if let Some(links) = page::read(&self.client, &url, &source.statuses_for_absent)? {
+                let index = source.is_unknown_to_installer.then(|| address.clone());
+                let links = links.into_iter().map(|link| Link { index: index.clone(), ..link });
                 found.get_or_insert_default().extend(links);
-                if settings.installer == Installer::Uv {
+                if indexes.installer == Installer::Uv {
                     break;
                 }
             }
+            asked.push(address);
         }
-        let asked: Vec<_> = indexes.into_iter().map(redacted).collect();
         found.map_or_else(
             || fail!("no package of that name was found on {}", asked.join(" or ")),
             Ok,
@@ -246,8 +219,8 @@ impl Index {
                 (self.scan_release(&wanted, &release)?, Some(release))
             }
             _ => {
-                let mut inventory =
-                    Link::at(self.client.connector.adopt(address(target)?)).scan(&self.client)?;
+                let url = self.client.connector.adopt(address::read(target, "it")?);
+                let mut inventory = Link::at(url).scan(&self.client)?;
                 if self.options.with_dependencies {
                     self.add_dependencies(&mut inventory, &[])?;
                 }

@@ -27,6 +27,8 @@ pub struct Link {
     pub requires_python: Option<String>,
     /// The reason, which can be empty, if it is yanked.
     pub yanked: Option<String>,
+    /// Its index as it may be shown, if an install command has to name that.
+    pub index: Option<String>,
 }
 
 impl Link {
@@ -40,7 +42,15 @@ impl Link {
         let hash = pairs
             .find(|it| HASHES.contains(&it.0))
             .map(|(kind, value)| (kind.into(), value.to_lowercase()));
-        Self { name: name.into(), hash, url, size: None, requires_python: None, yanked: None }
+        Self {
+            name: name.into(),
+            hash,
+            url,
+            size: None,
+            requires_python: None,
+            yanked: None,
+            index: None,
+        }
     }
 }
 
@@ -86,7 +96,7 @@ fn of_json(bytes: &[u8], base: &Url) -> std::result::Result<Listing, Setback> {
             _ => None,
         };
         let (name, size, requires_python) = (file.filename, file.size, file.requires_python);
-        Some(Link { name, hash: hash.or(link.hash), size, requires_python, yanked, url: link.url })
+        Some(Link { name, hash: hash.or(link.hash), size, requires_python, yanked, ..link })
     };
     Ok((meta["api-version"].as_str().map(Into::into), files.into_iter().filter_map(link).collect()))
 }
@@ -127,14 +137,12 @@ fn body(answer: Answer) -> std::result::Result<Vec<u8>, Setback> {
 }
 
 /// The files on a project's page; `None` if the index does not have the project.
-pub fn read(client: &Client, url: &Url, is_one_of_several: bool) -> Result<Option<Vec<Link>>> {
+pub fn read(client: &Client, url: &Url, statuses_for_absent: &[u16]) -> Result<Option<Vec<Link>>> {
     client.persist(url, || {
         let answer = client.get(url, &[("accept", ACCEPT), ("accept-encoding", "gzip")])?;
         match answer.status() {
             200 => {}
-            404 | 410 => return Ok(None),
-            // An index in a bucket, as PyTorch's are, says so of what it does not have.
-            403 if is_one_of_several => return Ok(None),
+            status if statuses_for_absent.contains(&status) => return Ok(None),
             _ => return Err(answer.refusal()),
         }
         let kind = answer.header("content-type").unwrap_or_default().to_lowercase();

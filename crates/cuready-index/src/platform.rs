@@ -2,13 +2,23 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 
 /// Where no patch release is named, the latest is meant.
 const LATEST_PATCH: u64 = 99;
-const QUESTION: &str = "import sys, posix\nprint('%d.%d.%d' % sys.version_info[:3] + 't' * ('t' in sys.abiflags), flush=True)\nprint(posix.confstr('CS_GNU_LIBC_VERSION'))";
+const QUESTION: &str = "import sys, posix\nprint('%d.%d.%d' % sys.version_info[:3] + 't' * ('t' in sys.abiflags))\nprint(sys.prefix, flush=True)\nprint(posix.confstr('CS_GNU_LIBC_VERSION'))";
+
+/// The active Python's answer to the [`QUESTION`]: its version, its prefix and its C library.
+static ANSWER: LazyLock<String> =
+    LazyLock::new(|| cuready_scan::ask_python(QUESTION).unwrap_or_default());
+
+/// The active Python's `sys.prefix`.
+pub fn python_prefix() -> Option<String> {
+    ANSWER.lines().nth(1).map(str::to_owned)
+}
 
 /// A CPython 3, or any.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,10 +139,8 @@ impl FromStr for System {
 impl Platform {
     /// What is not given is the active Python's. With no Python, any is taken.
     pub fn or_here(python: Option<Python>, system: Option<System>) -> Self {
-        let said =
-            (python.is_none() || system.is_none()).then(|| cuready_scan::ask_python(QUESTION));
-        let said = said.flatten().unwrap_or_default();
-        let libc = said.split_once("glibc ").and_then(|it| {
+        let said = if python.is_none() || system.is_none() { ANSWER.as_str() } else { "" };
+        let libc = said.rsplit_once("glibc ").and_then(|it| {
             let mut numbers = it.1.trim().split('.').map(str::parse);
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
         });

@@ -71,6 +71,11 @@ impl Release {
         self.wheel.as_ref()?.yanked.as_deref()
     }
 
+    /// That wheel's index without credentials, if the installer would not look there by itself.
+    pub fn index(&self) -> Option<&str> {
+        self.wheel.as_ref()?.index.as_deref()
+    }
+
     /// What a scan would download at most, if the index says.
     pub fn cost(&self) -> Option<u64> {
         self.wheel.as_ref().and_then(|it| if it.cached().is_some() { Some(0) } else { it.size })

@@ -1,0 +1,245 @@
+//! Which indexes to ask and how to reach them, as pip or uv is configured.
+//!
+//! A setting that may name an index and cannot be followed is an error. Passing over it would send
+//! a private package's name to the public index, and judge a stranger's package of that name.
+
+mod ini;
+mod pip;
+mod uv;
+mod uv_file;
+mod uv_project;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use pep508_rs::MarkerEnvironment;
+use url::Url;
+
+use self::uv_project::Pin;
+use crate::{Result, address, fail, failure};
+
+const PYPI: &str = "https://pypi.org/simple/";
+const PYPI_HOSTS: [&str; 2] = ["pypi.org", "pypi.python.org"];
+/// The starts of the names that uv's `torch-backend` takes from PyTorch's indexes.
+const TORCH_PACKAGES: [&str; 5] = ["torch", "pytorch-triton", "triton", "xformers", "fbgemm-gpu"];
+
+/// The program whose settings name the indexes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Installer {
+    /// It takes the best release on any of its indexes.
+    #[default]
+    Pip,
+    /// It takes the first index that has the package.
+    Uv,
+}
+
+/// One index.
+#[derive(Clone)]
+pub struct Source {
+    /// With its credentials.
+    pub url: Url,
+    /// The HTTP statuses which mean that it does not have a package.
+    pub statuses_for_absent: Vec<u16>,
+    /// Whether it must not be asked without credentials, as it would then hide its packages.
+    pub needs_credentials: bool,
+    /// Whether an install command has to name it.
+    pub is_unknown_to_installer: bool,
+    /// Whether it is PyPI for want of any other default index.
+    is_implied: bool,
+}
+
+/// The indexes of pip, or those of uv.
+struct IndexList {
+    /// In the order in which they are asked. One that cannot be is an error when its turn comes.
+    sources: Vec<Result<Source>>,
+    is_from_variable: bool,
+}
+
+/// Where packages are looked for.
+pub struct Indexes {
+    pub installer: Installer,
+    sources: Vec<Result<Source>>,
+    pins: Vec<Pin>,
+    has_torch_backend: bool,
+}
+
+/// How servers are reached.
+#[derive(Default)]
+pub struct Connection {
+    pub proxy: Option<String>,
+    pub certificates: Option<PathBuf>,
+    pub client_certificate: Option<PathBuf>,
+    pub trusted_hosts: Vec<String>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<u32>,
+}
+
+/// A variable's value, unless it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(name)?.to_string_lossy().into_owned();
+    Some(value).filter(|value| !value.trim().is_empty())
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+}
+
+/// Reads yes or no, in the words that both pip and uv take.
+fn switch(value: &str, label: &str) -> Result<bool> {
+    match value.to_lowercase().as_str() {
+        "1" | "y" | "yes" | "t" | "true" | "on" => Ok(true),
+        "0" | "n" | "no" | "f" | "false" | "off" => Ok(false),
+        _ => fail!("{label} is neither true nor false"),
+    }
+}
+
+fn seconds(text: String) -> Option<Duration> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..1e6).contains(seconds))?;
+    Some(Duration::from_secs_f64(seconds))
+}
+
+fn home(path: &str) -> Option<PathBuf> {
+    Some(env::home_dir()?.join(path))
+}
+
+fn expanded(path: String) -> PathBuf {
+    path.strip_prefix("~/").and_then(home).unwrap_or_else(|| path.into())
+}
+
+fn system_files(name: &str) -> Vec<PathBuf> {
+    let folders = variable("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into());
+    env::split_paths(&folders).map(|folder| folder.join(name)).collect()
+}
+
+fn user_file(name: &str) -> Option<PathBuf> {
+    Some(variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| home(".config"))?.join(name))
+}
+
+/// `None` if there is no such file.
+fn text_of(path: &Path) -> Result<Option<String>> {
+    if !path.exists() || path.is_dir() {
+        return Ok(None);
+    }
+    // Reading a pipe could wait for ever.
+    if !path.is_file() && !path.canonicalize().is_ok_and(|real| real == Path::new("/dev/null")) {
+        return fail!("{} is not a regular file", path.display());
+    }
+    let bytes = fs::read(path).map_err(|error| failure!("{}: {error}", path.display()))?;
+    Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
+}
+
+impl Source {
+    /// `label` is what an error calls the setting.
+    fn at(address: &str, label: &str) -> Result<Self> {
+        Ok(Self {
+            url: address::read(address, label)?,
+            statuses_for_absent: vec![404, 410],
+            needs_credentials: false,
+            is_unknown_to_installer: false,
+            is_implied: false,
+        })
+    }
+
+    fn pypi() -> Self {
+        Self { is_implied: true, ..Self::at(PYPI, "PyPI").expect("the address is valid") }
+    }
+
+    fn unknown_to_installer(self) -> Self {
+        Self { is_unknown_to_installer: true, ..self }
+    }
+}
+
+impl IndexList {
+    fn is_set(&self) -> bool {
+        !matches!(self.sources[..], [Ok(Source { is_implied: true, .. })])
+    }
+
+    fn has_pypi(&self) -> bool {
+        let mut hosts = self.sources.iter().flatten().filter_map(|source| source.url.host_str());
+        hosts.any(|host| PYPI_HOSTS.contains(&host))
+    }
+}
+
+impl Indexes {
+    /// Nothing tells which program the user installs with. If both have indexes set, the choice
+    /// never puts PyPI before an index that either of them would ask in its place.
+    fn choose(pip: IndexList, uv: uv::Settings) -> Self {
+        let uv::Settings { indexes: mut own, pins, has_torch_backend, .. } = uv;
+        let outranks_pip = own.is_from_variable && !pip.is_from_variable;
+        if !(own.is_set() && (outranks_pip || pip.has_pypi())) {
+            return Self {
+                installer: Installer::Pip,
+                sources: pip.sources,
+                pins,
+                has_torch_backend,
+            };
+        }
+        let is_implied =
+            |last: &mut Result<Source>| last.as_ref().is_ok_and(|last| last.is_implied);
+        if !pip.has_pypi() && own.sources.pop_if(is_implied).is_some() {
+            let of_pip = pip.sources.into_iter().flatten();
+            own.sources.extend(of_pip.map(Source::unknown_to_installer).map(Ok));
+        }
+        Self { installer: Installer::Uv, sources: own.sources, pins, has_torch_backend }
+    }
+
+    fn only(address: &str, installer: Installer) -> Result<Self> {
+        let sources = vec![Ok(Source::at(address, "--index-url")?.unknown_to_installer())];
+        Ok(Self { installer, sources, pins: Vec::new(), has_torch_backend: false })
+    }
+
+    /// The indexes for the package of this normalised name, in the order in which they are asked.
+    pub fn of(
+        &self,
+        package: &str,
+        markers: impl Fn() -> MarkerEnvironment,
+    ) -> Vec<Result<Source>> {
+        let pins = self.pins.iter().filter(|pin| pin.package.as_ref() == package);
+        // Which extras the user installs is not known, so a pin for any of them counts.
+        let pins = pins.filter(|pin| {
+            pin.marker.clone().simplify_extras_with(|_| true).evaluate(&markers(), &[])
+        });
+        let mut pinned: Vec<_> = pins.map(|pin| pin.source.clone()).collect();
+        pinned.dedup_by(|a, b| matches!((a, b), (Ok(a), Ok(b)) if a.url == b.url));
+        let is_of_torch = TORCH_PACKAGES.iter().any(|start| package.starts_with(start));
+        match pinned.len() {
+            1 => pinned,
+            2.. => vec![fail!("tool.uv.sources pins it to several sources, by extra or by group")],
+            0 if self.has_torch_backend && is_of_torch => {
+                vec![fail!("uv's torch-backend is set, which cuready does not follow")]
+            }
+            0 if self.sources.is_empty() => vec![fail!("pip or uv is set to use no index")],
+            0 => self.sources.clone(),
+        }
+    }
+}
+
+/// Reads the settings of both programs; `index_url` takes the place of their indexes. What keeps
+/// the indexes from being known is the inner error, which a download by address does not meet.
+pub fn read(index_url: Option<&str>) -> Result<(Connection, Result<Indexes>)> {
+    let (mut of_uv, (of_pip, pip)) = (uv::connection(), pip::read()?);
+    let mut uv = uv::read();
+    if let Ok(uv) = &mut uv {
+        of_uv.trusted_hosts.append(&mut uv.trusted_hosts);
+    }
+    let configured = pip.and_then(|pip| Ok(Indexes::choose(pip, uv?)));
+    let installer = configured.as_ref().map(|indexes| indexes.installer).unwrap_or_default();
+    let (first, second) =
+        if installer == Installer::Uv { (of_uv, of_pip) } else { (of_pip, of_uv) };
+    let bundle =
+        || variable("REQUESTS_CA_BUNDLE").or_else(|| variable("CURL_CA_BUNDLE")).map(expanded);
+    let connection = Connection {
+        proxy: first.proxy.or(second.proxy),
+        certificates: first.certificates.or(second.certificates).or_else(bundle),
+        client_certificate: first.client_certificate.or(second.client_certificate),
+        trusted_hosts: [first.trusted_hosts, second.trusted_hosts].concat(),
+        timeout: first.timeout.or(second.timeout),
+        retries: first.retries.or(second.retries),
+    };
+    match index_url {
+        Some(address) => Ok((connection, Ok(Indexes::only(address, installer)?))),
+        None => Ok((connection, configured)),
+    }
+}

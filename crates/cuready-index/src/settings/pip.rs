@@ -1,0 +1,159 @@
+//! The settings that `pip install` would use.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Connection, IndexList, Source, expanded, home, ini, seconds, switch, system_files, text_of,
+    user_file, variable, variables,
+};
+use crate::{Result, fail, failure, platform};
+
+/// pip keeps its variables as a section of this name.
+const VARIABLES: &str = ":env:";
+/// Each outranks those before it, whichever files they are in.
+const SECTIONS: [&str; 3] = ["global", "install", VARIABLES];
+const INDEX_KEYS: [&str; 2] = ["index-url", "pypi-url"];
+
+struct Setting {
+    section: String,
+    key: String,
+    value: String,
+    /// What to call it in a message. Its value may hold a password.
+    label: String,
+}
+
+/// In the order in which their keys first appeared, which decides between two names of an option.
+#[derive(Default)]
+struct Config(Vec<Setting>);
+
+fn normalised(key: &str) -> String {
+    let key = key.to_lowercase().replace('_', "-");
+    key.strip_prefix("--").unwrap_or(&key).to_owned()
+}
+
+/// Each outranks those before it.
+fn files() -> Vec<PathBuf> {
+    let named = std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from);
+    if named.as_deref() == Some(Path::new("/dev/null")) {
+        return Vec::new();
+    }
+    let mut files = system_files("pip/pip.conf");
+    files.push("/etc/pip.conf".into());
+    if !named.as_ref().is_some_and(|path| path.exists()) {
+        files.extend(home(".pip/pip.conf").into_iter().chain(user_file("pip/pip.conf")));
+    }
+    // An environment can be in use without being activated, as in most container images.
+    let activated = variable("VIRTUAL_ENV").or_else(|| variable("CONDA_PREFIX"));
+    let prefix = activated.or_else(platform::python_prefix);
+    files.extend(prefix.map(|prefix| Path::new(&prefix).join("pip.conf")));
+    files.extend(named);
+    files
+}
+
+impl Setting {
+    fn words(&self) -> Vec<&str> {
+        self.value.split(ini::is_space).filter(|word| !word.is_empty()).collect()
+    }
+
+    /// Whether a line that was meant to name the index is indented so far that it is in this value.
+    fn swallows_index(&self) -> bool {
+        let keys = self.value.lines().skip(1).filter_map(|line| line.split(['=', ':']).next());
+        keys.map(|key| normalised(key.trim())).any(|key| INDEX_KEYS.contains(&key.as_str()))
+    }
+}
+
+impl Config {
+    fn read() -> Result<Self> {
+        let mut config = Self::default();
+        for path in files() {
+            let Some(text) = text_of(&path)? else { continue };
+            let sections = ini::parse(&text)
+                .map_err(|(line, why)| failure!("{}: line {line} {why}", path.display()))?;
+            for section in sections.iter().filter(|section| SECTIONS.contains(&&*section.name)) {
+                for entry in &section.entries {
+                    let label = format!("{} in {}", entry.key, path.display());
+                    config.set(&section.name, &entry.key, &entry.value, label);
+                }
+            }
+        }
+        for (name, value) in variables() {
+            if let Some(key) = name.strip_prefix("PIP_") {
+                config.set(VARIABLES, key, &value, name.clone());
+            }
+        }
+        Ok(config)
+    }
+
+    fn set(&mut self, section: &str, key: &str, value: &str, label: String) {
+        let new =
+            Setting { section: section.into(), key: normalised(key), value: value.into(), label };
+        match self.0.iter_mut().find(|old| old.section == new.section && old.key == new.key) {
+            Some(old) => *old = new,
+            None => self.0.push(new),
+        }
+    }
+
+    /// The setting that counts, of an option with these names. An empty one does not.
+    fn get(&self, keys: &[&str]) -> Option<&Setting> {
+        SECTIONS.iter().rev().find_map(|section| {
+            self.0.iter().rfind(|setting| {
+                setting.section == *section
+                    && keys.contains(&setting.key.as_str())
+                    && !setting.value.is_empty()
+            })
+        })
+    }
+
+    fn indexes(&self) -> Result<IndexList> {
+        let [main, extra, no_index] =
+            [&INDEX_KEYS[..], &["extra-index-url"], &["no-index"]].map(|keys| self.get(keys));
+        let is_from_variable =
+            [main, extra].iter().flatten().any(|setting| setting.section == VARIABLES);
+        if let Some(setting) = no_index
+            && switch(&setting.value, &setting.label)?
+        {
+            let is_from_variable = is_from_variable || setting.section == VARIABLES;
+            return Ok(IndexList { sources: Vec::new(), is_from_variable });
+        }
+        let main = match (main, self.0.iter().find(|setting| setting.swallows_index())) {
+            (Some(setting), _) if setting.value.trim().contains('\n') => {
+                return fail!("{} goes on into the indented line below it", setting.label);
+            }
+            (Some(setting), _) => Source::at(setting.value.trim(), &setting.label)?,
+            (None, Some(setting)) => {
+                return fail!("index-url is indented so that it continues {}", setting.label);
+            }
+            (None, None) => Source::pypi(),
+        };
+        let mut sources = vec![main];
+        if let Some(setting) = extra {
+            for word in setting.words() {
+                sources.push(Source::at(word, &setting.label)?);
+            }
+        }
+        // An index in a bucket, as PyTorch's are, answers 403 for what it does not have.
+        if sources.len() > 1 {
+            sources.iter_mut().for_each(|source| source.statuses_for_absent.push(403));
+        }
+        Ok(IndexList { sources: sources.into_iter().map(Ok).collect(), is_from_variable })
+    }
+
+    fn connection(&self) -> Connection {
+        let value = |keys: &[&str]| self.get(keys).map(|setting| setting.value.trim().to_owned());
+        let trusted_hosts = self.get(&["trusted-host"]).map(Setting::words).unwrap_or_default();
+        Connection {
+            proxy: value(&["proxy"]),
+            certificates: value(&["cert"]).map(expanded),
+            client_certificate: value(&["client-cert"]).map(expanded),
+            trusted_hosts: trusted_hosts.into_iter().map(str::to_owned).collect(),
+            timeout: value(&["timeout", "default-timeout"]).and_then(seconds),
+            retries: value(&["retries"]).and_then(|count| count.parse().ok()),
+        }
+    }
+}
+
+/// A file that cannot be read is the outer error, since it may name a proxy too.
+pub fn read() -> Result<(Connection, Result<IndexList>)> {
+    let config = Config::read()?;
+    Ok((config.connection(), config.indexes()))
+}
