@@ -20,26 +20,29 @@ fn has_scheme(text: &str, scheme: &str) -> bool {
 /// Whether `HOST` or `HOST:PORT` is clearly a server, and not a user's name or a piece of a password.
 fn is_server(text: &str) -> bool {
     let host = text.split(':').next().unwrap_or_default();
-    let is_domain = host.rsplit_once('.').is_some_and(|(_, last)| {
-        last.len() > 1 && last.starts_with(|letter: char| letter.is_alphabetic())
-    });
+    // A domain with a port looks the same as `bob.smith:1234`.
+    let is_domain = host == text
+        && host.rsplit_once('.').is_some_and(|(_, last)| last.starts_with(char::is_alphabetic));
     is_domain || host == "localhost" || host.starts_with('[') || host.parse::<Ipv4Addr>().is_ok()
 }
 
 /// Whether the credentials may go on past the place where a URL parser ends them.
 ///
 /// A parser takes `https://bob:12/34@example.org` for the host `bob`, the port 12 and a path. Yet
-/// an `@` after the host can be meant, as in Azure's `/feed@Release/` or in `?signer=a@example.org`.
+/// an `@` after the host can be meant, as in Azure's `/_packaging/feed@Release/`, in `/kit@1.2/` or
+/// in `?signer=a@example.org`.
 pub fn has_unclear_credentials(text: &str) -> bool {
     const ENDS_OF_HOST: [char; 4] = ['/', '\\', '?', '#'];
     let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
     let (authority, rest) = rest.split_at(rest.find(ENDS_OF_HOST).unwrap_or(rest.len()));
     let Some((between, after)) = rest.rsplit_once('@') else { return false };
-    let first_host = authority.rsplit('@').next().unwrap_or_default();
-    let second_host = after.split(ENDS_OF_HOST).next().unwrap_or_default();
+    if authority.contains('@') || !is_server(authority) {
+        return !between.contains("/_packaging/");
+    }
     let is_in_query =
         between.split_once('?').is_some_and(|(path, query)| path.len() > 1 && query.contains('='));
-    !is_server(first_host) || (is_server(second_host) && !is_in_query)
+    let second_host = after.split(ENDS_OF_HOST).next().unwrap_or_default();
+    (is_server(second_host) || second_host.contains(':')) && !is_in_query
 }
 
 fn parse(text: &str) -> Option<Url> {
@@ -86,7 +89,10 @@ mod tests {
     #[test]
     fn an_at_sign_after_the_host_can_be_meant() {
         for (address, expected) in [
-            ("https://a:b@example.org/feed@Local/simple", "https://example.org/feed@Local/simple"),
+            (
+                "https://a:b@example.org/_packaging/f@Local",
+                "https://example.org/_packaging/f@Local",
+            ),
             ("https://example.org/kit@1.2.3/k.so", "https://example.org/kit@1.2.3/k.so"),
             ("https://example.org/k.so?signer=a@example.org&sig=1", "https://example.org/k.so"),
             ("http://bob@example.org:p@ss@nexus:8081/simple", "http://nexus:8081/simple"),
@@ -100,8 +106,8 @@ mod tests {
         #[test]
         fn no_piece_of_a_password_is_shown_or_taken_for_the_host(
             user in "(bob:|bob\\.smith:|bob@example\\.org:|:|)",
-            password in "(QZ|77|[@/#?:% .\\\\é\\[]){1,6}",
-            host in "(example\\.org|127\\.0\\.0\\.1:8080)",
+            password in "(QZ|77|x\\.io|[@/#?:%= .\\\\é\\[]){1,8}",
+            host in "(example\\.org|nexus|nexus:8081|127\\.0\\.0\\.1:8080)",
         ) {
             let address = format!("https://{user}{password}@{host}/simple");
             let shown = redacted(&address);

@@ -117,7 +117,10 @@ impl Connector {
     }
 
     fn proxy(&self, url: &Url) -> Result<Option<Proxy>> {
-        let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_uppercase()));
+        let either_case = |name: &str| {
+            let configured = self.settings.proxy_variables.get(name).cloned();
+            configured.or_else(|| variable(name)).or_else(|| variable(&name.to_uppercase()))
+        };
         let of_environment = || {
             let is_direct = either_case("no_proxy").is_some_and(|list| is_listed(&list, url));
             either_case(&format!("{}_proxy", url.scheme()))

@@ -58,6 +58,13 @@ impl Link {
     }
 
     pub fn scan(&self, client: &Arc<Client>) -> Result<Inventory> {
+        // A server's page can link to a local file too, so none is opened from here.
+        if let ("file", Ok(path)) = (self.url.scheme(), self.url.to_file_path()) {
+            return fail!(
+                "the wheel to be installed is {}; name that file instead",
+                path.display()
+            );
+        }
         if let Some(inventory) = self.cached() {
             return Ok(inventory);
         }

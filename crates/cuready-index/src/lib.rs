@@ -7,6 +7,7 @@ mod dependencies;
 mod download;
 mod fetch;
 mod http;
+mod links;
 mod page;
 mod platform;
 mod release;
@@ -24,7 +25,6 @@ pub use release::{Release, Wanted};
 pub use search::{Sighting, next_to_scan};
 pub use settings::Installer;
 
-use crate::address::shown;
 use crate::connect::Connector;
 use crate::http::Client;
 use crate::page::Link;
@@ -112,42 +112,12 @@ impl Index {
         self.client.opened.load(Relaxed)
     }
 
-    fn links(&self, name: &str) -> Result<Vec<Link>> {
-        let refusal = |why: &Error| failure!("{why}; to name the index, use --index-url");
-        let indexes = self.indexes.as_ref().map_err(refusal)?;
-        let (mut asked, mut found) = (Vec::new(), None::<Vec<Link>>);
-        for source in indexes.of(name, || self.platform().markers()) {
-            let source = source.map_err(|why| refusal(&why))?;
-            let mut url = self.client.connector.adopt(source.url);
-            let address = shown(&url);
-            if source.needs_credentials && self.client.connector.authorization(&url).is_none() {
-                return fail!(
-                    "uv is set to always authenticate to {address}, and no credentials were found"
-                );
-            }
-            url.set_path(&format!("{}/{name}/", url.path().trim_end_matches('/')));
-            if let Some(links) = page::read(&self.client, &url, &source.statuses_for_absent)? {
-                let index = source.is_unknown_to_installer.then(|| address.clone());
-                let links = links.into_iter().map(|link| Link { index: index.clone(), ..link });
-                found.get_or_insert_default().extend(links);
-                if indexes.installer == Installer::Uv {
-                    break;
-                }
-            }
-            asked.push(address);
-        }
-        found.map_or_else(
-            || fail!("no package of that name was found on {}", asked.join(" or ")),
-            Ok,
-        )
-    }
-
     /// The releases that the requirement allows, newest first. There is at least one.
     pub fn releases(&self, wanted: &Wanted) -> Result<Vec<Release>> {
         // Python starts while the index answers.
         let links = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || self.platform());
-            self.links(wanted.name())
+            self.links(wanted)
         })?;
         let releases = release::releases(&links, wanted, self.platform());
         if releases.is_empty() {

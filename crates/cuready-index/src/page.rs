@@ -101,7 +101,7 @@ fn of_json(bytes: &[u8], base: &Url) -> std::result::Result<Listing, Setback> {
     Ok((meta["api-version"].as_str().map(Into::into), files.into_iter().filter_map(link).collect()))
 }
 
-fn of_html(bytes: &[u8], page: &Url) -> Listing {
+pub fn of_html(bytes: &[u8], page: &Url) -> Listing {
     let (mut version, mut base, mut links) = (None, None, Vec::new());
     for Ok(token) in Tokenizer::new(bytes) {
         let Token::StartTag(tag) = token else { continue };

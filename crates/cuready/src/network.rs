@@ -26,7 +26,7 @@ pub fn remote(target: &Path) -> Option<&str> {
 
 /// For a command that stays off the network.
 pub fn refusal(remote: &str) -> io::Error {
-    let why = "only scan, check and find use the network; download it first";
+    let why = "only a target of scan or check can be on the network; download it first";
     io::Error::other(format!("{}: {why}", redacted(remote)))
 }
 

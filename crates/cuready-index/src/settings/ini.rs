@@ -72,8 +72,8 @@ pub fn parse(text: &str) -> Result<Vec<Section>, BadLine> {
             key_indent = Some(indent);
         }
     }
-    let defaults = sections.remove(0).entries;
-    for section in &mut sections {
+    let defaults = sections[0].entries.clone();
+    for section in &mut sections[1..] {
         section.entries.splice(..0, defaults.iter().cloned());
     }
     Ok(sections)

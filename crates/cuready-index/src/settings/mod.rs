@@ -9,6 +9,7 @@ mod uv;
 mod uv_file;
 mod uv_project;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -27,11 +28,22 @@ const TORCH_PACKAGES: [&str; 5] = ["torch", "pytorch-triton", "triton", "xformer
 /// The program whose settings name the indexes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Installer {
-    /// It takes the best release on any of its indexes.
+    /// pip.
     #[default]
     Pip,
-    /// It takes the first index that has the package.
+    /// uv.
     Uv,
+}
+
+/// Which indexes count, where several have a package.
+#[derive(Clone, Copy)]
+pub enum Strategy {
+    /// The first that has it at all, as uv has it by default.
+    FirstIndex,
+    /// The first that has a release of those that are wanted.
+    FirstMatch,
+    /// All of them, as pip has it.
+    BestMatch,
 }
 
 /// One index.
@@ -39,6 +51,8 @@ pub enum Installer {
 pub struct Source {
     /// With its credentials.
     pub url: Url,
+    /// Whether it is a `find-links`: one page or local folder with the files of all its packages.
+    pub is_flat: bool,
     /// The HTTP statuses which mean that it does not have a package.
     pub statuses_for_absent: Vec<u16>,
     /// Whether it must not be asked without credentials, as it would then hide its packages.
@@ -59,6 +73,7 @@ struct IndexList {
 /// Where packages are looked for.
 pub struct Indexes {
     pub installer: Installer,
+    pub strategy: Strategy,
     sources: Vec<Result<Source>>,
     pins: Vec<Pin>,
     has_torch_backend: bool,
@@ -68,6 +83,8 @@ pub struct Indexes {
 #[derive(Default)]
 pub struct Connection {
     pub proxy: Option<String>,
+    /// What uv's files put in place of `http_proxy`, `https_proxy` and `no_proxy`.
+    pub proxy_variables: HashMap<&'static str, String>,
     pub certificates: Option<PathBuf>,
     pub client_certificate: Option<PathBuf>,
     pub trusted_hosts: Vec<String>,
@@ -127,27 +144,62 @@ fn text_of(path: &Path) -> Result<Option<String>> {
         return fail!("{} is not a regular file", path.display());
     }
     let bytes = fs::read(path).map_err(|error| failure!("{}: {error}", path.display()))?;
-    Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
+    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+/// Refuses a file of constraints or requirements that has options, since those can name indexes.
+fn check_requirements(file: &str, label: &str) -> Result<()> {
+    let path = match file.strip_prefix("file://") {
+        None if file.contains("://") => return fail!("{label} is remote, and may name an index"),
+        local => Path::new(local.unwrap_or(file)),
+    };
+    let is_option = |line: &str| line.starts_with('-') && !line.starts_with("--hash");
+    match text_of(path)?.unwrap_or_default().split(['\n', '\r']).map(str::trim).any(is_option) {
+        true => fail!("{file}, which {label} names, has options that may name an index"),
+        false => Ok(()),
+    }
 }
 
 impl Source {
     /// `label` is what an error calls the setting.
     fn at(address: &str, label: &str) -> Result<Self> {
-        Ok(Self {
-            url: address::read(address, label)?,
+        Ok(Self::new(address::read(address, label)?))
+    }
+
+    fn new(url: Url) -> Self {
+        Self {
+            url,
+            is_flat: false,
             statuses_for_absent: vec![404, 410],
             needs_credentials: false,
             is_unknown_to_installer: false,
             is_implied: false,
-        })
+        }
+    }
+
+    /// One entry of `find-links`. A relative path starts at `folder`.
+    fn flat(place: &str, folder: &Path, label: &str) -> Result<Self> {
+        let url = match place.strip_prefix("file:") {
+            Some(_) => place.parse().ok(),
+            None if place.contains("://") => Some(address::read(place, label)?),
+            None => std::path::absolute(folder.join(expanded(place.to_owned())))
+                .ok()
+                .and_then(|path| Url::from_file_path(path).ok()),
+        };
+        let url = url.ok_or_else(|| failure!("{label} is neither an address nor a path"))?;
+        Ok(Self { is_flat: true, ..Self::new(url) })
     }
 
     fn pypi() -> Self {
         Self { is_implied: true, ..Self::at(PYPI, "PyPI").expect("the address is valid") }
     }
 
+    fn is_pypi(&self) -> bool {
+        self.url.host_str().is_some_and(|host| PYPI_HOSTS.contains(&host))
+    }
+
     fn unknown_to_installer(self) -> Self {
-        Self { is_unknown_to_installer: true, ..self }
+        Self { is_unknown_to_installer: !self.is_flat && !self.is_implied, ..self }
     }
 }
 
@@ -157,8 +209,7 @@ impl IndexList {
     }
 
     fn has_pypi(&self) -> bool {
-        let mut hosts = self.sources.iter().flatten().filter_map(|source| source.url.host_str());
-        hosts.any(|host| PYPI_HOSTS.contains(&host))
+        self.sources.iter().flatten().any(Source::is_pypi)
     }
 }
 
@@ -166,11 +217,12 @@ impl Indexes {
     /// Nothing tells which program the user installs with. If both have indexes set, the choice
     /// never puts PyPI before an index that either of them would ask in its place.
     fn choose(pip: IndexList, uv: uv::Settings) -> Self {
-        let uv::Settings { indexes: mut own, pins, has_torch_backend, .. } = uv;
+        let uv::Settings { indexes: mut own, strategy, pins, has_torch_backend, .. } = uv;
         let outranks_pip = own.is_from_variable && !pip.is_from_variable;
         if !(own.is_set() && (outranks_pip || pip.has_pypi())) {
             return Self {
                 installer: Installer::Pip,
+                strategy: Strategy::BestMatch,
                 sources: pip.sources,
                 pins,
                 has_torch_backend,
@@ -178,16 +230,23 @@ impl Indexes {
         }
         let is_implied =
             |last: &mut Result<Source>| last.as_ref().is_ok_and(|last| last.is_implied);
-        if !pip.has_pypi() && own.sources.pop_if(is_implied).is_some() {
-            let of_pip = pip.sources.into_iter().flatten();
-            own.sources.extend(of_pip.map(Source::unknown_to_installer).map(Ok));
+        if own.sources.pop_if(is_implied).is_some() {
+            let mut of_pip: Vec<_> = pip.sources.into_iter().flatten().collect();
+            of_pip.sort_by_key(Source::is_pypi);
+            own.sources.extend(of_pip.into_iter().map(Source::unknown_to_installer).map(Ok));
         }
-        Self { installer: Installer::Uv, sources: own.sources, pins, has_torch_backend }
+        Self { installer: Installer::Uv, strategy, sources: own.sources, pins, has_torch_backend }
     }
 
     fn only(address: &str, installer: Installer) -> Result<Self> {
         let sources = vec![Ok(Source::at(address, "--index-url")?.unknown_to_installer())];
-        Ok(Self { installer, sources, pins: Vec::new(), has_torch_backend: false })
+        Ok(Self {
+            installer,
+            strategy: Strategy::FirstIndex,
+            sources,
+            pins: Vec::new(),
+            has_torch_backend: false,
+        })
     }
 
     /// The indexes for the package of this normalised name, in the order in which they are asked.
@@ -210,7 +269,9 @@ impl Indexes {
             0 if self.has_torch_backend && is_of_torch => {
                 vec![fail!("uv's torch-backend is set, which cuready does not follow")]
             }
-            0 if self.sources.is_empty() => vec![fail!("pip or uv is set to use no index")],
+            0 if self.sources.is_empty() => {
+                vec![fail!("pip or uv is set to use no index, or to stay offline")]
+            }
             0 => self.sources.clone(),
         }
     }
@@ -223,6 +284,7 @@ pub fn read(index_url: Option<&str>) -> Result<(Connection, Result<Indexes>)> {
     let mut uv = uv::read();
     if let Ok(uv) = &mut uv {
         of_uv.trusted_hosts.append(&mut uv.trusted_hosts);
+        of_uv.proxy_variables.extend(uv.proxy_variables.drain());
     }
     let configured = pip.and_then(|pip| Ok(Indexes::choose(pip, uv?)));
     let installer = configured.as_ref().map(|indexes| indexes.installer).unwrap_or_default();
@@ -232,6 +294,7 @@ pub fn read(index_url: Option<&str>) -> Result<(Connection, Result<Indexes>)> {
         || variable("REQUESTS_CA_BUNDLE").or_else(|| variable("CURL_CA_BUNDLE")).map(expanded);
     let connection = Connection {
         proxy: first.proxy.or(second.proxy),
+        proxy_variables: second.proxy_variables.into_iter().chain(first.proxy_variables).collect(),
         certificates: first.certificates.or(second.certificates).or_else(bundle),
         client_certificate: first.client_certificate.or(second.client_certificate),
         trusted_hosts: [first.trusted_hosts, second.trusted_hosts].concat(),

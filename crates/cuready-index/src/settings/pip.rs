@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Connection, IndexList, Source, expanded, home, ini, seconds, switch, system_files, text_of,
-    user_file, variable, variables,
+    Connection, IndexList, Source, check_requirements, expanded, home, ini, seconds, switch,
+    system_files, text_of, user_file, variable, variables,
 };
 use crate::{Result, fail, failure, platform};
 
@@ -42,10 +42,14 @@ fn files() -> Vec<PathBuf> {
     if !named.as_ref().is_some_and(|path| path.exists()) {
         files.extend(home(".pip/pip.conf").into_iter().chain(user_file("pip/pip.conf")));
     }
-    // An environment can be in use without being activated, as in most container images.
+    // pip reads the one in its Python's prefix. Only Python knows that behind a shim such as
+    // pyenv's, and an environment can be on PATH without being activated, as in many images.
     let activated = variable("VIRTUAL_ENV").or_else(|| variable("CONDA_PREFIX"));
-    let prefix = activated.or_else(platform::python_prefix);
-    files.extend(prefix.map(|prefix| Path::new(&prefix).join("pip.conf")));
+    let prefix = activated.or_else(platform::python_prefix).map(PathBuf::from);
+    let path = variable("PATH").unwrap_or_default();
+    let folder = std::env::split_paths(&path).find(|folder| folder.join("pip").is_file());
+    let prefixes = prefix.into_iter().chain(folder.and_then(|bin| Some(bin.parent()?.to_owned())));
+    files.extend(prefixes.map(|prefix| prefix.join("pip.conf")));
     files.extend(named);
     files
 }
@@ -55,10 +59,18 @@ impl Setting {
         self.value.split(ini::is_space).filter(|word| !word.is_empty()).collect()
     }
 
-    /// Whether a line that was meant to name the index is indented so far that it is in this value.
-    fn swallows_index(&self) -> bool {
-        let keys = self.value.lines().skip(1).filter_map(|line| line.split(['=', ':']).next());
-        keys.map(|key| normalised(key.trim())).any(|key| INDEX_KEYS.contains(&key.as_str()))
+    /// Refuses a line that names an index where `pip install` does not see it. pip would then ask
+    /// PyPI, which the line's author hardly meant.
+    fn check_for_lost_index(&self) -> Result<()> {
+        let Self { section, key, value, label } = self;
+        let is_index = |key: &str| INDEX_KEYS.contains(&normalised(key.trim()).as_str());
+        if value.lines().skip(1).filter_map(|line| line.split(['=', ':']).next()).any(is_index) {
+            return fail!("index-url is indented so that it continues {label}");
+        }
+        if is_index(key) && !value.is_empty() && !SECTIONS.contains(&section.as_str()) {
+            return fail!("{label} is in neither [global] nor [install]");
+        }
+        Ok(())
     }
 }
 
@@ -69,7 +81,7 @@ impl Config {
             let Some(text) = text_of(&path)? else { continue };
             let sections = ini::parse(&text)
                 .map_err(|(line, why)| failure!("{}: line {line} {why}", path.display()))?;
-            for section in sections.iter().filter(|section| SECTIONS.contains(&&*section.name)) {
+            for section in sections {
                 for entry in &section.entries {
                     let label = format!("{} in {}", entry.key, path.display());
                     config.set(&section.name, &entry.key, &entry.value, label);
@@ -115,15 +127,19 @@ impl Config {
             let is_from_variable = is_from_variable || setting.section == VARIABLES;
             return Ok(IndexList { sources: Vec::new(), is_from_variable });
         }
-        let main = match (main, self.0.iter().find(|setting| setting.swallows_index())) {
-            (Some(setting), _) if setting.value.trim().contains('\n') => {
+        for setting in [["constraint"], ["requirement"]].iter().filter_map(|key| self.get(key)) {
+            setting.words().iter().try_for_each(|file| check_requirements(file, &setting.label))?;
+        }
+        let main = match main {
+            Some(setting) if setting.value.trim().contains('\n') => {
                 return fail!("{} goes on into the indented line below it", setting.label);
             }
-            (Some(setting), _) => Source::at(setting.value.trim(), &setting.label)?,
-            (None, Some(setting)) => {
-                return fail!("index-url is indented so that it continues {}", setting.label);
-            }
-            (None, None) => Source::pypi(),
+            Some(setting) => Source::at(setting.value.trim(), &setting.label)?,
+            None => self
+                .0
+                .iter()
+                .try_for_each(Setting::check_for_lost_index)
+                .map(|()| Source::pypi())?,
         };
         let mut sources = vec![main];
         if let Some(setting) = extra {
@@ -135,7 +151,14 @@ impl Config {
         if sources.len() > 1 {
             sources.iter_mut().for_each(|source| source.statuses_for_absent.push(403));
         }
-        Ok(IndexList { sources: sources.into_iter().map(Ok).collect(), is_from_variable })
+        let flat = self.get(&["find-links"]).into_iter().flat_map(|setting| {
+            let places = setting.words().into_iter();
+            places.map(|place| Source::flat(place, Path::new("."), &setting.label))
+        });
+        // A space in a password cuts an address in two, so all are read before any is asked.
+        let sources =
+            flat.collect::<Result<Vec<_>>>()?.into_iter().chain(sources).map(Ok).collect();
+        Ok(IndexList { sources, is_from_variable })
     }
 
     fn connection(&self) -> Connection {
@@ -148,6 +171,7 @@ impl Config {
             trusted_hosts: trusted_hosts.into_iter().map(str::to_owned).collect(),
             timeout: value(&["timeout", "default-timeout"]).and_then(seconds),
             retries: value(&["retries"]).and_then(|count| count.parse().ok()),
+            ..Connection::default()
         }
     }
 }

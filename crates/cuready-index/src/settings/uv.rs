@@ -1,14 +1,14 @@
 //! The settings that uv would use.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
 use super::uv_file::{File, Index, Table};
 use super::uv_project::{Pin, Project};
 use super::{
-    Connection, IndexList, Source, expanded, seconds, switch, system_files, user_file, variable,
-    variables,
+    Connection, IndexList, Source, Strategy, check_requirements, expanded, seconds, switch,
+    system_files, user_file, variable, variables,
 };
 use crate::{Result, fail, failure};
 
@@ -24,10 +24,12 @@ const HARMLESS_ENDINGS: [&str; 4] = ["_USERNAME", "_PASSWORD", "_STRATEGY", "_PU
 
 pub struct Settings {
     pub indexes: IndexList,
+    pub strategy: Strategy,
     pub pins: Vec<Pin>,
     /// Whether uv picks one of PyTorch's indexes for PyTorch's packages.
     pub has_torch_backend: bool,
     pub trusted_hosts: Vec<String>,
+    pub proxy_variables: HashMap<&'static str, String>,
 }
 
 fn is_on(name: &str) -> Result<bool> {
@@ -116,7 +118,45 @@ fn in_order(mut indexes: Vec<Index>) -> Vec<Result<Source>> {
     asked.filter(|index| !index.explicit).map(Index::source).chain(pypi).collect()
 }
 
+fn find_links(tables: &[(&Path, &Table)]) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for place in variable("UV_FIND_LINKS").iter().flat_map(|places| places.split(',')) {
+        sources.push(Source::flat(place.trim(), Path::new("."), "UV_FIND_LINKS")?);
+    }
+    for (path, table) in tables {
+        let label = format!("find-links in {}", path.display());
+        for place in &table.find_links {
+            sources.push(Source::flat(place, path.parent().unwrap_or(path), &label)?);
+        }
+    }
+    Ok(sources)
+}
+
+fn strategy(tables: &[(&Path, &Table)]) -> Result<Strategy> {
+    let of_files = || tables.iter().find_map(|(_, table)| table.index_strategy.clone());
+    match variable("UV_INDEX_STRATEGY").or_else(of_files).as_deref() {
+        None | Some("first-index" | "first-match") => Ok(Strategy::FirstIndex),
+        Some("unsafe-first-match" | "unsafe-any-match") => Ok(Strategy::FirstMatch),
+        Some("unsafe-best-match") => Ok(Strategy::BestMatch),
+        Some(_) => fail!("uv's index-strategy is one that cuready does not know"),
+    }
+}
+
+fn proxy_variables(tables: &[(&Path, &Table)]) -> HashMap<&'static str, String> {
+    let all = tables.iter().rev().flat_map(|(_, table)| {
+        [
+            ("http_proxy", table.http_proxy.clone()),
+            ("https_proxy", table.https_proxy.clone()),
+            ("no_proxy", table.no_proxy.as_ref().map(|hosts| hosts.join(","))),
+        ]
+    });
+    all.filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
 pub fn read() -> Result<Settings> {
+    for name in ["UV_CONSTRAINT", "UV_OVERRIDE"] {
+        words(name).iter().try_for_each(|file| check_requirements(file, name))?;
+    }
     let given = indexes_of_variables()?;
     let project = Project::around(&working_folder()?)?;
     let files = files(&project)?;
@@ -126,19 +166,25 @@ pub fn read() -> Result<Settings> {
     let is_set = |get: fn(&Table) -> Option<bool>| {
         tables.iter().find_map(|(_, table)| get(table)).unwrap_or(false)
     };
-    let has_no_index = is_set(|table| table.no_index);
+    let has_no_index =
+        is_set(|table| table.no_index) || is_set(|table| table.offline) || is_on("UV_OFFLINE")?;
     let ignores_pins = has_no_index || is_on("UV_NO_SOURCES")? || is_set(|table| table.no_sources);
     let sources = match has_no_index {
         true => Vec::new(),
-        false => in_order([given.clone(), indexes_of_tables(&tables)].concat()),
+        false => {
+            let indexes = in_order([given.clone(), indexes_of_tables(&tables)].concat());
+            find_links(&tables)?.into_iter().map(Ok).chain(indexes).collect()
+        }
     };
     let insecure_hosts = tables.iter().flat_map(|(_, table)| table.allow_insecure_host.clone());
     Ok(Settings {
         indexes: IndexList { sources, is_from_variable: !given.is_empty() },
+        strategy: strategy(&tables)?,
         pins: if ignores_pins { Vec::new() } else { project.pins(&given)? },
         has_torch_backend: variable("UV_TORCH_BACKEND").is_some()
             || tables.iter().any(|(_, table)| table.torch_backend.is_some()),
         trusted_hosts: insecure_hosts.collect(),
+        proxy_variables: proxy_variables(&tables),
     })
 }
 

@@ -10,7 +10,7 @@ use super::{Source, text_of, variable};
 use crate::{Result, fail};
 
 /// Keys with `index` in them that have no bearing on where a package is first looked for.
-const HARMLESS_KEYS: [&str; 3] = ["index-strategy", "emit-index-url", "emit-index-annotation"];
+const HARMLESS_KEYS: [&str; 2] = ["emit-index-url", "emit-index-annotation"];
 /// The same for the keys of one index.
 const HARMLESS_INDEX_KEYS: [&str; 4] =
     ["cache-control", "exclude-newer", "hash-algorithm", "publish-url"];
@@ -24,10 +24,16 @@ pub struct Table {
     pub index: Vec<Index>,
     pub index_url: Option<String>,
     pub extra_index_url: Vec<String>,
+    pub find_links: Vec<String>,
+    pub index_strategy: Option<String>,
     pub no_index: Option<bool>,
+    pub offline: Option<bool>,
     pub no_sources: Option<bool>,
     pub torch_backend: Option<String>,
     pub allow_insecure_host: Vec<String>,
+    pub http_proxy: Option<String>,
+    pub https_proxy: Option<String>,
+    pub no_proxy: Option<Vec<String>>,
     pub pip: Option<Box<Table>>,
     pub sources: BTreeMap<String, toml::Value>,
     pub workspace: Option<Workspace>,
@@ -159,8 +165,8 @@ impl File {
                 let table = project.tool.and_then(|tools| tools.uv);
                 table.map(|table| Self::new(&path, table)).transpose()
             }
-            // A damaged file that never mentions uv holds none of its settings. The zeros are UTF-16's.
-            Err(_) if !text.replace('\0', "").contains("uv") => Ok(None),
+            // A damaged file that never mentions uv holds none of its settings.
+            Err(_) if !text.contains("uv") => Ok(None),
             Err(error) => Err(error),
         }
     }

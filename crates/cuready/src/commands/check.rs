@@ -123,11 +123,18 @@ pub fn snapshot(
     let question = judge::question(&gpus, driver.as_ref());
     let programs = Programs::new(&saved.targets);
     saved.repairs = suggest::trials(&programs.answer(&question), &saved.targets, &question);
+    // What could not be read is told to the user under its real name.
+    let mut output = conclude(String::new(), &[], &saved.targets);
     if !args.no_redact {
+        let conclusions = saved.conclusions();
         saved = saved.redacted(&plan.root)?;
+        if saved.conclusions() != conclusions {
+            output.complaints += "warning: a name that a finding depends on was replaced, so this \
+                snapshot is judged differently from the machine; --no-redact keeps the names\n";
+        }
     }
     if args.output == Path::new("-") {
-        return Ok(conclude(to_json(&saved), &[], &saved.targets));
+        return Ok(Output { results: to_json(&saved), ..output });
     }
     saved.write(&args.output)?;
     let path = args.output.to_string_lossy();
@@ -135,7 +142,7 @@ pub fn snapshot(
         Format::Json => to_json(&Report::of_snapshot(&path)),
         _ => text::saved(&path, saved.redacted),
     };
-    Ok(conclude(results, &[], &saved.targets))
+    Ok(Output { results, ..output })
 }
 
 pub fn devices(args: &HostArgs, format: Format, installation: &Installation) -> io::Result<Output> {

@@ -70,7 +70,7 @@ pub fn find(args: &FindArgs, format: Format, installation: &Installation) -> io:
             let chosen = &releases[place];
             let (version, wheel) =
                 (chosen.version.to_string(), chosen.wheel().unwrap_or_default().to_owned());
-            let install = install(&wanted.pinned(chosen), &index, args);
+            let install = install(&wanted.pinned(chosen), &index, chosen);
             let doubt =
                 found.is_over_budget.then(|| over_budget(&summary).severity(Severity::Warning));
             (
@@ -108,7 +108,7 @@ fn candidate(release: &cuready_index::Release, place: usize, found: &Found) -> C
     }
 }
 
-fn install(requirement: &str, index: &Index, args: &FindArgs) -> String {
+fn install(requirement: &str, index: &Index, release: &cuready_index::Release) -> String {
     let word = |text: &str| match text
         .bytes()
         .all(|it| it.is_ascii_alphanumeric() || b"=+.-_:/".contains(&it))
@@ -117,8 +117,7 @@ fn install(requirement: &str, index: &Index, args: &FindArgs) -> String {
         false => quoted(text),
     };
     let program = if index.installer() == Installer::Uv { "uv pip" } else { "pip" };
-    let from =
-        args.index.index_url.as_ref().map(|url| format!(" --index-url {}", word(&redacted(url))));
+    let from = release.index().map(|url| format!(" --index-url {}", word(url)));
     format!("{program} install {}{}", word(requirement), from.unwrap_or_default())
 }
 

@@ -1,15 +1,16 @@
 //! What `diff` compares: the facts in which like machines agree. Identities, free memory and the
 //! log's words differ between any two, and are left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuready_diagnose::check;
-use cuready_diagnose::program::{Programs, Question};
+use cuready_diagnose::program::Programs;
 use cuready_host::Snapshot;
 use cuready_host::probe::Task;
 use cuready_loader::Lookup;
 
 use super::Saved;
+use super::redact::without_stand_in_letters;
 use crate::report::Host;
 
 /// Each fact's value, by its name.
@@ -33,10 +34,18 @@ fn found(lookup: &Lookup) -> Option<String> {
 }
 
 impl Saved {
+    /// What `check --from` would conclude, without its wording.
+    pub fn conclusions(&self) -> impl PartialEq + use<> {
+        let (gpus, driver) = check::machine(&self.host.probe);
+        let programs = Programs::new(&self.targets);
+        let answer = check::answer(&self.host, &programs, &check::question(&gpus, driver.as_ref()));
+        let causes = answer.findings.iter().map(|finding| (finding.severity, finding.cause.id()));
+        (causes.collect::<BTreeSet<_>>(), answer.verdicts)
+    }
+
     pub fn facts(&self) -> Facts {
         let (gpus, driver) = check::machine(&self.host.probe);
-        let question =
-            Question { gpus: &gpus, driver: driver.as_ref(), is_real: true, require: None };
+        let question = check::question(&gpus, driver.as_ref());
         let programs = Programs::new(&self.targets);
         let answer = check::answer(&self.host, &programs, &question);
 
@@ -68,8 +77,19 @@ impl Saved {
                     .or_insert(file.unwrap_or("not found".to_owned()));
             }
         }
-        facts
+        if self.redacted { comparable(facts) } else { facts }
     }
+}
+
+/// Makes the stand-ins of a redacted snapshot alike, and joins the facts that then have one name.
+fn comparable(facts: Facts) -> Facts {
+    let mut joined: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (name, value) in facts {
+        let values = joined.entry(without_stand_in_letters(&name)).or_default();
+        values.push(without_stand_in_letters(&value));
+        values.sort();
+    }
+    joined.into_iter().map(|(name, values)| (name, values.join("; "))).collect()
 }
 
 fn host_facts(snapshot: &Snapshot) -> Facts {

@@ -13,10 +13,10 @@ use cuready_scan::Inventory;
 use serde::{Deserialize, Serialize};
 
 pub use self::facts::Facts;
-use crate::about;
 use crate::report::to_json;
 use crate::suggest::Trial;
 use crate::whole::Draft;
+use crate::{about, network};
 
 /// Goes up only for a change that an older release would misread. A new field is not one.
 const FORMAT: u64 = 1;
@@ -37,19 +37,6 @@ pub struct Saved {
     pub targets: Vec<Inventory>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Trial>,
-}
-
-/// A file that has been through a Windows editor or PowerShell can have a mark or be UTF-16.
-fn decode(bytes: Vec<u8>) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes[..] {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned(),
-    }
 }
 
 fn contents(path: &Path) -> io::Result<Vec<u8>> {
@@ -78,8 +65,12 @@ impl Saved {
 
     /// The error names the file.
     pub fn read(path: &Path) -> io::Result<Self> {
-        let text = decode(contents(path).map_err(|error| about(path, error))?);
-        Self::parse(&text).map_err(|why| about(path, why))
+        if let Some(address) = network::remote(path) {
+            return Err(network::refusal(address));
+        }
+        let bytes = contents(path).map_err(|error| about(path, error))?;
+        // A file that has been through a Windows editor or PowerShell can have a mark or be UTF-16.
+        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|why| about(path, why))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

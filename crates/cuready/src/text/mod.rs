@@ -87,9 +87,7 @@ fn findings(findings: &[Finding]) -> String {
 /// What `snapshot` says when it is done.
 pub fn saved(path: &str, is_redacted: bool) -> String {
     let privacy = match is_redacted {
-        true => {
-            "names, home folders, UUIDs and serial numbers are replaced; other paths are as they were"
-        }
+        true => "names, addresses, secrets and all other unknown words are replaced",
         false => "it is not redacted",
     };
     line(PLAIN, &format!("saved {path}")) + &line(DIM, privacy)

@@ -1,5 +1,8 @@
 //! `scan` of addresses and of packages by name, against servers on loopback.
 
+mod credentials;
+mod settings;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -286,25 +289,13 @@ fn with_deps_adds_the_cuda_libraries_and_nothing_else() {
 }
 
 #[test]
-fn the_settings_of_pip_and_uv_name_the_index() {
-    let settings = [
-        (".config/pip/pip.conf", "# ours\r[global]\rindex_url = http://$HOST/simple\r"),
-        (
-            ".pip/pip.conf",
-            "[install]\nindex-url: http://$HOST/no\nextra-index-url =\n  http://$HOST/simple\n",
-        ),
-        ("uv.toml", "[[index]]\nurl = 'http://$HOST/simple'\ndefault = true\n"),
-        ("pyproject.toml", "[tool.uv.pip]\nindex-url = 'http://$HOST/simple'\n"),
-    ];
-    for (name, content) in settings {
-        let index = small();
-        let file = (name, content.replace("$HOST", &index.host));
-        cuready_fixtures::write_tree(index.home.0.path(), [file]);
-        let mut command = index.command(SCAN);
-        let reads_files = if name.ends_with(".conf") { "PIP_CONFIG_FILE" } else { "UV_NO_CONFIG" };
-        // Were the file passed over, the default index would be asked through this, and fail.
-        command.env("https_proxy", format!("http://{}", index.host)).env("PIP_RETRIES", "0");
-        assert_native(&run(command.env_remove("PIP_INDEX_URL").env_remove(reads_files)));
+fn a_package_is_scanned_where_no_further_thread_can_start() {
+    for ignores_ranges in [false, true] {
+        let index = index_of(large_wheel(), json!({}));
+        index.state().ignores_ranges = ignores_ranges;
+        // No stack of this size can be had. Only the scan's own pool asks for another.
+        let stack = (1_u64 << 60).to_string();
+        assert_native(&run(index.command(SCAN).env("RUST_MIN_STACK", stack)));
     }
 }
 

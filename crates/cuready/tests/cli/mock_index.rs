@@ -58,7 +58,8 @@ fn serve(mut stream: TcpStream, shared: &Mutex<State>) -> Option<()> {
         // As a proxy, it stands in for the server too.
         drop(state);
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
-        return serve(stream, shared);
+        // It speaks no TLS, and would wait in vain for the end of a line.
+        return if head[0].contains(":443 ") { None } else { serve(stream, shared) };
     }
     let fault = state.faults.iter().position(|it| path.starts_with(it.0));
     let fault = fault.map_or(Fault::None, |at| state.faults.remove(at).1);

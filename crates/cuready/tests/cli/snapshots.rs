@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use cuready_fixtures::{library, wheel};
 use serde_json::{Value, json};
 
 use crate::fake_host::FakeHost;
-use crate::{Scratch, text};
+use crate::{Scratch, run, text};
 
 /// Saved by the first release. Never regenerate or edit it.
 const FORMAT_1: &str = include_str!("snapshots/format-1.json");
@@ -154,6 +155,69 @@ log NVRM: GPU Board Serial Number: 1324020000001; log NVRM: GPU at PCI:0000:3c:0
     );
     assert_eq!(facts["survey"]["gpus"][1]["health"]["uuid"], uuid);
     assert_ne!(facts["survey"]["gpus"][0]["health"]["uuid"], uuid);
+}
+
+#[test]
+fn secrets_and_other_peoples_names_are_hidden_and_settings_stay_readable() {
+    let variables = [
+        ("CUDA_REPO_URL", "https://bob:open-1@example.org/cuda", "anon_*"),
+        ("CUDA_LICENSE", "test-123", "anon_*"),
+        ("CUDA_HOME", "/mnt/c/Users/Jane Doe/cuda-12.4", "/mnt/c/Users/USER* anon_*/cuda-12.4"),
+        ("CUDA_PATH", "/nfs/10.1.2.3/node042/pascal/cuda", "/nfs/anon_*/anon_*/anon_*/cuda"),
+        ("CUDA_CACHE_PATH", "/scratch/li", "/scratch/USER"),
+        ("LD_PRELOAD", "/home/nvidia/falcon/libcudart.so.12", "/home/USER*/anon_*/libcudart.so.12"),
+        (
+            "NVCC_APPEND_FLAGS",
+            "-DKEY=a-1 -ccbin g++-12 -t 42",
+            "anon_* -ccbin g++-12 anon_* anon_*",
+        ),
+        ("CUDA_MODULE_LOADING", "LAZY", "LAZY"),
+        ("CUDA_CACHE_MAXSIZE", "4294967296", "4294967296"),
+    ];
+    let host = FakeHost::after("env USER=li");
+    let mut command = host.command("snapshot -o -");
+    let snapshot = run(command.envs(variables.map(|(name, value, _)| (name, value)))).json();
+    let varying = regex_lite::Regex::new(r"(anon_)[a-z]+|(USER)\d").unwrap();
+    let values = snapshot["host"]["passive"]["variables"].as_object().unwrap().values();
+    let mut values: Vec<_> =
+        values.map(|value| varying.replace_all(text(value), "$1$2*")).collect();
+    for (name, _, expected) in variables {
+        let place = values.iter().position(|value| value == expected);
+        values.remove(place.unwrap_or_else(|| panic!("{name} is not {expected}: {values:?}")));
+    }
+}
+
+#[test]
+fn files_with_private_names_are_still_taken_for_alternatives() {
+    for name in ["falcon{}.so", "libfalcon{}fast.so", "falcon{}/k.so", "falconcuda{}.so"] {
+        let host = FakeHost::healthy();
+        let files = ["75", "90"].map(|gpu| (name.replace("{}", gpu), library(&[(2, gpu)])));
+        let members = files.each_ref().map(|(path, bytes)| (path.as_str(), &bytes[..]));
+        host.put("falcon-1.0-py3-none-any.whl", wheel("falcon", &members));
+        let snapshot = saved(&host, "falcon-1.0-py3-none-any.whl");
+        assert!(!snapshot.contains("falcon"), "{snapshot}");
+        host.put("s", snapshot);
+        assert_eq!(host.run("--from s --json").json()["verdicts"]["sm_90"], "native", "{name}");
+    }
+}
+
+#[test]
+fn the_user_is_told_if_redaction_changes_a_finding() {
+    let warning = |host: &str| {
+        let steps = format!("no-module; bind 0 pci-stub; put etc/hostname {host}");
+        FakeHost::after(&steps).run("snapshot -o s").stderr
+    };
+    assert_eq!(warning("rack12"), "");
+    assert!(warning("pci-stub").contains("is judged differently"));
+}
+
+#[test]
+fn an_unreadable_target_is_reported_by_its_name_and_saved_without_it() {
+    let host = FakeHost::healthy();
+    host.put("falcon.whl", &wheel("kit", &[])[..60]);
+    let snapshot = host.run("snapshot -o - falcon.whl");
+    assert!(snapshot.status == 2 && snapshot.stderr.contains("falcon.whl"), "{}", snapshot.stderr);
+    assert!(snapshot.stdout.contains("problems") && !snapshot.stdout.contains("falcon"));
 }
 
 #[test]

@@ -1,0 +1,101 @@
+//! Makes a snapshot fit for a public bug report.
+//!
+//! No search could find every secret and name, so nothing is searched for. Each text keeps its
+//! punctuation, short numbers and the words of a fixed vocabulary, and every other word gets a
+//! stand-in. A new field is treated so too, in the strictest way, without being listed here.
+
+mod own_names;
+#[cfg(test)]
+mod tests;
+mod variables;
+mod vocabulary;
+mod walk;
+mod words;
+
+use std::cell::RefCell;
+use std::io;
+
+use cuready_loader::Root;
+
+use self::own_names::OwnNames;
+use self::vocabulary::Kind;
+use self::walk::Position;
+use self::words::{STAND_IN, Words, words_of};
+use super::Saved;
+
+impl Saved {
+    pub fn redacted(self, root: &Root) -> io::Result<Self> {
+        self.redacted_for(OwnNames::read(root))
+    }
+
+    fn redacted_for(self, mut own: OwnNames) -> io::Result<Self> {
+        // Rules match a package's name with its target's, in lower case, which `USER` is not in.
+        let packages = || self.targets.iter().flat_map(|target| &target.distributions);
+        own.names.retain(|(name, _)| {
+            !packages().any(|package| words_of(&package.name).any(|word| word == name))
+        });
+        let gpus = self.host.survey.gpus.iter().map(|gpu| &gpu.health);
+        for (number, serial) in (1..).zip(gpus.clone().filter_map(|gpu| gpu.serial.as_ref())) {
+            own.add(serial, &format!("SERIAL{number}"));
+        }
+        let binaries = self.targets.iter().flat_map(|target| &target.binaries);
+        let mut words = Words::new(own, binaries.map(|binary| binary.path.as_str()));
+        // Whole UUIDs come first, so that a variable's prefix of one gets the same stand-in.
+        let identities = self.host.probe.gpus.iter().filter_map(|gpu| gpu.identity.as_ref());
+        for uuid in gpus.map(|gpu| &gpu.uuid).chain(identities.map(|gpu| &gpu.uuid)).flatten() {
+            words.redact(uuid, Kind::Path);
+        }
+        let words = RefCell::new(words);
+        let rewrite =
+            |text: &str, position: Position| redact(&mut words.borrow_mut(), text, position);
+        Ok(walk::rewritten(&Self { redacted: true, ..self }, &rewrite)?)
+    }
+}
+
+fn redact(words: &mut Words, text: &str, Position { owner, field, key }: Position) -> String {
+    let kind = match (owner, field) {
+        // These are no free text: their type takes only a GPU target and its options.
+        ("Containers", "images") => return text.to_owned(),
+        (_, "variables") => {
+            return match key {
+                Some(name) => variables::value(words, name, text),
+                None => variables::name(words, text),
+            };
+        }
+        (_, "call" | "last_call" | "pending_call" | "failure" | "lacking") if is_api_name(text) => {
+            return text.to_owned();
+        }
+        (_, "kernel_log" | "load_error" | "unread" | "confinements" | "pci_id")
+        | ("Card" | "Known", "address")
+        | ("Problem", "message") => Kind::Message,
+        ("Identity" | "Health" | "Known", "name")
+        | ("Card", "driver")
+        | ("Place", "kernel" | "distribution") => Kind::Product,
+        _ if field.ends_with("version") => Kind::Product,
+        _ => Kind::Path,
+    };
+    words.redact(text, kind)
+}
+
+/// Whether it is a name such as `cuMemAlloc_v2`, `__nvJitLinkComplete_12_4` or `CUDA_ERROR_UNKNOWN`.
+fn is_api_name(text: &str) -> bool {
+    let name = text.trim_start_matches('_');
+    let (library, rest) = name.split_at(name.find(char::is_uppercase).unwrap_or(0));
+    let is_function = ["cu", "nv", "nccl"].iter().any(|start| library.starts_with(start))
+        && vocabulary::has(library, Kind::Path);
+    let is_error = (name.starts_with("CUDA_ERROR_") || name.starts_with("NVML_ERROR_"))
+        && !name.contains(char::is_lowercase);
+    matches!(text, "dlopen")
+        || ((is_function || is_error)
+            && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+}
+
+/// The text with all its stand-ins alike. Their letters depend on the order in which one snapshot's
+/// words were met, and mean nothing in another.
+pub fn without_stand_in_letters(text: &str) -> String {
+    let mut parts = text.split(STAND_IN);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |out, part| {
+        out + STAND_IN + "*" + part.trim_start_matches(|letter: char| letter.is_ascii_lowercase())
+    })
+}
