@@ -8,7 +8,7 @@ const DEFAULTS: &str = "DEFAULT";
 
 #[derive(Clone)]
 pub struct Entry {
-    /// In lower case.
+    /// [`normalised`].
     pub key: String,
     /// Its lines, joined by line breaks.
     pub value: String,
@@ -26,6 +26,12 @@ pub type BadLine = (usize, &'static str);
 /// Python counts four control characters as white space that Rust does not.
 pub fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)
+}
+
+/// pip takes `INDEX_URL` and `--index-url` for `index-url`.
+pub fn normalised(key: &str) -> String {
+    let key = key.to_lowercase().replace('_', "-");
+    key.strip_prefix("--").unwrap_or(&key).to_owned()
 }
 
 /// The name in `[name]`. Anything may follow the last bracket.
@@ -63,7 +69,7 @@ pub fn parse(text: &str) -> Result<Vec<Section>, BadLine> {
             let place = current.ok_or((number, "comes before any section, such as [global]"))?;
             let (key, value) = (line.split_once(['=', ':']).filter(|(key, _)| !key.is_empty()))
                 .ok_or((number, "is not of the form `key = value`"))?;
-            let key = key.trim_matches(is_space).to_lowercase();
+            let key = normalised(key.trim_matches(is_space));
             if sections[place].entries.iter().any(|entry| entry.key == key) {
                 return Err((number, "repeats a key"));
             }

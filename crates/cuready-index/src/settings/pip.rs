@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::ini::normalised;
 use super::{
     Connection, IndexList, Source, check_requirements, expanded, home, ini, seconds, switch,
     system_files, text_of, user_file, variable, variables,
@@ -25,11 +26,6 @@ struct Setting {
 /// In the order in which their keys first appeared, which decides between two names of an option.
 #[derive(Default)]
 struct Config(Vec<Setting>);
-
-fn normalised(key: &str) -> String {
-    let key = key.to_lowercase().replace('_', "-");
-    key.strip_prefix("--").unwrap_or(&key).to_owned()
-}
 
 /// Each outranks those before it.
 fn files() -> Vec<PathBuf> {

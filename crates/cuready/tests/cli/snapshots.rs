@@ -161,6 +161,7 @@ log NVRM: GPU Board Serial Number: 1324020000001; log NVRM: GPU at PCI:0000:3c:0
 fn secrets_and_other_peoples_names_are_hidden_and_settings_stay_readable() {
     let variables = [
         ("CUDA_REPO_URL", "https://bob:open-1@example.org/cuda", "anon_*"),
+        ("CUDA_MIRROR", "/mnt/li:test-1@host/cuda", "/mnt/anon_*"),
         ("CUDA_LICENSE", "test-123", "anon_*"),
         ("CUDA_HOME", "/mnt/c/Users/Jane Doe/cuda-12.4", "/mnt/c/Users/USER* anon_*/cuda-12.4"),
         ("CUDA_PATH", "/nfs/10.1.2.3/node042/pascal/cuda", "/nfs/anon_*/anon_*/anon_*/cuda"),

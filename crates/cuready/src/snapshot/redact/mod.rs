@@ -65,9 +65,10 @@ fn redact(words: &mut Words, text: &str, Position { owner, field, key }: Positio
         (_, "call" | "last_call" | "pending_call" | "failure" | "lacking") if is_api_name(text) => {
             return text.to_owned();
         }
-        (_, "kernel_log" | "load_error" | "unread" | "confinements" | "pci_id")
+        (_, "kernel_log" | "load_error" | "last_call" | "unread" | "confinements" | "pci_id")
         | ("Card" | "Known", "address")
-        | ("Problem", "message") => Kind::Message,
+        | ("Problem", "message")
+        | ("Unopened", "form") => Kind::Message,
         ("Identity" | "Health" | "Known", "name")
         | ("Card", "driver")
         | ("Place", "kernel" | "distribution") => Kind::Product,
@@ -85,9 +86,8 @@ fn is_api_name(text: &str) -> bool {
         && vocabulary::has(library, Kind::Path);
     let is_error = (name.starts_with("CUDA_ERROR_") || name.starts_with("NVML_ERROR_"))
         && !name.contains(char::is_lowercase);
-    matches!(text, "dlopen")
-        || ((is_function || is_error)
-            && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+    (is_function || is_error)
+        && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// The text with all its stand-ins alike. Their letters depend on the order in which one snapshot's

@@ -173,6 +173,9 @@ impl Words {
             let home = self.own.homes.iter().find(|home| starts_with(home, is_in_name))?;
             return Some((home.len(), "/home/USER".to_owned()));
         }
+        if let Some(address) = ADDRESS.find(rest) {
+            return Some((address.len(), self.hide(address.as_str())));
+        }
         if let Some((name, stand_in)) =
             self.own.names.iter().find(|(name, _)| starts_with(name, is_in_word))
         {
@@ -196,8 +199,7 @@ impl Words {
             return Some((code.len(), code.as_str().to_owned()));
         }
         let may_be_version = kind == Kind::Product || before.ends_with(".so.");
-        let address =
-            ADDRESS.find(rest).or_else(|| IP_ADDRESS.find(rest).filter(|_| !may_be_version))?;
+        let address = IP_ADDRESS.find(rest).filter(|_| !may_be_version)?;
         Some((address.len(), self.hide(address.as_str())))
     }
 }

@@ -24,7 +24,7 @@ const READ_BY_PIP: &[(Settings, &str)] = &[
     (&[], "PyPI"),
     (&[(CONF, "# ours\r\n[global] # mirror\r\nINDEX_URL: URL/ours\r\n")], "ours"),
     (&[(CONF, "[global]\r  timeout = 5\r  --pypi-url = URL/ours\r")], "ours"),
-    (&[(CONF, "[global]\ncache-dir = C:\\pip\\\nindex-url =\n\n  URL/ours\n")], "ours"),
+    (&[(CONF, "[global]\ncache-dir = C:\\pip\\\nindex-url = URL/ours\n")], "ours"),
     (&[(CONF, "[DEFAULT]\nindex-url = URL/ours\n[global]\ntimeout = 3\n")], "ours"),
     (
         &[(
@@ -154,6 +154,7 @@ fn what_cannot_be_followed_is_refused_before_any_request() {
         (&[(CONF, "index-url = URL/ours")], "pip.conf: line 1 comes before any section"),
         (&[(CONF, "[global]\nhttp\n")], "pip.conf: line 2 is not of the form"),
         (&[(CONF, "[global]\n[global]\n")], "line 2 repeats a section"),
+        (&[(CONF, "[global]\nindex-url = URL/ours\nindex_url =")], "line 3 repeats a key"),
         (&[(CONF, "[Global]\nindex-url = URL/ours")], "is in neither [global] nor [install]"),
         (&[(CONF, "[DEFAULT]\nindex-url = URL/ours")], "is in neither [global] nor [install]"),
         (&[(CONF, "[global]\ntimeout = 5\n index-url = URL/ours")], "index-url is indented"),

@@ -32,9 +32,9 @@ static WORDS: LazyLock<HashMap<&str, Kind>> = LazyLock::new(|| {
 /// such as `node042` and `user17`, are often the names of hosts and accounts.
 #[rustfmt::skip]
 const NUMBERED: &[&str] = &[
-    "aarch", "abi", "amd", "anaconda", "arch", "arm", "bz", "cc", "compute", "cp", "cu", "cublaslt",
-    "cxx", "el", "gcc", "lib", "manylinux", "miniconda", "miniforge", "ppc", "py", "python", "sha",
-    "sm", "win", "wsl",
+    "aarch", "abi", "amd", "anaconda", "arch", "arm", "bz", "caffe", "cc", "compute", "cp", "cu",
+    "cublaslt", "cxx", "el", "gcc", "lib", "manylinux", "miniconda", "miniforge", "ppc", "py",
+    "python", "sha", "sm", "win", "wsl",
 ];
 
 /// Rules look for these inside longer names, so they are kept even in a word that is not.
