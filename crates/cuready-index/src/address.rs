@@ -109,6 +109,8 @@ mod tests {
             password in "(QZ|77|x\\.io|[@/#?:%= .\\\\é\\[]){1,8}",
             host in "(example\\.org|nexus|nexus:8081|127\\.0\\.0\\.1:8080)",
         ) {
+            // With no user before it, the token `x.io/a` is the same text as a host and its path.
+            prop_assume!(!(user.is_empty() && password.contains('.')));
             let address = format!("https://{user}{password}@{host}/simple");
             let shown = redacted(&address);
             match read(&address, "it") {
