@@ -1,11 +1,13 @@
 //! Scans files on servers, and packages on Python's indexes, without installing or running them.
 //! It is the only crate that uses the network.
 
+mod address;
 mod connect;
 mod dependencies;
 mod download;
 mod fetch;
 mod http;
+mod links;
 mod page;
 mod platform;
 mod release;
@@ -16,17 +18,17 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+pub use address::{is_remote, redacted};
 use cuready_scan::Inventory;
 pub use platform::{Platform, Python, System};
 pub use release::{Release, Wanted};
 pub use search::{Sighting, next_to_scan};
 pub use settings::Installer;
-use url::Url;
 
-use crate::connect::{Connector, shown};
+use crate::connect::Connector;
 use crate::http::Client;
 use crate::page::Link;
-use crate::settings::Settings;
+use crate::settings::Indexes;
 
 /// Why a remote file or a package could not be had. No message holds a credential.
 #[derive(Clone, Debug)]
@@ -71,55 +73,19 @@ pub struct Options {
 /// The indexes, and the network that leads to them.
 pub struct Index {
     client: Arc<Client>,
+    indexes: Result<Indexes>,
     options: Options,
     platform: OnceLock<Platform>,
-}
-
-/// Whether a TARGET is an address or `pypi:NAME`.
-pub fn is_remote(target: &str) -> bool {
-    let has = |prefix: &&str| {
-        target.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix))
-    };
-    ["pypi:", "http://", "https://"].iter().any(has)
-}
-
-/// A remote TARGET or an index's address as it may be shown.
-pub fn redacted(target: &str) -> String {
-    match Url::parse(target) {
-        Ok(url) if url.has_host() && !url.path().contains('@') => shown(&url),
-        _ if !target.contains(['@', '/']) => target.to_owned(),
-        // A password with a slash in it is taken for a port and a path.
-        _ => format!(
-            "...{}",
-            target
-                .rsplit('@')
-                .next()
-                .unwrap_or_default()
-                .split(['?', '#'])
-                .next()
-                .unwrap_or_default()
-        ),
-    }
-}
-
-fn address(text: &str) -> Result<Url> {
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => fail!("{} is not an http or https address", redacted(text)),
-    }
 }
 
 impl Index {
     /// Reads the settings of pip and uv. Nothing is asked of the network yet.
     pub fn new(options: Options) -> Result<Self> {
-        let mut settings = Settings::here()?;
-        if options.index_url.is_some() {
-            (settings.index, settings.extra_indexes, settings.has_no_index) =
-                (options.index_url.clone(), Vec::new(), false);
-        }
-        let (connector, budget) = (Connector::new(settings), options.budget.unwrap_or(u64::MAX));
+        let (connection, indexes) = settings::read(options.index_url.as_deref())?;
+        let (connector, budget) = (Connector::new(connection), options.budget.unwrap_or(u64::MAX));
         Ok(Self {
             client: Arc::new(Client { connector, received: 0.into(), budget, opened: 0.into() }),
+            indexes,
             options,
             platform: OnceLock::new(),
         })
@@ -133,7 +99,7 @@ impl Index {
 
     /// The program whose settings are followed.
     pub fn installer(&self) -> Installer {
-        self.client.connector.settings.installer
+        self.indexes.as_ref().map(|indexes| indexes.installer).unwrap_or_default()
     }
 
     /// The bytes of files downloaded so far.
@@ -146,35 +112,12 @@ impl Index {
         self.client.opened.load(Relaxed)
     }
 
-    fn links(&self, name: &str) -> Result<Vec<Link>> {
-        let settings = &self.client.connector.settings;
-        if settings.has_no_index {
-            return fail!("pip or uv is set to use no index; give one with --index-url");
-        }
-        let (indexes, mut found) = (settings.indexes(), None::<Vec<Link>>);
-        for index in &indexes {
-            let mut url = self.client.connector.adopt(address(index)?);
-            url.set_path(&format!("{}/{name}/", url.path().trim_end_matches('/')));
-            if let Some(links) = page::read(&self.client, &url, indexes.len() > 1)? {
-                found.get_or_insert_default().extend(links);
-                if settings.installer == Installer::Uv {
-                    break;
-                }
-            }
-        }
-        let asked: Vec<_> = indexes.into_iter().map(redacted).collect();
-        found.map_or_else(
-            || fail!("no package of that name was found on {}", asked.join(" or ")),
-            Ok,
-        )
-    }
-
     /// The releases that the requirement allows, newest first. There is at least one.
     pub fn releases(&self, wanted: &Wanted) -> Result<Vec<Release>> {
         // Python starts while the index answers.
         let links = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || self.platform());
-            self.links(wanted.name())
+            self.links(wanted)
         })?;
         let releases = release::releases(&links, wanted, self.platform());
         if releases.is_empty() {
@@ -246,8 +189,8 @@ impl Index {
                 (self.scan_release(&wanted, &release)?, Some(release))
             }
             _ => {
-                let mut inventory =
-                    Link::at(self.client.connector.adopt(address(target)?)).scan(&self.client)?;
+                let url = self.client.connector.adopt(address::read(target, "it")?);
+                let mut inventory = Link::at(url).scan(&self.client)?;
                 if self.options.with_dependencies {
                     self.add_dependencies(&mut inventory, &[])?;
                 }
