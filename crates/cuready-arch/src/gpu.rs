@@ -90,6 +90,9 @@ const NOISE: &[&str] = &[
     "lhr",
     "ls",
     "ac",
+    "active",
+    "lc",
+    "dc",
     "gb",
     "developer",
     "kit",
@@ -109,6 +112,19 @@ fn is_size(word: &str) -> bool {
         "a" | "b" | "c" | "q" => (1..=2).contains(&digits),
         _ => false,
     }
+}
+
+/// A vGPU's name without the profile that ends it: `H100XM` for `H100XM-1-10CME`.
+fn without_profile(mut name: &str) -> &str {
+    while let Some((model, part)) = name.rsplit_once('-') {
+        let series = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_series = ["", "a", "b", "b4", "c", "cme", "q"].contains(&&*series.to_lowercase());
+        if !is_series || !(1..=3).contains(&(part.len() - series.len())) {
+            break;
+        }
+        name = model;
+    }
+    name
 }
 
 fn words(text: &str) -> Vec<String> {
@@ -196,10 +212,15 @@ impl Gpu {
     /// The GPU whose name the text starts with, as in a line of a log.
     pub fn named_at_start(text: &str) -> Option<Self> {
         let words: Vec<_> = text.split_whitespace().collect();
-        (1..=words.len()).rev().find_map(|len| Self::by_name(&key(&words[..len].join(" "))))?.ok()
+        (1..=words.len()).rev().find_map(|len| Self::by_name(&words[..len].join(" ")))?.ok()
     }
 
-    fn by_name(key: &str) -> Option<Result<Self, GpuError>> {
+    fn by_name(name: &str) -> Option<Result<Self, GpuError>> {
+        let model = Some(without_profile(name)).filter(|model| *model != name);
+        Self::by_key(&key(name)).or_else(|| Self::by_key(&key(model?)))
+    }
+
+    fn by_key(key: &str) -> Option<Result<Self, GpuError>> {
         // People put a brand before any model: "Tesla A100", "GeForce TITAN V", "Quadro RTX A4000".
         let unbranded = ["nvidia", "geforce", "tesla", "quadro", "grid"]
             .iter()
@@ -234,7 +255,7 @@ impl FromStr for Gpu {
             return by_capability(capability);
         }
         let key: String = key(text).chars().take(64).collect();
-        Self::by_name(&key).unwrap_or_else(|| Err(GpuError::Unknown(nearest(&key))))
+        Self::by_name(text.trim()).unwrap_or_else(|| Err(GpuError::Unknown(nearest(&key))))
     }
 }
 

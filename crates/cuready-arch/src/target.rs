@@ -67,8 +67,8 @@ impl Capability {
         CHIPS.iter().map(|chip| Self(chip.capability))
     }
 
-    /// The oldest capability of the generation that a PCI device id belongs to. `None` for an id
-    /// outside the ranges that are known.
+    /// The oldest capability that needs the same drivers as the GPU with this PCI device id. `None`
+    /// for an id outside the ranges that are known.
     pub fn of_pci_device(id: u32) -> Option<Self> {
         Some(Self(match id {
             0x06c0..=0x06df | 0x0dc0..=0x0e3f | 0x1040..=0x109f | 0x1200..=0x125f => 20,
@@ -80,7 +80,9 @@ impl Capability {
             0x2080..=0x20ff | 0x2200..=0x223f | 0x2400..=0x25ff => 80,
             0x2300..=0x237f => 90,
             0x2680..=0x28ff => 89,
+            0x2e00..=0x2e3f => 121,
             0x2900..=0x2fff => 100,
+            0x3180..=0x31ff => 103,
             _ => return None,
         }))
     }
@@ -126,7 +128,12 @@ impl Capability {
 
     /// The first driver branch that knows this GPU.
     pub fn first_driver(self) -> Option<Branch> {
-        self.first_toolkit().filter(|_| !self.is_tegra()).map(CudaVersion::shipped_branch)
+        match self.0 {
+            _ if self.is_tegra() => None,
+            // CUDA 12.9 builds for the B300 and the GB10, but its driver, 575, lists neither.
+            103 | 121 => Some(Branch(580)),
+            _ => self.first_toolkit().map(CudaVersion::shipped_branch),
+        }
     }
 
     /// The last driver branch for this GPU, if support has ended.

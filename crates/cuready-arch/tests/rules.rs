@@ -130,6 +130,13 @@ fn gpus_are_read_as_people_type_them() {
         ("Xavier", 72),
         ("NVIDIA Thor", 110),
         ("GB10", 121),
+        ("NVIDIA A800 40GB Active", 80),
+        ("NVIDIA A100-PG509-200", 80),
+        ("NVIDIA H100XM-80C", 90),
+        ("GRID A100DX-1-10CME", 80),
+        ("NVIDIA L40-48", 89),
+        ("NVIDIA B300X-269C", 103),
+        ("NVIDIA RTX Pro 6000 Blackwell DC-1-2Q", 120),
     ] {
         let gpu: Gpu = text.parse().unwrap_or_else(|error| panic!("{text}: {error}"));
         assert_eq!(gpu.capability, Capability(capability), "{text}");

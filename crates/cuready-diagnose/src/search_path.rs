@@ -50,7 +50,7 @@ pub fn remove_folder(finding: Finding, found: &Candidate, passive: &Passive) -> 
         ),
         Source::Cache | Source::Default | Source::Path => finding.fix(
             format!(
-                "Remove {}, or its folder from /etc/ld.so.conf.d, and refresh the loader's cache",
+                "Uninstall what put {} there, or take its folder out of /etc/ld.so.conf.d; then refresh the loader's cache",
                 found.path
             ),
             "sudo ldconfig",

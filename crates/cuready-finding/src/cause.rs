@@ -116,12 +116,12 @@ catalogue! {
     UvmBroken, "uvm-broken", Node,
     "The `nvidia_uvm` module, which CUDA needs and `nvidia-smi` does not, is missing or has failed.",
     "`cuInit` returns 999 with no `/dev/nvidia-uvm` or after a suspend, or 3 on a kernel whose memory management the module does not suit.",
-    "Create the node with `nvidia-modprobe -u -c 0`, or reload the module. For error 3, load it with `uvm_disable_hmm=1`.";
+    "Create the node with `nvidia-modprobe -u -c 0`, or reload the module once no job uses any GPU. For error 3, load it with `uvm_disable_hmm=1`.";
 
     WslDriver, "wsl-driver", Node,
     "Under WSL, the libcuda that the Windows driver provides is missing, shadowed or failing.",
     "`/usr/lib/wsl/lib` has no libcuda, a Linux driver's libcuda wins over it, or there is no `/dev/dxg`.",
-    "Install the driver in Windows and never inside WSL. Remove any Linux driver package, use WSL 2, and run `wsl --shutdown`.";
+    "Install the driver in Windows and never inside WSL. Remove any Linux driver package, use WSL 2, and run `wsl --shutdown`, which ends every job in WSL.";
 
     DevicePermission, "device-permission", Environment,
     "This user may not open the driver's device nodes, or they have not been created.",
@@ -166,12 +166,12 @@ catalogue! {
     MigNoInstance, "mig-no-instance", Node,
     "MIG is on, and the GPU has no compute instance.",
     "CUDA finds no device while NVML lists the GPU in MIG mode. Instances do not survive a reboot, though the mode can.",
-    "Create an instance with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off.";
+    "Create an instance with `nvidia-smi mig -cgi PROFILE -C -i ADDRESS`, or turn MIG off. Without `-i` and the GPU's PCI address, nvidia-smi acts on every GPU.";
 
     MpsBroken, "mps-broken", Environment,
     "The Multi-Process Service is set up, but does not take this client.",
-    "A call returns a code from 805 to 810.",
-    "Restart `nvidia-cuda-mps-control`, or point `CUDA_MPS_PIPE_DIRECTORY` at the right folder. An empty folder bypasses MPS.";
+    "A call returns a code from 805 to 810. With 808 and 809 it works, but has as many clients or connections as the GPU allows.",
+    "If it is full, wait for a client to end. Otherwise point `CUDA_MPS_PIPE_DIRECTORY` at the right folder, or restart `nvidia-cuda-mps-control` once its clients have ended. An empty folder bypasses MPS.";
 
     AddressSpaceLimit, "address-space-limit", Environment,
     "`ulimit -v` leaves the driver too little address space.",
@@ -181,7 +181,7 @@ catalogue! {
     FabricManager, "fabric-manager", Node,
     "The GPUs are joined by NVSwitches, and Fabric Manager has not set them up.",
     "`cuInit` returns 802. The manager is absent, stopped, of another version than the driver, or still starting. HGX B200 boards need the NVLink Subnet Manager too. On NVL72 racks and on shared switches, the manager runs on another machine.",
-    "Install `nvidia-fabricmanager` in exactly the driver's version, and enable its service.";
+    "Install `nvidia-fabricmanager` in exactly the driver's version and from the driver's source, with `nvlsm` on HGX B200 and later, and enable its service.";
 
     GpuLost, "gpu-lost", Node,
     "A GPU has fallen off the bus.",
@@ -191,17 +191,17 @@ catalogue! {
     GpuInitFailed, "gpu-init-failed", Node,
     "A GPU is on the bus, but the driver could not start it or needs it reset.",
     "The driver does not list the card. The kernel log has `RmInitAdapter failed`, an invalid BAR or a firmware Xid, or NVML asks for a reset.",
-    "Reset the GPU or reboot. For an invalid BAR, enable Above 4G Decoding in the firmware or boot with `pci=realloc`.";
+    "Once its jobs have ended, reset that GPU with `nvidia-smi --gpu-reset -i ADDRESS`, or reboot. For an invalid BAR, enable Above 4G Decoding in the firmware or boot with `pci=realloc`.";
 
     EccError, "ecc-error", Node,
     "A GPU's memory has uncorrectable errors.",
     "A call returns 214, NVML counts such errors or has a repair waiting, or the kernel log has Xid 48, 64, 95 or 140. While kernels still run it is a warning.",
-    "Reset the GPU, which takes the bad memory out of use. If that repair has failed, replace the GPU.";
+    "Once its jobs have ended, reset that GPU with `nvidia-smi --gpu-reset -i ADDRESS`, which takes the bad memory out of use. If that repair has failed, replace the GPU.";
 
     OutOfMemory, "out-of-memory", Environment,
     "The GPU has too little free memory for a context or an allocation.",
     "A call returns 2, or cuBLAS or cuDNN cannot make a handle. The node is busy and not sick.",
-    "End or wait for the jobs that fill it, choose another GPU, or have the program ask for less.";
+    "Wait for the jobs that fill it, choose another GPU, or have the program ask for less.";
 
     NoKernelImage, "no-kernel-image", Program,
     "The program has no machine code for the GPU. As a note: its PTX will be compiled instead.",

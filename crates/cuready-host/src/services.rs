@@ -1,9 +1,12 @@
-//! The daemons that CUDA can depend on: Fabric Manager and MPS.
+//! What surrounds the driver: the daemons that CUDA can depend on, and how it was installed.
+
+mod installation;
 
 use cuready_loader::{Root, file_name};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
+use self::installation::{Installation, installed_debs};
 use crate::Passive;
 use crate::kernel_log::{Boot, tail};
 use crate::passive::field;
@@ -19,10 +22,15 @@ const MANAGER_FILES: [&str; 7] = [
     "run/nvidia-fabricmanager",
     MANAGER_LOG,
 ];
+/// The daemons that keep the driver's device nodes open.
+const DAEMONS: [&str; 4] =
+    ["nvidia-persistenced", "nv-fabricmanager", "nvidia-cuda-mps-control", "nv-hostengine"];
+/// The modules that every driver has on top of `nvidia`.
+const USUAL_MODULES: [&str; 3] = ["nvidia_uvm", "nvidia_drm", "nvidia_modeset"];
 /// Mellanox, whose bridges manage the NVSwitches of an HGX B200.
 const BRIDGE_VENDOR: &str = "0x15b3";
 
-/// The driver's daemons.
+/// The driver's daemons and packages.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Services {
@@ -42,6 +50,10 @@ pub struct Services {
     pub is_mps_running: bool,
     /// How many probes of earlier checks are still stuck inside the driver.
     pub stuck_probes: usize,
+    /// The daemons, and the modules beyond the usual ones, that keep `nvidia` from being unloaded.
+    pub module_users: Vec<String>,
+    /// How the driver was installed; `None` if that was not looked into.
+    pub installation: Option<Installation>,
 }
 
 impl Services {
@@ -59,6 +71,9 @@ impl Services {
             services.is_manager_running |= is("nv-fabricmanager");
             services.is_subnet_manager_running |= is("nvlsm");
             services.is_mps_running |= is("nvidia-cuda-mps-control");
+            services
+                .module_users
+                .extend(DAEMONS.into_iter().filter(|name| is(name)).map(Into::into));
             let is_stuck = |status: String| {
                 field(&status, "State:").is_some_and(|state| state.starts_with('D'))
                     && field(&status, "PPid:") != Some(&own)
@@ -66,11 +81,18 @@ impl Services {
             services.stuck_probes +=
                 usize::from(name == COMMAND && text("status").is_some_and(is_stuck));
         }
+        let modules = root.list("sys/module/nvidia/holders").into_iter();
+        services.module_users.extend(modules.filter(|name| !USUAL_MODULES.contains(&&**name)));
+        services.module_users.sort();
+        services.module_users.dedup();
+        let dpkg_status = root.open("var/lib/dpkg/status").and_then(tail).unwrap_or_default();
+        services.installation = Some(Installation::read(root, &dpkg_status));
         services.is_manager_installed =
             MANAGER_FILES.iter().any(|path| root.exists(path) || root.link(path).is_some());
         services.has_switch_bridge = has_switch_bridge(root);
         if services.is_manager_installed || services.has_switch_bridge || passive.switches > 0 {
-            services.manager_version = packaged_version(root).or_else(|| logged_version(root));
+            services.manager_version =
+                packaged_version(&dpkg_status).or_else(|| logged_version(root));
         }
         services
     }
@@ -91,15 +113,10 @@ fn has_switch_bridge(root: &Root) -> bool {
     })
 }
 
-fn packaged_version(root: &Root) -> Option<String> {
-    let status = tail(root.open("var/lib/dpkg/status").ok()?).ok()?;
-    let package = status.split("\n\n").find(|package| {
-        field(package, "Package:")
-            .is_some_and(|name| name.starts_with("nvidia-fabricmanager") && !name.contains("dev"))
-            && field(package, "Status:").is_some_and(|status| status.ends_with(" installed"))
-    })?;
-    let version = field(package, "Version:")?.rsplit(':').next()?;
-    version.split(['-', '+', '~']).next().map(str::to_owned)
+fn packaged_version(dpkg_status: &str) -> Option<String> {
+    let is_manager = |name: &str| name.starts_with("nvidia-fabricmanager") && !name.contains("dev");
+    let (_, version, _) = installed_debs(dpkg_status).find(|(name, ..)| is_manager(name))?;
+    Some(version.to_owned())
 }
 
 /// It refuses a driver of another version before it opens its own log.

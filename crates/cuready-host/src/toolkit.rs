@@ -126,6 +126,9 @@ fn newest_allowed(bin: &str, is_clang: bool) -> Option<u32> {
     let headers = ["include", &target].map(|it| format!("{bin}/../{it}/crt/host_config.h"));
     let text = headers.iter().find_map(|path| Root::default().text(path))?;
     let test = if is_clang { "__clang_major__ >= " } else { "#if __GNUC__ > " };
+    // Clang's limits for other systems, such as Horizon, come before the block for Linux.
+    let block = text.split_once("#if defined(__clang__)").filter(|_| is_clang);
+    let text = block.map_or(&*text, |(_, rest)| rest);
     let digits = text.split_once(test)?.1.split(|c: char| !c.is_ascii_digit()).next()?;
     digits.parse::<u32>().ok()?.checked_sub(is_clang.into())
 }

@@ -46,8 +46,8 @@ pub fn refused(case: &Case) -> Option<Finding> {
             format!("sudo usermod -aG {quoted} \"$USER\""),
         ),
         false => finding.fix(
-            "Open the nodes to all users; the module's NVreg_DeviceFileMode sets this at each boot",
-            "sudo chmod a+rw /dev/nvidiactl /dev/nvidia-uvm /dev/nvidia[0-9]*",
+            "Ask the administrator for access; this shows the module options that set the nodes' owner and mode",
+            "grep -r NVreg_DeviceFile /etc/modprobe.d /lib/modprobe.d",
         ),
     })
 }
@@ -82,7 +82,7 @@ fn blocked(case: &Case, is_gpu_node: bool, fact: String) -> Finding {
         };
         Finding::new(Cause::ContainerLostGpu, "this container may no longer use its GPU")
             .evidence(["its cgroup has lost the rule for it, as after `systemctl daemon-reload` on the host"])
-            .fix("Restart it", restart)
+            .fix("Restart it, which ends every job in it", restart)
             .advice("To keep it from coming back, pass the GPU through CDI: `--device nvidia.com/gpu=all`")
     } else {
         Finding::new(Cause::SandboxDenied, "a device cgroup keeps this process from the GPU")

@@ -1,5 +1,6 @@
 //! A snapshot, with the questions that many rules ask of it.
 
+use cuready_arch::Capability;
 use cuready_finding::{Cause, Finding};
 use cuready_host::probe::{Probe, Survey};
 use cuready_host::{CallError, Passive, Snapshot};
@@ -26,6 +27,10 @@ pub mod code {
     pub const DRIVER_MISMATCH: i32 = 803;
     pub const COMPAT_NOT_SUPPORTED: i32 = 804;
     pub const MPS: std::ops::RangeInclusive<i32> = 805..=810;
+    pub const MPS_SERVER_NOT_READY: i32 = 807;
+    pub const MPS_MAX_CLIENTS_REACHED: i32 = 808;
+    pub const MPS_MAX_CONNECTIONS_REACHED: i32 = 809;
+    pub const MPS_CLIENT_TERMINATED: i32 = 810;
     pub const UNKNOWN: i32 = 999;
 }
 
@@ -73,6 +78,16 @@ impl<'a> Case<'a> {
 
     pub fn is_container(&self) -> bool {
         self.passive.place.container.is_some()
+    }
+
+    /// Whether this process has been given a part of the machine, and cannot see who has the rest.
+    pub fn is_tenant(&self) -> bool {
+        self.is_container() || self.passive.place.is_slurm
+    }
+
+    /// The generation of each card whose PCI id tells it.
+    pub fn generations(&self) -> impl Iterator<Item = Capability> {
+        self.passive.cards().iter().filter_map(|card| Capability::of_pci_device(card.device?))
     }
 
     /// What the loader's rules say of the libcuda that was loaded, if they lead to the same file.

@@ -1,11 +1,11 @@
 //! libcuda is missing, or is the wrong file.
 
-use cuready_arch::Capability;
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity};
 use cuready_loader::{Candidate, LIBCUDA};
 
 use super::case::{Case, branch, code, nvml};
 use super::log::Kind;
+use super::packages::{self, Distribution};
 use super::remedy;
 use crate::search_path::{add_folder, remove_folder};
 
@@ -65,19 +65,22 @@ pub fn missing(case: &Case) -> Option<Finding> {
         Ok(finding) => return Some(finding),
         Err(finding) => finding,
     };
-    let gpu = case.passive.cards().iter().find_map(|it| Capability::of_pci_device(it.device?));
+    // An old card beside a new one is usually there for a display.
+    let gpu = case.generations().max();
     Some(match (case.passive.place.is_tegra, case.passive.module.is_loaded) {
         (true, _) => {
-            finding.fix("Install JetPack's CUDA driver", "sudo apt install nvidia-l4t-cuda")
+            let is_jetpack = packages::distribution(case) == Some(Distribution::Ubuntu);
+            let command = is_jetpack.then(|| "sudo apt install nvidia-l4t-cuda".to_owned());
+            remedy::fix(finding, "Install JetPack's CUDA driver", command)
         }
         (_, true) => {
             let finding = finding.evidence(["the driver's kernel module is loaded"]);
-            remedy::install_libraries(finding, case)
+            packages::install_libraries(finding, case)
         }
         _ => {
             let finding =
                 finding.evidence(["no toolkit, pip or conda package includes the driver"]);
-            remedy::install_driver(finding, case, gpu)
+            packages::install_driver(finding, case, gpu)
         }
     })
 }
@@ -89,8 +92,7 @@ pub fn wsl(case: &Case) -> Option<Finding> {
         return None;
     }
     let finding = |summary| Finding::new(Cause::WslDriver, summary);
-    let windows =
-        "Install or update the NVIDIA driver in Windows, never inside WSL, and restart WSL";
+    let windows = "Install or update the NVIDIA driver in Windows, never inside WSL, and restart WSL, which ends every job in it";
     let restart = "wsl.exe --update && wsl.exe --shutdown";
     let Some(library) = &case.probe.library else {
         let missing = stray_fix(finding("WSL's libcuda.so.1 cannot be loaded"), case);
@@ -112,7 +114,7 @@ pub fn wsl(case: &Case) -> Option<Finding> {
     if case.passive.node("dxg").is_none() {
         let finding = finding("this WSL distribution has no way to the GPU");
         return Some(finding.evidence(["there is no /dev/dxg"]).fix(
-            "Use WSL 2, on Windows 10 21H2 or later",
+            "Convert it to WSL 2, on Windows 10 21H2 or later; that ends every job in it",
             "wsl.exe --set-version \"$WSL_DISTRO_NAME\" 2",
         ));
     }
@@ -170,11 +172,9 @@ pub fn mismatch(case: &Case) -> Option<Finding> {
             Finding::new(Cause::DriverMismatch, "libcuda and the kernel module do not match")
                 .confidence(if are_equal { Confidence::Possible } else { Confidence::Likely })
                 .evidence(said.clone())
-                .evidence(case.logged(Kind::Mismatch))
-                .fix(
-                    "If the driver was upgraded, reboot; if that does not help, reinstall it",
-                    "sudo reboot",
-                );
+                .evidence(case.logged(Kind::Mismatch));
+        let finding = remedy::reboot(finding, case, "If the driver was upgraded, reboot")
+            .advice("If that does not help, reinstall the driver");
         return (is_mismatch_code(case) || (said.is_some() && !are_equal)).then_some(finding);
     };
     let summary = format!("libcuda is from driver {library}, but the kernel module is {module}");
@@ -189,13 +189,14 @@ pub fn mismatch(case: &Case) -> Option<Finding> {
         _ if case.is_container() => finding
             .advice("If the image holds a driver package, remove it: the runtime mounts the host's")
             .advice("If the host's driver was upgraded, reboot the host"),
-        _ if numbers(library) > numbers(module) => finding
-            .evidence(["the driver has been upgraded, and the old module is still loaded"])
-            .fix("Reboot", "sudo reboot")
-            .fix("Or, with nothing using the GPUs, load the new module", remedy::RELOAD_MODULE),
-        _ => {
-            remedy::install_libraries(finding, case).advice("If the driver was downgraded, reboot")
+        _ if numbers(library) > numbers(module) => {
+            let finding = finding
+                .evidence(["the driver has been upgraded, and the old module is still loaded"]);
+            let finding = remedy::reboot(finding, case, "Reboot");
+            remedy::reload_module(finding, case, "Or unload the old module and load the new one")
         }
+        _ => packages::install_libraries(finding, case)
+            .advice("If the driver was downgraded, reboot"),
     })
 }
 
@@ -248,7 +249,9 @@ pub fn nvml_mismatch(case: &Case) -> Option<Finding> {
         .evidence(["CUDA starts, but nvidia-smi and NCCL need NVML"]);
     Some(match file.filter(|file| file.source.is_users() && !lookup.shadowed.is_empty()) {
         Some(file) => remove_folder(finding.scope(Scope::Environment), file, case.passive),
-        None if is_upgrade => finding.fix("The driver has been upgraded, so reboot", "sudo reboot"),
-        None => remedy::install_libraries(finding, case),
+        None if is_upgrade => {
+            remedy::reboot(finding, case, "The driver has been upgraded, so reboot")
+        }
+        None => packages::install_libraries(finding, case),
     })
 }

@@ -2,8 +2,8 @@
 
 use cuready_finding::{Cause, Confidence, Finding};
 
-use super::case::{Case, branch};
-use super::remedy::{self, Distribution};
+use super::case::Case;
+use super::packages;
 
 const IN_PROGRESS: u8 = 2;
 const FINISHED: u8 = 3;
@@ -43,7 +43,7 @@ pub fn not_ready(case: &Case) -> Finding {
             )
             .evidence(["no nvlsm process is running"])
             .fix(
-                "Install the nvlsm package, and restart the service",
+                "Install the nvlsm package, and restart the service once no job uses any GPU",
                 "sudo systemctl restart nvidia-fabricmanager",
             );
         }
@@ -98,27 +98,5 @@ fn topology(case: &Case) -> Option<String> {
 }
 
 fn install(finding: Finding, case: &Case) -> Finding {
-    let version = case.driver_version();
-    let package = || {
-        let (version, branch) = (version?, branch(version?)?);
-        // From branch 580 on, NVIDIA's packages have one name everywhere.
-        let (install, name) = match remedy::distribution(case)? {
-            Distribution::Ubuntu | Distribution::Debian if branch < 580 => {
-                ("apt", format!("nvidia-fabricmanager-{branch}={version}-*"))
-            }
-            Distribution::Ubuntu | Distribution::Debian => {
-                ("apt", format!("nvidia-fabricmanager={version}-*"))
-            }
-            Distribution::RedHat if branch < 580 => {
-                ("dnf", format!("nvidia-fabric-manager-{version}"))
-            }
-            Distribution::RedHat => ("dnf", format!("nvidia-fabricmanager-{version}")),
-            _ => return None,
-        };
-        Some(format!("sudo {install} install {}", crate::quoted(&name)))
-    };
-    let version = version.map(|version| format!(", {version}")).unwrap_or_default();
-    let also = if case.snapshot.services.has_switch_bridge { ", and nvlsm" } else { "" };
-    let text = format!("Install Fabric Manager in exactly the driver's version{version}{also}");
-    remedy::fix(finding, text, package()).fix("Then start it", START)
+    packages::install_fabric_manager(finding, case).fix("Then start it", START)
 }

@@ -6,9 +6,9 @@ use cuready_host::{CallError, Failure, JIT_SWITCHES};
 
 use super::case::{Case, code, unexplained};
 use super::hardware::{self, Ailment, Board, Fault};
+use super::remedy::{Gpus, WHO_USES_IT};
 use super::{driver, hidden, limits, module, remedy, sharing, start, stopped, unlisted};
 
-const WHO_USES_IT: &str = "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv";
 const PROHIBITED: i32 = 2;
 /// With this much free, a context cannot have failed for want of the GPU's memory.
 const AMPLE_MEMORY: u64 = 2 << 30;
@@ -26,6 +26,13 @@ impl Listed<'_> {
             Some(address) => format!("GPU {} ({address})", self.index),
             None => format!("GPU {}", self.index),
         }
+    }
+
+    /// How nvidia-smi knows it. This comes from the driver, since its board may be only a guess.
+    fn id(&self) -> Option<String> {
+        let identity = self.report.identity.as_ref()?;
+        let uuid = || identity.uuid.clone().filter(|uuid| uuid.starts_with("GPU-"));
+        identity.pci_id.clone().or_else(uuid)
     }
 
     fn error(&self) -> Option<&CallError> {
@@ -94,7 +101,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
             }
             (fault, Some(Err(error))) => {
                 ailing.extend(fault.map(|fault| (gpu, fault)));
-                failed.push(((error, gpu.compute_mode()), gpu));
+                failed.push(((error, gpu.compute_mode(), gpu.board.lacks_mig_instance()), gpu));
             }
             (_, None) => {
                 unfinished.extend(gpu.report.interruption.map(|it| (it, (gpu.label(), gpu.report))))
@@ -105,7 +112,7 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     found.extend(hardware::findings(case, sick));
     let stops = crate::grouped(unfinished).into_iter();
     found.extend(stops.map(|(interruption, gpus)| stopped::on_gpus(interruption, &gpus, case)));
-    found.extend(crate::grouped(failed).into_iter().map(|((error, _), gpus)| {
+    found.extend(crate::grouped(failed).into_iter().map(|((error, ..), gpus)| {
         explain(error, &gpus, case).led_by([error.to_string()].into_iter().chain(case.origin()))
     }));
     if found.is_empty() {
@@ -189,24 +196,27 @@ fn still_working(case: &Case, ailing: Vec<(&Listed, Fault)>) -> Vec<Finding> {
 fn explain(error: &CallError, members: &[&Listed], case: &Case) -> Finding {
     let indexes = crate::listed(members.iter().map(|gpu| gpu.index));
     let gpus = &format!("{} {indexes}", if members.len() == 1 { "GPU" } else { "GPUs" });
+    let which = Gpus::new(gpus, members.iter().map(|gpu| gpu.id()));
     let first = members[0];
-    let has_no_instance = first.board.health.is_some_and(|it| it.mig_instances == Some(0));
     let unknown = || unexplained(format!("a test kernel could not be run on {gpus}"));
     match error.code() {
         Some(code::OUT_OF_MEMORY) => out_of_memory(members, gpus, case),
         Some(code::JIT_DISABLED | code::JIT_COMPILER_NOT_FOUND) => no_jit(error, gpus, case),
         Some(code::ECC_UNCORRECTABLE) => {
-            hardware::describe(Ailment::Ecc { is_beyond_repair: false }, gpus, case)
+            hardware::describe(Ailment::Ecc { is_beyond_repair: false }, &which, case)
         }
-        _ if has_no_instance => sharing::no_instance(gpus),
-        _ if first.compute_mode() == PROHIBITED => Finding::new(
-            Cause::ExclusiveMode,
-            format!("the compute mode of {gpus} admits no process"),
-        )
-        .fix(
-            "On a cluster, ask the scheduler for the GPU; otherwise change the mode",
-            "sudo nvidia-smi --compute-mode=DEFAULT",
-        ),
+        _ if first.board.lacks_mig_instance() => sharing::no_instance(&which, case),
+        _ if first.compute_mode() == PROHIBITED => {
+            let summary = format!("the compute mode of {gpus} admits no process");
+            let finding = Finding::new(Cause::ExclusiveMode, summary)
+                .advice("On a cluster, ask the scheduler for the GPU");
+            match case.is_tenant() {
+                true => finding,
+                false => {
+                    which.change(finding, "Otherwise change the mode", "--compute-mode=DEFAULT")
+                }
+            }
+        }
         _ if first.is_busy() => Finding::new(
             Cause::ExclusiveMode,
             format!("the compute mode of {gpus} admits no further process"),
@@ -214,7 +224,7 @@ fn explain(error: &CallError, members: &[&Listed], case: &Case) -> Finding {
         .fix("Wait for the job that holds it, or choose another GPU", WHO_USES_IT),
         // The driver works for the other GPUs, so this one is why it does not start.
         _ if case.probe.init_error.is_some() && error.call == "cuInit" => {
-            hardware::describe(Ailment::NotStarted, gpus, case).confidence(Confidence::Likely)
+            hardware::describe(Ailment::NotStarted, &which, case).confidence(Confidence::Likely)
         }
         Some(code) => driver::mismatch(case)
             .or_else(|| start::by_code(code, case))
@@ -241,7 +251,7 @@ fn out_of_memory(members: &[&Listed], gpus: &str, case: &Case) -> Finding {
         .evidence(free().map(|(gpu, bytes)| {
             format!("NVML says that GPU {} has {} MiB free", gpu.index, bytes >> 20)
         }))
-        .fix("End or wait for the jobs that fill it", WHO_USES_IT)
+        .fix("Wait for the jobs that fill it, or choose another GPU; this lists them", WHO_USES_IT)
 }
 
 fn no_jit(error: &CallError, gpus: &str, case: &Case) -> Finding {

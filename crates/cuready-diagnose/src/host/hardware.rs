@@ -7,9 +7,8 @@ use cuready_host::{CallError, Card, Health};
 use super::case::{Case, branch, code, nvml};
 use super::log::{Event, Kind};
 use super::module::is_given_away;
-use super::remedy::{self, KERNEL_LOG};
-
-const RESET: &str = "sudo nvidia-smi --gpu-reset";
+use super::packages;
+use super::remedy::{Gpus, KERNEL_LOG};
 
 /// One physical GPU, with what each source knows of it.
 #[derive(Clone, Default)]
@@ -34,6 +33,8 @@ pub struct Fault {
     pub ailment: Ailment,
     pub confidence: Confidence,
     pub evidence: Vec<String>,
+    /// The PCI address of its GPU, if the evidence is about that GPU and no other.
+    pub address: Option<String>,
 }
 
 /// Every GPU that NVIDIA's driver is meant to have.
@@ -61,6 +62,23 @@ pub fn boards<'a>(case: &Case<'a>) -> Vec<Board<'a>> {
 impl Board<'_> {
     pub fn label(&self) -> String {
         self.address.as_ref().map_or("a GPU".to_owned(), |it| format!("the GPU at {it}"))
+    }
+
+    /// Its address as nvidia-smi knows it, which in a virtual machine can differ from the bus's.
+    pub fn nvml_address(&self) -> Option<String> {
+        self.health.and_then(|health| health.pci_id.clone()).or_else(|| self.address.clone())
+    }
+
+    pub fn lacks_mig_instance(&self) -> bool {
+        self.health.is_some_and(|health| health.mig_instances == Some(0))
+    }
+
+    /// Whether the kernel log's lines about such faults could only be about this GPU.
+    fn is_named_in_log(&self, case: &Case, ailment: Ailment) -> bool {
+        let kind = if matches!(ailment, Ailment::Ecc { .. }) { Kind::Ecc } else { Kind::Stalled };
+        let names_it = |event: &Event| self.address.as_ref().is_some_and(|own| event.names(own));
+        case.passive.cards().len() == 1
+            || case.events.iter().any(|event| event.kind == kind && names_it(event))
     }
 
     fn generation(&self) -> Option<Capability> {
@@ -119,8 +137,10 @@ impl Board<'_> {
         let serial = self.health.and_then(|health| health.serial.as_ref());
         let serial =
             serial.filter(|_| is_beyond_repair).map(|it| format!("its serial number is {it}"));
+        let is_located = !sure.is_empty() || self.is_named_in_log(case, ailment);
         Some(Fault {
             ailment,
+            address: self.nvml_address().filter(|_| is_located),
             confidence,
             evidence: sure.into_iter().chain(hints).chain(serial).collect(),
         })
@@ -157,9 +177,11 @@ impl Board<'_> {
         let gpu = self.generation()?;
         let name = gpu.generation()?;
         let driver = case.driver_version().and_then(branch).map(Branch);
-        // Ada's first driver came before the toolkit that the tables go by, and so may others.
+        // Ada's first driver came before the toolkit that the tables go by, and so may others. For
+        // the chips after the B200, the tables have the driver itself.
+        let margin = if gpu > Capability(100) { 0 } else { 10 };
         let is_too_old =
-            |first: &Branch| driver.is_some_and(|it| it.0.saturating_add(10) < first.0);
+            |first: &Branch| driver.is_some_and(|driver| driver.0.saturating_add(margin) < first.0);
         Some(
             match (
                 gpu.last_driver(),
@@ -193,7 +215,8 @@ pub fn findings(case: &Case, faults: Vec<(String, Fault)>) -> Vec<Finding> {
             .map(|it| it.0)
             .take(8)
             .collect();
-        let gpus = crate::listed(members.into_iter().map(|(label, _)| label));
+        let label = crate::listed(members.iter().map(|(label, _)| label));
+        let gpus = Gpus::new(label, members.into_iter().map(|(_, fault)| fault.address));
         describe(ailment, &gpus, case)
             .confidence(confidence.unwrap_or(Confidence::Likely))
             .evidence(evidence)
@@ -201,7 +224,8 @@ pub fn findings(case: &Case, faults: Vec<(String, Fault)>) -> Vec<Finding> {
     groups.into_iter().map(finding).collect()
 }
 
-pub fn describe(ailment: Ailment, gpus: &str, case: &Case) -> Finding {
+pub fn describe(ailment: Ailment, which: &Gpus, case: &Case) -> Finding {
+    let gpus = &which.label;
     let not_started =
         || Finding::new(Cause::GpuInitFailed, format!("the driver could not start {gpus}"));
     match ailment {
@@ -211,7 +235,7 @@ pub fn describe(ailment: Ailment, gpus: &str, case: &Case) -> Finding {
             let driver = case.driver_version().map_or("this driver".to_owned(), |it| format!("driver {it}"));
             let finding = Finding::new(Cause::DriverWrongForGpu, format!("{driver} does not support {gpus}"));
             match gpu {
-                Some(_) => remedy::install_driver(finding, case, gpu),
+                Some(_) => packages::install_driver(finding, case, gpu),
                 None => finding.advice("Install the branch, or the kind of module, that the kernel log names"),
             }
         }
@@ -219,13 +243,16 @@ pub fn describe(ailment: Ailment, gpus: &str, case: &Case) -> Finding {
             let finding = Finding::new(Cause::EccError, format!("there are uncorrectable memory errors on {gpus}"));
             match is_beyond_repair {
                 true => finding.advice("Have the GPU replaced"),
-                false => finding.fix("End its jobs and reset it, which takes the bad memory out of use", RESET),
+                false => which.reset(finding, "Once its jobs have ended, reset it, which takes the bad memory out of use"),
             }
         }
         Ailment::NoBar => not_started()
             .advice("Enable Above 4G Decoding in the firmware, or boot with pci=realloc; give a virtual machine more 64-bit MMIO space"),
-        Ailment::NeedsReset => Finding::new(Cause::GpuInitFailed, format!("{gpus} must be reset"))
-            .fix("End its jobs and reset it; if that fails, reboot", RESET),
+        Ailment::NeedsReset => {
+            let finding = Finding::new(Cause::GpuInitFailed, format!("{gpus} must be reset"));
+            which.reset(finding, "Once its jobs have ended, reset it")
+                .advice("If nvidia-smi refuses or fails, let all jobs end and reboot")
+        }
         Ailment::NotStarted => not_started()
             .advice("Power the machine off and on, and check the card's power cables")
             .fix("Look for the driver's reason, such as firmware that it could not load", KERNEL_LOG),
@@ -246,10 +273,18 @@ pub fn at_start(case: &Case) -> Vec<Finding> {
     let mut found = findings(case, faults.collect());
     if found.is_empty() {
         let lost = case.nvml_said(nvml::GPU_IS_LOST);
-        found.extend(lost.map(|said| describe(Ailment::Lost, "a GPU", case).evidence([said])));
+        found.extend(
+            lost.map(|said| {
+                describe(Ailment::Lost, &Gpus::unknown("a GPU"), case).evidence([said])
+            }),
+        );
     }
     if found.is_empty() && case.code() == Some(code::ECC_UNCORRECTABLE) {
-        found.push(describe(Ailment::Ecc { is_beyond_repair: false }, "a GPU", case));
+        found.push(describe(
+            Ailment::Ecc { is_beyond_repair: false },
+            &Gpus::unknown("a GPU"),
+            case,
+        ));
     }
     found
 }
@@ -261,7 +296,7 @@ pub fn lost_at_start(case: &Case) -> Option<Finding> {
 /// Cards are on the bus, the driver lists none of them, and nothing says why.
 pub fn unlisted_at_start(case: &Case) -> Option<Finding> {
     let labels: Vec<_> = boards(case).iter().map(Board::label).collect();
-    let finding = describe(Ailment::NotStarted, &crate::listed(&labels), case)
+    let finding = describe(Ailment::NotStarted, &Gpus::unknown(crate::listed(&labels)), case)
         .confidence(if case.survey.has_counted { Confidence::Likely } else { Confidence::Possible })
         .evidence(case.holders())
         .evidence(case.survey.has_counted.then_some("NVML lists no GPU either"));
@@ -275,8 +310,10 @@ pub fn remembered(case: &Case) -> Option<Finding> {
         (Kind::Stalled, Ailment::NeedsReset),
         (Kind::InitFailed, Ailment::NotStarted),
     ];
-    let (line, ailment) =
-        kinds.into_iter().find_map(|(kind, it)| Some((case.logged(kind)?, it)))?;
-    let facts = [line, "NVML reaches it now".to_owned()];
-    Some(describe(ailment, "a GPU", case).confidence(Confidence::Possible).evidence(facts))
+    let (event, ailment) = kinds.into_iter().find_map(|(kind, ailment)| {
+        Some((case.events.iter().rfind(|event| event.kind == kind)?, ailment))
+    })?;
+    let facts = [event.quoted(), "NVML reaches it now".to_owned()];
+    let gpu = Gpus::new("a GPU", [event.address()]);
+    Some(describe(ailment, &gpu, case).confidence(Confidence::Possible).evidence(facts))
 }

@@ -1,7 +1,5 @@
 //! What the driver's lines in the kernel log mean.
 
-use std::sync::LazyLock;
-
 use regex_lite::Regex;
 
 /// What a line reports.
@@ -77,13 +75,14 @@ impl Event<'_> {
 }
 
 pub fn events(lines: &[String]) -> Vec<Event<'_>> {
-    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"(?i)\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\b", r"Xid \([^)]*\): (\d+)"]
-            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
-    });
+    if lines.is_empty() {
+        return Vec::new();
+    }
+    // Not a static: the runtime calls this, and a child forked during its first use would hang.
+    let [address, xid] = [r"(?i)\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\b", r"Xid \([^)]*\): (\d+)"]
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
     let mut events: Vec<Event> = Vec::new();
     for line in lines {
-        let [address, xid] = &*PATTERNS;
         let kind = match xid.captures(line) {
             Some(found) => found[1].parse().ok().and_then(|number| of_xid(number, line)),
             None => PHRASES.iter().find(|(_, phrase)| line.contains(phrase)).map(|(kind, _)| *kind),

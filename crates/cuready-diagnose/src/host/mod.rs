@@ -14,6 +14,7 @@ mod hidden;
 mod limits;
 mod log;
 mod module;
+mod packages;
 mod remedy;
 mod sharing;
 mod start;
@@ -27,7 +28,7 @@ use cuready_host::Snapshot;
 use self::case::Case;
 pub use self::case::code;
 pub(crate) use self::driver::STUB_LOADED;
-pub(crate) use self::remedy::KERNEL_LOG;
+pub(crate) use self::remedy::{KERNEL_LOG, RELOAD_UVM};
 pub use self::stopped::is_undecided;
 
 /// What is wrong with the driver and the GPUs, root cause first.

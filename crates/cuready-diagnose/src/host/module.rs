@@ -5,9 +5,10 @@ use cuready_host::Card;
 
 use super::case::{Case, code, nvml};
 use super::log::Kind;
-use super::{hardware, remedy};
+use super::remedy::{self, RELOAD_UVM};
+use super::{hardware, packages};
 
-const RELOAD_UVM: &str = "sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm";
+const RELOAD: &str = "Unload it and load it again, once no job uses any GPU";
 const EIO: i32 = 5;
 const ENXIO: i32 = 6;
 const ENODEV: i32 = 19;
@@ -44,14 +45,14 @@ pub fn held_by_others(case: &Case) -> Vec<Finding> {
         }
         let name = if driver == "nouveau" { "nouveau" } else { "nova_core" };
         let blacklist =
-            format!("echo 'blacklist {name}' | sudo tee /etc/modprobe.d/blacklist-{name}.conf");
-        match remedy::rebuild_initramfs(case) {
+            format!("echo 'blacklist {name}' | sudo tee -a /etc/modprobe.d/blacklist-{name}.conf");
+        match packages::rebuild_initramfs(case) {
             Some(rebuild) => {
                 finding.fix("Blacklist it, and reboot", format!("{blacklist} && {rebuild}"))
             }
-            None => {
-                finding.fix("Blacklist it, rebuild the initial RAM disk, and reboot", blacklist)
-            }
+            None => finding.advice(format!(
+                "Blacklist the {name} module, rebuild the initial RAM disk, and reboot"
+            )),
         }
     };
     groups.into_iter().map(finding).collect()
@@ -88,20 +89,13 @@ pub fn not_loaded(case: &Case) -> Vec<Finding> {
 
 fn why_not_loaded(finding: Finding, case: &Case) -> Finding {
     let module = &case.passive.module;
-    let sign = "Enrol the key that signs it, or install your distribution's signed module";
-    let enrol = "sudo mokutil --import /var/lib/dkms/mok.pub";
     if let Some(line) = case.logged(Kind::Unsigned) {
-        return finding.evidence([line]).fix(sign, enrol);
+        return packages::trust_module(finding.evidence([line]), case);
     }
     if module.is_installed == Some(false) && !case.is_container() {
         let kernel = case.passive.place.kernel.as_deref().unwrap_or_default();
-        let command = match remedy::distribution(case) {
-            Some(remedy::Distribution::Fedora) => "sudo akmods --force && sudo modprobe nvidia",
-            _ => "sudo dkms autoinstall && sudo modprobe nvidia",
-        };
-        return finding
-            .evidence([format!("the running kernel, {kernel}, has no nvidia module installed")])
-            .fix("Install this kernel's headers, and build the module for it", command);
+        let fact = format!("the running kernel, {kernel}, has no nvidia module installed");
+        return packages::build_module(finding.evidence([fact]), case);
     }
     let finding = match &module.blacklisted_in {
         Some(file) => finding
@@ -113,7 +107,8 @@ fn why_not_loaded(finding: Finding, case: &Case) -> Finding {
     let finding = finding.fix(load, "sudo modprobe nvidia");
     match module.has_secure_boot {
         true => {
-            finding.evidence(["Secure Boot is on, so the module must be signed"]).fix(sign, enrol)
+            let finding = finding.evidence(["Secure Boot is on, so the module must be signed"]);
+            packages::trust_module(finding, case)
         }
         false => finding,
     }
@@ -129,8 +124,8 @@ pub fn holds_nothing(case: &Case) -> Option<Finding> {
         && matches!(case.code(), None | Some(code::NO_DEVICE));
     let finding = Finding::new(Cause::ModuleNotLoaded, "the driver's kernel module holds no GPU")
         .confidence(Confidence::Likely)
-        .evidence(case.holders())
-        .fix("Load it again", remedy::RELOAD_MODULE)
+        .evidence(case.holders());
+    let finding = remedy::reload_module(finding, case, "Unload it and load it again")
         .fix("If that fails, look for its reason", remedy::KERNEL_LOG);
     is_idle.then_some(finding)
 }
@@ -148,11 +143,10 @@ pub fn uvm(case: &Case) -> Option<Finding> {
     if !has_uvm(case) {
         return None;
     }
-    let reload = "With nothing using CUDA, load it again";
     if let Some(&errno @ (EIO | ENXIO | ENODEV)) = case.survey.unopened.get("nvidia-uvm") {
         let error = std::io::Error::from_raw_os_error(errno);
         let fact = format!("opening /dev/nvidia-uvm fails: {error}");
-        return Some(broken_uvm().evidence([fact]).fix(reload, RELOAD_UVM));
+        return Some(broken_uvm().evidence([fact]).fix(RELOAD, RELOAD_UVM));
     }
     let finding = broken_uvm().confidence(Confidence::Likely);
     let is_absent =
@@ -172,7 +166,7 @@ pub fn uvm(case: &Case) -> Option<Finding> {
         code::UNKNOWN if resumed => Some(
             finding
                 .evidence(["the machine has been suspended since it booted"])
-                .fix(reload, RELOAD_UVM)
+                .fix(RELOAD, RELOAD_UVM)
                 .fix(
                     "Let the driver save its state next time",
                     "sudo systemctl enable nvidia-suspend nvidia-resume",
@@ -183,7 +177,10 @@ pub fn uvm(case: &Case) -> Option<Finding> {
                 // Healthy machines have it on too.
                 .confidence(Confidence::Possible)
                 .evidence(["it uses heterogeneous memory management, which fails on some kernels"])
-                .fix("Load it without that", format!("{RELOAD_UVM} uvm_disable_hmm=1")),
+                .fix(
+                    "Unload it and load it without that, once no job uses any GPU",
+                    format!("{RELOAD_UVM} uvm_disable_hmm=1"),
+                ),
         ),
         _ => None,
     }
@@ -194,6 +191,6 @@ pub fn uvm_suspected(case: &Case) -> Option<Finding> {
     let finding = broken_uvm()
         .confidence(Confidence::Possible)
         .evidence(nvml_works.then_some("NVML, which does not need that module, lists the GPU"))
-        .fix("With nothing using CUDA, load it again", RELOAD_UVM);
+        .fix(RELOAD, RELOAD_UVM);
     has_uvm(case).then_some(finding)
 }

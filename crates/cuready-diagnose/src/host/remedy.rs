@@ -1,38 +1,57 @@
-//! Fixes in the words of the place: the distribution, a container, a scheduler.
+//! Fixes that can disturb other jobs, and where a node's fault is to be mended.
+//!
+//! People paste these commands on busy, shared machines. So a command that changes a GPU names it,
+//! and the text of one that stops anything says so.
 
-use cuready_arch::Capability;
 use cuready_finding::{Cause, Finding, Fix};
 
-use super::case::{Case, branch};
+use super::case::Case;
+use crate::{listed, quoted};
 
 pub const KERNEL_LOG: &str = "sudo dmesg | grep -E 'NVRM|Xid'";
-pub const RELOAD_MODULE: &str =
+pub const WHO_USES_IT: &str = "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv";
+pub const RELOAD_UVM: &str = "sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm";
+const RELOAD_MODULE: &str =
     "sudo modprobe -r nvidia_uvm nvidia_drm nvidia_modeset nvidia && sudo modprobe nvidia";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Distribution {
-    Ubuntu,
-    Debian,
-    Fedora,
-    RedHat,
-    Arch,
-    Suse,
+/// The GPUs that a finding is about.
+pub struct Gpus {
+    /// What the finding calls them: "GPU 1 (0000:3c:00.0)".
+    pub label: String,
+    /// Their PCI addresses or UUIDs, unless any is unknown. An index will not do, because CUDA and
+    /// nvidia-smi number GPUs differently.
+    ids: Option<Vec<String>>,
 }
 
-use Distribution::{Arch, Debian, Fedora, RedHat, Suse, Ubuntu};
+impl Gpus {
+    pub fn new(label: impl Into<String>, ids: impl IntoIterator<Item = Option<String>>) -> Self {
+        let ids: Option<Vec<_>> = ids.into_iter().collect();
+        Self { label: label.into(), ids: ids.filter(|ids| !ids.is_empty()) }
+    }
 
-/// `None` in a container, whose distribution says nothing of its host's.
-pub fn distribution(case: &Case) -> Option<Distribution> {
-    let known = |id: &String| match id.as_str() {
-        "ubuntu" => Some(Ubuntu),
-        "debian" => Some(Debian),
-        "fedora" => Some(Fedora),
-        "rhel" | "centos" | "amzn" | "ol" => Some(RedHat),
-        "arch" => Some(Arch),
-        "suse" | "opensuse" | "sles" => Some(Suse),
-        _ => None,
-    };
-    case.passive.place.distribution.iter().find_map(known).filter(|_| !case.is_container())
+    /// GPUs that no command can name.
+    pub fn unknown(label: impl Into<String>) -> Self {
+        Self::new(label, [])
+    }
+
+    /// Adds a fix that runs nvidia-smi on each of these GPUs. Without `-i` it would act on all.
+    pub fn change(&self, finding: Finding, text: &str, arguments: &str) -> Finding {
+        let command = |id: &str| format!("sudo nvidia-smi {arguments} -i {}", quoted(id));
+        match &self.ids {
+            Some(ids) => {
+                let commands: Vec<_> = ids.iter().map(|id| command(id)).collect();
+                finding.fix(text, commands.join(" && "))
+            }
+            None => finding
+                .advice(format!("{text}: `{}`, with that GPU's PCI address", command("ADDRESS"))),
+        }
+    }
+
+    /// Adds a reset. It is one command, because GPUs that NVLink joins may have to be reset together.
+    pub fn reset(&self, finding: Finding, text: &str) -> Finding {
+        let together = Self::new("", [self.ids.as_ref().map(|ids| ids.join(","))]);
+        together.change(finding, text, "--gpu-reset")
+    }
 }
 
 /// Adds a fix, with its command where one is known for this place.
@@ -41,68 +60,22 @@ pub fn fix(mut finding: Finding, text: impl Into<String>, command: Option<String
     finding
 }
 
-/// Adds the way to install a driver that suits the GPU, if its generation is known.
-pub fn install_driver(finding: Finding, case: &Case, gpu: Option<Capability>) -> Finding {
-    let last = gpu.and_then(Capability::last_driver);
-    let needs_open = gpu.is_some_and(|gpu| gpu.major() >= 10);
-    let which = match (last, gpu.and_then(Capability::first_driver)) {
-        (Some(last), _) => format!("NVIDIA driver {last} with its proprietary module"),
-        (_, Some(first)) if needs_open => {
-            format!("NVIDIA {} with its open module", first.or_newer())
-        }
-        _ => "the current NVIDIA driver".to_owned(),
-    };
-    let command = distribution(case).and_then(|distribution| {
-        Some(match (distribution, last) {
-            (Ubuntu, Some(last)) => format!("sudo apt install nvidia-driver-{last}"),
-            (Ubuntu, None) => "sudo ubuntu-drivers install".to_owned(),
-            (Fedora, Some(last)) => {
-                format!("sudo dnf install akmod-nvidia-{last}xx xorg-x11-drv-nvidia-{last}xx-cuda")
-            }
-            (Fedora, None) => "sudo dnf install akmod-nvidia xorg-x11-drv-nvidia-cuda".to_owned(),
-            (RedHat, Some(last)) => format!("sudo dnf module install nvidia-driver:{last}-dkms"),
-            (RedHat, None) => "sudo dnf install nvidia-open".to_owned(),
-            (Debian, None) if !needs_open => "sudo apt install nvidia-driver libcuda1".to_owned(),
-            (Debian, None) => "sudo apt install nvidia-open".to_owned(),
-            (Arch, None) => "sudo pacman -S nvidia-open".to_owned(),
-            (Suse, None) => "sudo zypper install-new-recommends".to_owned(),
-            (Debian | Arch | Suse, Some(_)) => return None,
-        })
-    });
-    let source = match distribution(case) {
-        Some(Fedora) => " from RPM Fusion",
-        Some(Debian) if !needs_open => " from non-free",
-        Some(Debian | RedHat | Suse) => " from NVIDIA's repository",
-        _ => "",
-    };
-    fix(finding, format!("Install {which}{source}, and reboot"), command)
+/// Adds a reboot. A container cannot reboot its host, and a Slurm job must not.
+pub fn reboot(finding: Finding, case: &Case, text: &str) -> Finding {
+    let command = (!case.is_tenant()).then(|| "sudo reboot".to_owned());
+    fix(finding, format!("{text} (a reboot ends every job on this machine)"), command)
 }
 
-/// Adds the way to install the libraries that go with the loaded module.
-pub fn install_libraries(finding: Finding, case: &Case) -> Finding {
-    let version = case.module_version();
-    let command = distribution(case).and_then(|distribution| {
-        Some(match distribution {
-            Ubuntu => format!("sudo apt install libnvidia-compute-{}", branch(version?)?),
-            Debian => "sudo apt install libcuda1".to_owned(),
-            Fedora => "sudo dnf install xorg-x11-drv-nvidia-cuda-libs".to_owned(),
-            RedHat => "sudo dnf install nvidia-driver-cuda-libs".to_owned(),
-            Arch => "sudo pacman -S nvidia-utils".to_owned(),
-            Suse => return None,
-        })
-    });
-    let version = version.map(|version| format!(", {version}")).unwrap_or_default();
-    let text = format!("Install the driver's compute libraries in its module's version{version}");
-    fix(finding, text, command)
-}
-
-/// The command that puts changed module options into the initial RAM disk.
-pub fn rebuild_initramfs(case: &Case) -> Option<&'static str> {
-    Some(match distribution(case)? {
-        Ubuntu | Debian => "sudo update-initramfs -u",
-        Fedora | RedHat | Suse => "sudo dracut --force",
-        Arch => "sudo mkinitcpio -P",
-    })
+/// Adds the way to unload the driver's modules and load them again. If something holds `nvidia`,
+/// the command would unload the modules above it and then fail, so there is none.
+pub fn reload_module(finding: Finding, case: &Case, text: &str) -> Finding {
+    let users = &case.snapshot.services.module_users;
+    let text = format!("{text}, once no job or display uses any GPU");
+    if !users.is_empty() {
+        return finding.advice(format!("{text}; first stop or unload {}", listed(users)));
+    }
+    let has_jobs = case.survey.gpus.iter().any(|gpu| gpu.health.processes > Some(0));
+    fix(finding, text, (!has_jobs && !case.is_tenant()).then(|| RELOAD_MODULE.to_owned()))
 }
 
 /// Says where a node's fault is to be mended, and how to keep off the node until then.

@@ -3,8 +3,9 @@
 use cuready_finding::{Cause, Confidence, Finding, Scope};
 
 use super::case::{Case, code};
+use super::remedy::{Gpus, WHO_USES_IT};
 
-pub fn mps(case: &Case) -> Finding {
+pub fn mps(error: i32, case: &Case) -> Finding {
     let services = &case.snapshot.services;
     let pipes = case.passive.variable("CUDA_MPS_PIPE_DIRECTORY");
     let daemon = match (services.is_mps_running, services.sees_processes) {
@@ -19,20 +20,45 @@ pub fn mps(case: &Case) -> Finding {
                 pipes.unwrap_or("/tmp/nvidia-mps")
             )])
             .evidence([daemon]);
-    let finding = match services.is_mps_running {
-        true => finding
-            .fix("Restart it", "echo quit | nvidia-cuda-mps-control; nvidia-cuda-mps-control -d"),
-        false => {
-            finding.fix("Start it, or delete the pipes that it left", "nvidia-cuda-mps-control -d")
+    // MPS serves other jobs too, so no command here stops it or starts it.
+    let restart = "Restart it only once its clients have ended: `echo quit | nvidia-cuda-mps-control`, then `nvidia-cuda-mps-control -d`";
+    let finding = match error {
+        code::MPS_MAX_CLIENTS_REACHED => finding
+            .evidence(["it has as many clients as the GPU allows"])
+            .fix("Wait for one to end, or start fewer; this lists them", WHO_USES_IT),
+        code::MPS_MAX_CONNECTIONS_REACHED => finding
+            .evidence(["its clients have used up the GPU's connections"])
+            .fix("Wait for one to end, or lower CUDA_DEVICE_MAX_CONNECTIONS; this lists them", WHO_USES_IT),
+        code::MPS_CLIENT_TERMINATED => {
+            finding.evidence(["its server ended this client"]).advice("Start the program again")
         }
+        code::MPS_SERVER_NOT_READY => finding
+            .advice("Wait and try again: its server may be recovering from a client's fault")
+            .advice(restart),
+        _ if services.is_mps_running => {
+            finding.fix("See whom it serves", WHO_USES_IT).advice(restart)
+        }
+        _ => finding.advice(
+            "Delete the pipes that it left, or have the administrator start it; it then takes every job that looks in that folder",
+        ),
     };
     finding.fix("Or do without it", "export CUDA_MPS_PIPE_DIRECTORY=\"$(mktemp -d)\"")
 }
 
-pub fn no_instance(gpus: &str) -> Finding {
+fn without_instance(gpus: &str) -> Finding {
     Finding::new(Cause::MigNoInstance, format!("MIG is on, with no instance on {gpus}"))
-        .fix("Create one; profile 0 takes the whole GPU", "sudo nvidia-smi mig -cgi 0 -C")
-        .fix("Or turn MIG off", "sudo nvidia-smi -mig 0")
+}
+
+pub fn no_instance(gpus: &Gpus, case: &Case) -> Finding {
+    let finding = without_instance(&gpus.label);
+    if case.is_tenant() {
+        // The GPU may have instances that belong to other jobs, and do not show here.
+        return finding
+            .advice("Ask for an instance: a container or a job sees only those that it was given");
+    }
+    let finding =
+        gpus.change(finding, "Create one; profile 0 takes the whole GPU", "mig -cgi 0 -C");
+    gpus.change(finding, "Or turn MIG off, which can reset the GPU", "-mig 0")
 }
 
 pub fn mig(case: &Case) -> Option<Finding> {
@@ -40,25 +66,27 @@ pub fn mig(case: &Case) -> Option<Finding> {
     // Older drivers show only instances once any GPU is in MIG mode.
     let is_empty = instances().any(|it| it == Some(0)) && instances().all(|it| it <= Some(0));
     let is_all = instances().all(|it| it.is_some());
-    let finding = no_instance(if instances().count() == 1 { "the GPU" } else { "any GPU" })
+    let in_mig_mode = case.survey.gpus.iter().filter(|gpu| gpu.health.mig_instances.is_some());
+    let label = if instances().count() == 1 { "the GPU" } else { "any GPU" };
+    let gpus = Gpus::new(label, in_mig_mode.map(|gpu| gpu.health.pci_id.clone()));
+    let finding = no_instance(&gpus, case)
         .confidence(if is_all { Confidence::Proven } else { Confidence::Likely })
         .evidence(["NVML lists the GPU in MIG mode"]);
-    let finding = match case.is_container() {
-        true => finding
-            .scope(Scope::Environment)
-            .advice("A container sees only the instances that it was given"),
-        false => finding,
-    };
+    let finding = if case.is_container() { finding.scope(Scope::Environment) } else { finding };
     let lists_none = matches!(case.code(), None | Some(code::NO_DEVICE | code::NOT_INITIALIZED));
     (is_empty && (is_all || lists_none)).then_some(finding)
 }
 
 /// Only NVML shows MIG mode, which the A100 and its data-centre successors have.
 pub fn mig_suspected(case: &Case) -> Option<Finding> {
-    let has_mig = |id: u32| matches!(id, 0x20b0..=0x20ff | 0x2300..=0x237f | 0x2900..=0x29ff);
+    let has_mig = |id: u32| matches!(id, 0x20b0..=0x20ff | 0x2300..=0x237f | 0x2900..=0x29ff | 0x3180..=0x31ff);
     let can_be = case.passive.cards().iter().any(|card| card.device.is_some_and(has_mig));
-    let finding = no_instance("the GPU")
+    let finding = without_instance("the GPU")
         .confidence(Confidence::Possible)
-        .evidence(["this kind of GPU has MIG, and without NVML its mode cannot be read"]);
+        .evidence(["this kind of GPU has MIG, and without NVML its mode cannot be read"])
+        .fix(
+            "See whether MIG is on",
+            "nvidia-smi --query-gpu=pci.bus_id,mig.mode.current --format=csv",
+        );
     (can_be && !case.survey.has_counted).then_some(finding)
 }

@@ -122,7 +122,7 @@ pub fn by_code(code: i32, case: &Case) -> Option<Finding> {
             Some(access::refused(case).unwrap_or_else(|| access::sandbox(case)))
         }
         code::OUT_OF_MEMORY => limits::address_space(case),
-        _ if code::MPS.contains(&code) => Some(sharing::mps(case)),
+        _ if code::MPS.contains(&code) => Some(sharing::mps(code, case)),
         _ => None,
     }
 }

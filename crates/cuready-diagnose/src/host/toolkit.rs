@@ -156,7 +156,7 @@ fn against_host_compiler(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
             .fix("Install an older one", format!("conda install -c conda-forge gxx={newest}")),
         false => finding.fix(
             format!("Install {program}-{newest}, and have nvcc use it"),
-            format!("export NVCC_PREPEND_FLAGS='-ccbin {program}-{newest}'"),
+            format!("export NVCC_APPEND_FLAGS=\"$NVCC_APPEND_FLAGS -ccbin {program}-{newest}\""),
         ),
     })
 }

@@ -7,6 +7,7 @@ use cuready_host::probe::Identity;
 
 use super::case::Case;
 use super::hardware::{self, Ailment, Board, Fault};
+use super::remedy::Gpus;
 use super::sharing;
 
 /// Whether this process is meant to see only some of the GPUs.
@@ -49,6 +50,7 @@ pub fn findings(case: &Case, boards: &[Board]) -> Vec<Finding> {
         boards.iter().filter(is_suspect).filter(|_| !is_restricted && !uses_mig).collect();
     let suspected = |board: &Board| Fault {
         ailment: Ailment::NotStarted,
+        address: None,
         confidence: match board.health.map(|health| &health.error) {
             Some(Some(_)) => Confidence::Likely,
             None if case.survey.has_counted => Confidence::Likely,
@@ -64,9 +66,8 @@ pub fn findings(case: &Case, boards: &[Board]) -> Vec<Finding> {
         // The driver's addresses are not those of the bus, so there is no telling which it is.
         unexplained => faults.push((format!("{unexplained} of the GPUs"), suspected(suspects[0]))),
     }
-    let is_empty = |board: &&&Board| board.health.is_some_and(|it| it.mig_instances == Some(0));
     let without_instance: Vec<_> =
-        boards.iter().filter(is_empty).filter(|_| !is_restricted).map(|it| it.label()).collect();
+        boards.iter().filter(|board| board.lacks_mig_instance() && !is_restricted).collect();
     let count = format!("the driver lists {} of the {all} GPUs on the bus", case.probe.gpus.len());
     let graded = |finding: Finding| {
         let severity = match finding.cause {
@@ -79,7 +80,9 @@ pub fn findings(case: &Case, boards: &[Board]) -> Vec<Finding> {
         finding.severity(severity).led_by([count.clone()]).evidence(aside)
     };
     let idle = (!without_instance.is_empty()).then(|| {
-        sharing::no_instance(&crate::listed(without_instance)).severity(Severity::Warning)
+        let label = crate::listed(without_instance.iter().map(|board| board.label()));
+        let gpus = Gpus::new(label, without_instance.iter().map(|board| board.nvml_address()));
+        sharing::no_instance(&gpus, case).severity(Severity::Warning)
     });
     hardware::findings(case, faults).into_iter().map(graded).chain(idle).collect()
 }

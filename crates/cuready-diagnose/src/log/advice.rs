@@ -2,7 +2,9 @@
 
 use cuready_finding::Cause;
 
-use crate::host::{KERNEL_LOG, STUB_LOADED};
+use crate::host::{KERNEL_LOG, RELOAD_UVM, STUB_LOADED};
+
+const RESET: &str = "Once its jobs have ended, reset that GPU alone with `nvidia-smi --gpu-reset -i ADDRESS`, or reboot";
 
 pub struct Advice {
     pub summary: &'static str,
@@ -34,7 +36,7 @@ pub fn of(cause: Cause) -> Advice {
             "Take that libcuda off the loader's path; if the program then needs a newer driver, upgrade it", ""],
         Cause::DriverHung => ["the driver has stopped answering",
             "this hangs too", "timeout 20 nvidia-smi",
-            "Reset the GPU or reboot", ""],
+            RESET, ""],
         Cause::DriverCrashed => ["the driver crashed",
             "it crashes a small kernel too", "cuready",
             "Reinstall the driver, so that its libraries and its module match, and reboot", ""],
@@ -55,7 +57,7 @@ pub fn of(cause: Cause) -> Advice {
             "Take the card's id off the kernel's command line and out of /etc/modprobe.d, and reboot", ""],
         Cause::UvmBroken => ["the nvidia_uvm module is missing or has failed, as it can after a suspend",
             "nvidia-smi works and CUDA does not", "nvidia-smi -L; cuready",
-            "Reload that module", "sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm"],
+            "Unload that module and load it again, once no job uses any GPU", RELOAD_UVM],
         Cause::WslDriver => ["under WSL, the Windows driver is missing, shadowed or failing",
             "this is WSL, and libcuda is not from /usr/lib/wsl/lib", "uname -r; cuready which",
             "Install or update the driver in Windows, never inside WSL, and restart WSL", ""],
@@ -85,10 +87,10 @@ pub fn of(cause: Cause) -> Advice {
             "Wait for the job that holds it, or give each process a GPU of its own", ""],
         Cause::MigNoInstance => ["MIG is on, and the GPU has no instance",
             "MIG is enabled with no device under it", "nvidia-smi -L; nvidia-smi --query-gpu=mig.mode.current --format=csv",
-            "Create an instance with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off", ""],
+            "Create an instance with `nvidia-smi mig -cgi PROFILE -C -i ADDRESS`, or turn MIG off", ""],
         Cause::MpsBroken => ["the Multi-Process Service does not take this client",
             "its logs say why", "tail /var/log/nvidia-mps/*.log",
-            "Restart nvidia-cuda-mps-control, or point CUDA_MPS_PIPE_DIRECTORY at the right folder", ""],
+            "If it has too many clients, wait for one to end; otherwise point CUDA_MPS_PIPE_DIRECTORY at the right folder, or restart it once its clients have ended", ""],
         Cause::AddressSpaceLimit => ["the driver cannot reserve its address space",
             "there is a limit, or the program has AddressSanitizer in it", "ulimit -v",
             "Lift the limit on virtual memory; for AddressSanitizer set ASAN_OPTIONS=protect_shadow_gap=0", ""],
@@ -100,13 +102,13 @@ pub fn of(cause: Cause) -> Advice {
             "Power the machine off and on; if it comes back, check the card's power, seating and cooling", ""],
         Cause::GpuInitFailed => ["the driver cannot start a GPU, or needs it reset",
             "the kernel log has RmInitAdapter or an Xid", KERNEL_LOG,
-            "Reset the GPU or reboot", ""],
+            RESET, ""],
         Cause::EccError => ["a GPU's memory has uncorrectable errors",
             "it counts any", "nvidia-smi -q -d ECC,ROW_REMAPPER",
-            "Reset the GPU, which takes the bad memory out of use; if that fails, replace it", ""],
+            "Once its jobs have ended, reset that GPU alone, which takes the bad memory out of use; if that fails, replace it", ""],
         Cause::OutOfMemory => ["the GPU has too little free memory",
             "it is nearly full while the program runs", "nvidia-smi",
-            "End the other jobs on it, choose another GPU, or have the program ask for less", ""],
+            "Wait for the other jobs on it, choose another GPU, or have the program ask for less", ""],
         Cause::NoKernelImage => ["the program has no code for this GPU",
             "one of its libraries or PTX files is built only for others", "cuready check PROGRAM",
             "Rebuild for this GPU, or install a build that lists it; this names the library that lacks the code", "cuready run -- PROGRAM"],

@@ -171,6 +171,12 @@ impl FakeHost {
                 };
                 self.put("var/log/kern.log", format!("{earlier}{prefix}{rest}\n"));
             }
+            "deb" => {
+                let (version, maintainer) = tail.split_once(' ').unwrap();
+                let status = "var/lib/dpkg/status";
+                let earlier = fs::read_to_string(self.path(status)).unwrap_or_default();
+                self.put(status, format!("{earlier}Package: {first}\nStatus: install ok installed\nMaintainer: {maintainer}\nVersion: {version}\n\n"));
+            }
             "link" => self.link(first, tail),
             "rm" => fs::remove_file(self.path(first))
                 .or_else(|_| fs::remove_dir_all(self.path(first)))

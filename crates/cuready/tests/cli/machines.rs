@@ -1,5 +1,7 @@
 //! Runs the machines that `machines/*.txt` describe, live and again from a snapshot.
 
+mod safety;
+
 use std::collections::BTreeSet;
 
 use cuready_finding::Cause;
@@ -8,12 +10,13 @@ use serde_json::Value;
 use crate::fake_host::FakeHost;
 use crate::text;
 
-const FILES: [&str; 5] = [
+const FILES: [&str; 6] = [
     include_str!("machines/driver.txt"),
     include_str!("machines/access.txt"),
     include_str!("machines/hardware.txt"),
     include_str!("machines/programs.txt"),
     include_str!("machines/healthy.txt"),
+    include_str!("machines/fixes.txt"),
 ];
 
 fn label(finding: &Value) -> String {
@@ -30,8 +33,9 @@ fn lines<'a>(machine: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
 
 /// What is wrong with the answer, if anything is.
 fn flaw(machine: &str) -> Option<String> {
-    let is_step =
-        |line: &&str| !["#", "=> ", "says ", "run "].iter().any(|it| line.starts_with(it));
+    let is_step = |line: &&str| {
+        !["#", "=> ", "says ", "run ", "$"].iter().any(|start| line.starts_with(start))
+    };
     let host = FakeHost::after(&machine.lines().filter(is_step).collect::<Vec<_>>().join("\n"));
     let args = lines(machine, "run ").next().unwrap_or_default();
     let check = host.run(&format!("check --json {args}"));
@@ -39,7 +43,15 @@ fn flaw(machine: &str) -> Option<String> {
         (&check.json()["findings"], lines(machine, "=> ").collect::<Vec<_>>());
     let status = i32::from(expected.iter().any(|label| label.starts_with("error")));
     let first = findings[0].to_string();
+    let commands: Vec<_> = safety::fixes(&findings[0]).filter_map(|fix| fix.command).collect();
+    let wanted: Vec<_> = lines(machine, "$ ").collect();
+    let are_commands_given = lines(machine, "$").next().is_some();
+    let dangers = safety::dangers(findings);
+    if !dangers.is_empty() {
+        return Some(format!("{machine}\nhas dangerous fixes: {dangers:#?}"));
+    }
     if labels(findings) != expected
+        || (are_commands_given && commands != wanted)
         || check.status != status
         || !lines(machine, "says ").all(|it| first.contains(it))
     {
@@ -86,6 +98,11 @@ fn hardware_faults() {
 #[test]
 fn toolkits_and_programs() {
     run_all(FILES[3]);
+}
+
+#[test]
+fn fixes_suit_the_machine() {
+    run_all(FILES[5]);
 }
 
 #[test]
