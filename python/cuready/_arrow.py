@@ -91,7 +91,9 @@ class Parquet:
         with self._open() as file:
             self._metadata, self._schema = file.metadata, file.schema_arrow
             self._groups = [file.metadata.row_group(it) for it in range(file.num_row_groups)]
-            self._leaves = file.reader.column_paths
+            self._leaves: dict[str, list[int]] = {}
+            for index, (name, *_) in enumerate(file.reader.column_paths):
+                self._leaves.setdefault(name, []).append(index)
         self.lengths: list[int] = [group.num_rows for group in self._groups]
 
     @contextmanager
@@ -119,7 +121,7 @@ class Parquet:
             return file.read_row_groups(groups, [name], use_threads=False).column(name)
 
     def _has_nulls(self, name: str) -> bool:
-        own = [index for index, path in enumerate(self._leaves) if path[0] == name]
+        own = self._leaves.get(name, [])
         with self._named_errors():
             chunks = [group.column(index) for group in self._groups for index in own]
             return any(chunk.statistics and chunk.statistics.null_count for chunk in chunks)

@@ -97,6 +97,10 @@ class UsageError(Error, ValueError):
     """A call of the runtime, or a file that it names, makes no sense."""
 
 
+class HostMemoryError(UsageError, MemoryError):
+    """The host has too little memory, or this process may take no more."""
+
+
 class FindingWarning(UserWarning):
     """The runtime goes on, but not as usual: on the CPU, or with PTX that it has lowered."""
 

@@ -1,5 +1,6 @@
 //! Arrow's arrays as columns, and back.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -9,7 +10,7 @@ use arrow_schema::{ArrowError, DataType};
 
 use crate::column::Carried;
 use crate::error::refuse;
-use crate::{Column, DType, Dataset, Element, Error, Field, Result, Table};
+use crate::{Column, DType, Dataset, Element, Error, Field, Result, Table, room};
 
 const TYPES: [(DType, DataType); 8] = [
     (DType::Bool, DataType::Boolean),
@@ -86,7 +87,10 @@ pub(crate) fn column(data_type: &DataType, chunks: &[ArrayRef]) -> Result<Column
         let (data, size) = (values.to_data(), dtype.size());
         widths.push(width);
         pieces.push(Bytes(match values.as_boolean_opt() {
-            Some(truths) => Buffer::from_vec(truths.values().iter().map(u8::from).collect()),
+            Some(truths) => {
+                let bytes = room::collect(truths.len(), truths.values().iter().map(u8::from));
+                Buffer::from_vec(bytes.map_err(|error| format!("cannot be unpacked: {error}"))?)
+            }
             None => data.buffers()[0].slice_with_length(data.offset() * size, data.len() * size),
         }));
     }
@@ -132,10 +136,17 @@ impl Dataset<'static> {
     }
 }
 
+fn owned<T: Element>(column: &Column) -> Result<Vec<T>> {
+    match column.values()? {
+        Cow::Borrowed(values) => room::collect(values.len(), values.iter().copied()),
+        Cow::Owned(values) => Ok(values),
+    }
+}
+
 fn primitive<T: arrow_array::ArrowPrimitiveType<Native: Element>>(
     column: &Column,
 ) -> Result<ArrayRef> {
-    let values = column.values::<T::Native>()?.into_owned();
+    let values = owned::<T::Native>(column)?;
     Ok(Arc::new(arrow_array::PrimitiveArray::<T>::new(values.into(), None)))
 }
 
@@ -145,8 +156,11 @@ fn array(column: &Column) -> Result<ArrayRef> {
         column.field.carried().and_then(|it| it.original.downcast_ref::<Original>())
     {
         let rows = Column { field: DType::I64.into(), ..column.clone() };
-        let rows = Int64Array::from(rows.values::<i64>()?.into_owned());
+        let rows = Int64Array::from(owned::<i64>(&rows)?);
         let chunks = original()?;
+        // Arrow aborts if it cannot allocate. It makes a joined copy, and picks rows from that.
+        let sizes = chunks.iter().map(|chunk| chunk.to_data().get_slice_memory_size());
+        room::expect(2 * sizes.sum::<Result<usize, _>>().map_err(invalid)?)?;
         let whole =
             arrow_select::concat::concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         return whole
@@ -155,6 +169,7 @@ fn array(column: &Column) -> Result<ArrayRef> {
     }
     let values = match column.field.dtype {
         DType::Bool => {
+            room::expect(column.bytes.len() / 4)?;
             Arc::new(BooleanArray::from_iter(column.bytes.parts().flatten().map(|&it| it != 0)))
         }
         DType::U8 => primitive::<UInt8Type>(column)?,

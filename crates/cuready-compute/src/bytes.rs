@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use memmap2::{Advice, MmapMut};
 
-use crate::Result;
-use crate::error::refuse;
+use crate::{Result, room};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -103,16 +102,15 @@ enum Memory {
 
 impl HostBuffer {
     pub fn new(len: usize) -> Result<Self> {
-        if len < 2 * HUGE_PAGE {
-            return Ok(Self { memory: Memory::Heap(vec![0; len.div_ceil(8)]), len });
-        }
-        match MmapMut::map_anon(len.checked_next_multiple_of(HUGE_PAGE).unwrap_or(len)) {
-            Ok(pages) => {
-                let _ = pages.advise(Advice::HugePage);
-                Ok(Self { memory: Memory::HugePages(pages), len })
+        let memory = room::allocate(len, || {
+            if len < 2 * HUGE_PAGE {
+                return bytemuck::try_zeroed_vec(len.div_ceil(8)).ok().map(Memory::Heap);
             }
-            Err(error) => refuse!("the host has no room for {len} bytes: {error}"),
-        }
+            let pages = MmapMut::map_anon(len.checked_next_multiple_of(HUGE_PAGE)?).ok()?;
+            let _ = pages.advise(Advice::HugePage);
+            Some(Memory::HugePages(pages))
+        })?;
+        Ok(Self { memory, len })
     }
 }
 

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 
 use crate::bytes::Rope;
 use crate::error::refuse;
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Result, room};
 
 /// A Rust type that a column or an array can hold.
 pub trait Element: NoUninit + CheckedBitPattern + Send + Sync + sealed::Sealed {
@@ -184,7 +184,13 @@ impl<'a> Column<'a> {
         let typed = |bytes| checked::try_cast_slice::<u8, T>(bytes).map_err(not_bool);
         Ok(match self.bytes.whole() {
             Some(bytes) => typed(bytes)?.into(),
-            None => self.bytes.parts().map(typed).collect::<Result<Vec<_>>>()?.concat().into(),
+            None => {
+                let mut values = room::vector(self.bytes.len() / size_of::<T>())?;
+                for part in self.bytes.parts() {
+                    values.extend_from_slice(typed(part)?);
+                }
+                values.into()
+            }
         })
     }
 

@@ -1,12 +1,13 @@
 //! The CPU back end's worker.
 
-use cuready_expr::{Fold, Fused, cpu};
+use bytemuck::try_zeroed_vec;
+use cuready_expr::{Fold, Fused, TILE, cpu};
 
 use crate::bytes::{HostBuffer, Rope};
 use crate::error::refuse;
 use crate::shelf::Shelf;
 use crate::worker::{Batch, Call, Value, Worker};
-use crate::{Column, Field, Finding, Result};
+use crate::{Column, Field, Finding, Result, room};
 
 pub struct Core<'r> {
     pub shelf: &'r Shelf,
@@ -75,6 +76,7 @@ impl Worker for Core<'_> {
         inputs: &[Value],
         outputs: &mut [&mut [u8]],
     ) -> Result<()> {
+        room::expect(cpu::working_size(fused, rows))?;
         with_slices(inputs, |inputs| cpu::map(fused, rows, inputs, outputs))
     }
 
@@ -85,13 +87,17 @@ impl Worker for Core<'_> {
         rows: usize,
         inputs: &[Value],
     ) -> Result<Vec<u64>> {
+        let results = rows.div_ceil(TILE) * folds.len() * size_of::<u64>();
+        room::expect(cpu::working_size(fused, rows) + results)?;
         with_slices(inputs, |inputs| cpu::reduce(fused, folds, rows, inputs))
     }
 
     fn compact(&mut self, batch: &Batch, mask: &Value) -> Result<Batch<'static>> {
         let total: usize = host(mask).parts().flatten().map(|&byte| usize::from(byte)).sum();
         // Without a branch, which a mask of mixed rows would defeat.
-        let (mut kept, mut count) = (vec![0; total + 1], 0);
+        let mut kept =
+            room::allocate(total * size_of::<usize>(), || try_zeroed_vec(total + 1).ok())?;
+        let mut count = 0;
         for (row, &byte) in host(mask).parts().flatten().enumerate() {
             kept[count] = row;
             count += usize::from(byte);

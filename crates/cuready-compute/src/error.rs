@@ -25,6 +25,9 @@ pub enum Error {
     /// A number does not fit in an array's type.
     #[error("{0}")]
     Overflow(String),
+    /// The host has too little memory, or this process may take no more.
+    #[error("the host has no room for {0} bytes")]
+    HostMemory(usize),
 }
 
 /// A result with this crate's error.

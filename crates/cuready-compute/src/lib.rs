@@ -29,9 +29,11 @@ mod module;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod room;
 mod runtime;
 mod schedule;
 mod shelf;
+mod sync;
 mod toolkit;
 mod worker;
 
@@ -49,6 +51,7 @@ pub use runtime::{Runtime, Usage};
 /// For the Python package alone.
 #[doc(hidden)]
 pub mod bindings {
+    pub use cuready_driver::ForkGuard;
     pub use cuready_expr::{Binary, Compare, Unary};
 
     pub use crate::array::bindings::*;

@@ -1,5 +1,6 @@
 //! Parquet files, read one column of one row group at a time.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -8,15 +9,18 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::ColumnChunkMetaData;
 
 use crate::arrow::{self, NULLS};
-use crate::{Column, Dataset, Error, Field, Result, file};
+use crate::{Column, Dataset, Error, Field, Result, file, room};
 
 const CHUNK_ROWS: usize = 1 << 18;
 
 struct Reader {
     path: PathBuf,
     metadata: ArrowReaderMetadata,
+    /// For each column, the indexes of the file's flat columns that it is made of.
+    leaves: Vec<Vec<usize>>,
 }
 
 /// Names the file in an error. The decoder panics on some damage.
@@ -27,7 +31,31 @@ fn guarded<T>(path: &Path, read: impl FnOnce(File) -> parquet::errors::Result<T>
 }
 
 impl Reader {
+    fn new(path: PathBuf, metadata: ArrowReaderMetadata) -> Self {
+        let schema = metadata.parquet_schema();
+        let mut leaves = vec![Vec::new(); schema.root_schema().get_fields().len()];
+        (0..schema.num_columns())
+            .for_each(|leaf| leaves[schema.get_column_root_idx(leaf)].push(leaf));
+        Self { path, metadata, leaves }
+    }
+
+    /// What the file's footer says of a column's parts in one row group.
+    fn parts(&self, index: usize, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let all = self.metadata.metadata().row_group(group).columns();
+        self.leaves[index].iter().filter_map(|&leaf| all.get(leaf))
+    }
+
     fn chunks(&self, index: usize, groups: Vec<usize>) -> Result<Vec<ArrayRef>> {
+        // The decoder aborts if it cannot allocate. It holds the pages and the values.
+        let width = self.metadata.schema().field(index).data_type().primitive_width().unwrap_or(4);
+        let parts = groups.iter().flat_map(|&group| self.parts(index, group));
+        let sizes = parts.flat_map(|part| {
+            [part.uncompressed_size(), part.num_values().saturating_mul(width as i64)]
+        });
+        let size = sizes.fold(0, i64::saturating_add);
+        // A damaged footer can claim any size, so the error names the file.
+        room::expect(size.try_into().unwrap_or(0))
+            .map_err(|error| file::problem(&self.path, error))?;
         guarded(&self.path, |file| {
             let batches =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
@@ -46,15 +74,9 @@ impl Reader {
     }
 
     fn has_nulls(&self, index: usize) -> bool {
-        let schema = self.metadata.parquet_schema();
-        let chunks = self
-            .metadata
-            .metadata()
-            .row_groups()
-            .iter()
-            .flat_map(|it| it.columns().iter().enumerate());
-        let mut own = chunks.filter(|(leaf, _)| schema.get_column_root_idx(*leaf) == index);
-        own.any(|(_, chunk)| chunk.statistics().and_then(|it| it.null_count_opt()) > Some(0))
+        let groups = 0..self.metadata.metadata().num_row_groups();
+        let mut parts = groups.flat_map(|group| self.parts(index, group));
+        parts.any(|part| part.statistics().and_then(|counts| counts.null_count_opt()) > Some(0))
     }
 
     fn field(self: &Arc<Self>, index: usize, lengths: &[usize]) -> Result<Field> {
@@ -88,14 +110,15 @@ impl Dataset<'static> {
         let lengths: Vec<_> =
             metadata.metadata().row_groups().iter().map(|it| it.num_rows() as usize).collect();
         let names: Vec<_> = metadata.schema().fields().iter().map(|it| it.name().clone()).collect();
-        let reader = Arc::new(Reader { path, metadata });
+        let reader = Arc::new(Reader::new(path, metadata));
         let fields = names
             .iter()
             .enumerate()
             .map(|(index, name)| Ok((name.clone(), reader.field(index, &lengths)?)));
-        Self::lazy(fields.collect::<Result<_>>()?, &lengths, move |group, name| {
-            let index =
-                names.iter().position(|it| it == name).expect("the schema came from these names");
+        let fields = fields.collect::<Result<_>>()?;
+        let indexes: HashMap<_, _> = names.into_iter().zip(0..).collect();
+        Self::lazy(fields, &lengths, move |group, name| {
+            let index = indexes[name];
             let unreadable = |reason| {
                 Error::Invalid(format!("{}: column {name:?} {reason}", reader.path.display()))
             };

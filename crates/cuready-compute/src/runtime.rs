@@ -5,20 +5,17 @@ use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use cuready_driver::ForkGuard;
 use cuready_host::probe::Prober;
 
 use crate::array::Space;
 use crate::cuda::{self, Driver, Share};
 use crate::error::refuse;
 use crate::shelf::Shelf;
+use crate::sync::{BriefLock, locked, once};
 use crate::{Backend, Cause, Error, Finding, Options, Result, Severity};
-
-/// Nothing here is left half changed by a panic in a caller's function.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The memory that a runtime holds, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,9 +37,12 @@ pub struct Runtime(Arc<Inner>);
 
 struct Inner {
     options: Options,
+    /// Locked only in the process that started the driver.
     state: Mutex<State>,
+    /// Why it has fallen back to the CPU.
+    fallback: OnceLock<Finding>,
     /// All so far, and how many of them have been delivered.
-    notices: Mutex<(Vec<Finding>, usize)>,
+    notices: BriefLock<(Vec<Finding>, usize)>,
     host_shelf: Shelf,
     space: OnceLock<Space>,
 }
@@ -52,8 +52,6 @@ struct State {
     shares: Vec<Arc<Share>>,
     /// A context costs time and memory, so a GPU is opened only when there is work for it.
     unopened: VecDeque<usize>,
-    /// Why it has fallen back to the CPU.
-    fallback: Option<Finding>,
 }
 
 pub(crate) enum Engine {
@@ -64,8 +62,9 @@ pub(crate) enum Engine {
 
 impl Runtime {
     pub(crate) fn new(options: Options) -> Self {
-        let (state, notices, space) = Default::default();
-        Self(Arc::new(Inner { options, state, notices, host_shelf: Shelf::new(usize::MAX), space }))
+        let (state, fallback, notices, space) = Default::default();
+        let host_shelf = Shelf::new(usize::MAX);
+        Self(Arc::new(Inner { options, state, fallback, notices, host_shelf, space }))
     }
 
     /// Starts to describe one.
@@ -75,8 +74,8 @@ impl Runtime {
 
     /// The one that datasets use unless they are given another.
     pub fn shared() -> Self {
-        static SHARED: LazyLock<Runtime> = LazyLock::new(|| Runtime::options().build());
-        SHARED.clone()
+        static SHARED: OnceLock<Runtime> = OnceLock::new();
+        once(&SHARED, || Runtime::options().build()).clone()
     }
 
     /// Starts it, and says which back end it uses.
@@ -118,7 +117,7 @@ impl Runtime {
             Engine::Cpu(_) => None,
             Engine::Cuda(shares) => shares.into_iter().next(),
         };
-        Ok(self.0.space.get_or_init(|| Space::new(share)))
+        Ok(once(&self.0.space, || Space::new(share)))
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -126,7 +125,7 @@ impl Runtime {
     }
 
     fn shares(&self) -> Vec<Arc<Share>> {
-        if cuda::is_forked() { Vec::new() } else { locked(&self.0.state).shares.clone() }
+        if cuda::is_running() { locked(&self.0.state).shares.clone() } else { Vec::new() }
     }
 
     fn forced(&self) -> Result<Option<Backend>> {
@@ -145,6 +144,8 @@ impl Runtime {
     pub(crate) fn engine(&self, wanted: usize) -> Result<Engine> {
         let engine = match self.forced()? {
             Some(Backend::Cpu) => Engine::Cpu(None),
+            // A child needs no driver for this, so it does not matter who started that.
+            None if self.0.fallback.get().is_some() => Engine::Cpu(self.0.fallback.get().cloned()),
             _ => match self.open(wanted) {
                 Err(error)
                     if !error.is(Cause::DeviceOrdinal) && !error.is(Cause::ForkedContext) =>
@@ -161,8 +162,8 @@ impl Runtime {
         let driver = Driver::get(self)?;
         let (options, mut state, mut failures) =
             (&self.0.options, locked(&self.0.state), Vec::new());
-        if state.fallback.is_some() {
-            return Ok(Engine::Cpu(state.fallback.clone()));
+        if let Some(cause) = self.0.fallback.get() {
+            return Ok(Engine::Cpu(Some(cause.clone())));
         }
         state.shares.retain(|it| it.gpu.fault().map(|fault| failures.push(fault.into())).is_none());
         if state.shares.is_empty() && state.unopened.is_empty() {
@@ -195,9 +196,7 @@ impl Runtime {
     pub(crate) fn fall_back(&self, error: Error) -> Result<Engine> {
         let (None, Some(finding)) = (self.forced()?, error.finding()) else { return Err(error) };
         self.warn("computing on the CPU", finding);
-        let mut state = locked(&self.0.state);
-        state.fallback = Some(finding.clone());
-        Ok(Engine::Cpu(state.fallback.clone()))
+        Ok(Engine::Cpu(Some(once(&self.0.fallback, || finding.clone()).clone())))
     }
 
     fn warn(&self, consequence: &str, cause: &Finding) {
@@ -207,20 +206,22 @@ impl Runtime {
 
     /// Keeps a finding for the caller's thread, unless it is an old one.
     pub(crate) fn report(&self, finding: Finding) {
-        let (notices, _) = &mut *locked(&self.0.notices);
+        let (notices, _) = &mut *self.0.notices.lock();
         if notices.iter().all(|old| old.summary != finding.summary) {
             notices.push(finding);
         }
     }
 
     pub(crate) fn deliver(&self) -> Result<()> {
-        let mut notices = locked(&self.0.notices);
+        let mut notices = self.0.notices.lock();
         let new = notices.0[notices.1..].to_vec();
         notices.1 += new.len();
         drop(notices);
         new.iter().try_for_each(|finding| match &self.0.options.reporter {
             Some(report) => report(finding),
             None => {
+                // Standard error has a lock of its own.
+                let _fork = ForkGuard::take();
                 let _ = writeln!(std::io::stderr(), "cuready: {finding}");
                 Ok(())
             }

@@ -9,16 +9,17 @@ use std::time::{Duration, Instant};
 use crate::cpu::Core;
 use crate::cuda::Share;
 use crate::error::refuse;
-use crate::runtime::{Engine, locked};
+use crate::runtime::Engine;
+use crate::sync::{locked, once};
 use crate::worker::Worker;
-use crate::{Error, Finding, Result, Runtime};
+use crate::{Error, Finding, Result, Runtime, room};
 
 pub const POLL: Duration = Duration::from_millis(50);
 
 pub fn cores() -> usize {
     // Asking reads several files.
     static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
+    *once(&CORES, || thread::available_parallelism().map_or(1, usize::from))
 }
 
 pub trait Task<T>: Fn(usize, &mut dyn Worker) -> Result<T> + Sync {}
@@ -37,7 +38,7 @@ pub fn run<T: Send + Sync>(
     count: usize,
     task: impl Task<T>,
 ) -> Result<Vec<T>> {
-    let results = (0..count).map(|_| OnceLock::new()).collect();
+    let results = room::collect(count, (0..count).map(|_| OnceLock::new()))?;
     let job = Job { runtime, task: &task, results, failure: Mutex::default() };
     match engine {
         Engine::Cpu(cause) => job.on_cores(cause.as_ref()),
@@ -50,19 +51,19 @@ pub fn run<T: Send + Sync>(
         }
     }
     let failure = locked(&job.failure).take();
-    failure
-        .map_or_else(|| Ok(job.results.into_iter().filter_map(OnceLock::into_inner).collect()), Err)
+    let results = job.results.into_iter().filter_map(OnceLock::into_inner);
+    failure.map_or_else(|| room::collect(count, results), Err)
 }
 
 /// Does tasks on the host's cores.
 pub fn on_host<T: Send + Sync>(
     runtime: &Runtime,
     count: usize,
-    task: impl Fn(usize) -> T + Sync,
+    task: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     match count {
-        1 => Ok(vec![task(0)]),
-        _ => run(runtime, &Engine::Cpu(None), count, |index, _: &mut dyn Worker| Ok(task(index))),
+        1 => Ok(vec![task(0)?]),
+        _ => run(runtime, &Engine::Cpu(None), count, |index, _: &mut dyn Worker| task(index)),
     }
 }
 
@@ -95,7 +96,7 @@ impl<T: Send + Sync> Job<'_, T> {
             }
         };
         thread::scope(|scope| {
-            for _ in 1..cores().min(self.results.len()) {
+            for _ in 0..room::for_threads(cores().min(self.results.len()).saturating_sub(1)) {
                 // Where threads are rationed, fewer do the work.
                 let _ = thread::Builder::new().spawn_scoped(scope, || work(false));
             }

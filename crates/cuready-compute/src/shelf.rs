@@ -1,10 +1,8 @@
 //! The cached partitions on one device.
 
-use std::sync::Mutex;
+use std::collections::{BTreeMap, HashMap};
 
-use indexmap::IndexMap;
-
-use crate::runtime::locked;
+use crate::sync::BriefLock;
 use crate::worker::{Batch, Value};
 
 /// A cache's number, and a partition's.
@@ -12,50 +10,118 @@ pub type Key = (u64, usize);
 
 pub struct Shelf {
     capacity: usize,
-    /// With their sizes, and the least recently used first.
-    entries: Mutex<IndexMap<Key, (Batch<'static>, usize)>>,
+    /// Partitions are dropped only after it is unlocked, since freeing one can wait for a GPU's pool.
+    contents: BriefLock<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
+    entries: BTreeMap<Key, Entry>,
+    /// The keys by their last use, oldest first.
+    uses: BTreeMap<u64, Key>,
+    clock: u64,
+    /// The bytes in each cache, and in all.
+    sizes: HashMap<u64, usize>,
+    size: usize,
+}
+
+struct Entry {
+    batch: Batch<'static>,
+    size: usize,
+    last_use: u64,
+}
+
+impl Contents {
+    fn insert(&mut self, key: Key, batch: Batch<'static>, size: usize) {
+        self.clock += 1;
+        self.uses.insert(self.clock, key);
+        self.entries.insert(key, Entry { batch, size, last_use: self.clock });
+        *self.sizes.entry(key.0).or_default() += size;
+        self.size += size;
+    }
+
+    fn remove(&mut self, key: Key) -> Option<Entry> {
+        let entry = self.entries.remove(&key)?;
+        self.uses.remove(&entry.last_use);
+        self.sizes.entry(key.0).and_modify(|size| *size -= entry.size);
+        self.size -= entry.size;
+        Some(entry)
+    }
 }
 
 impl Shelf {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, entries: Mutex::default() }
+        Self { capacity, contents: BriefLock::default() }
     }
 
     pub fn get(&self, key: Key) -> Option<Batch<'static>> {
-        let mut entries = locked(&self.entries);
-        let (index, last) = (entries.get_index_of(&key)?, entries.len() - 1);
-        entries.move_index(index, last);
-        Some(entries[last].0.clone())
+        let mut contents = self.contents.lock();
+        let Entry { batch, size, .. } = contents.remove(key)?;
+        contents.insert(key, batch.clone(), size);
+        Some(batch)
     }
 
     /// Makes room at the cost of other caches alone. A dataset that does not fit would otherwise
     /// push each of its partitions out just before it is needed.
     pub fn put(&self, key: Key, batch: Batch<'static>) {
-        let size = batch.columns.values().map(Value::len).sum();
-        let mut entries = locked(&self.entries);
-        let own: usize = entries.iter().filter(|(it, _)| it.0 == key.0).map(|(_, it)| it.1).sum();
-        if own + size > self.capacity {
+        let size: usize = batch.columns.values().map(Value::len).sum();
+        // Declared before the guard, and so dropped after it.
+        let mut dropped = Vec::new();
+        let mut contents = self.contents.lock();
+        dropped.extend(contents.remove(key));
+        if contents.sizes.get(&key.0).unwrap_or(&0) + size > self.capacity {
             return;
         }
-        let mut total: usize = entries.values().map(|it| it.1).sum();
-        entries.retain(|other, (_, its_size)| {
-            let stays = other.0 == key.0 || total + size <= self.capacity;
-            total -= if stays { 0 } else { *its_size };
-            stays
-        });
-        entries.insert(key, (batch, size));
+        while contents.size + size > self.capacity
+            && let Some(&oldest) = contents.uses.values().find(|other| other.0 != key.0)
+        {
+            dropped.extend(contents.remove(oldest));
+        }
+        contents.insert(key, batch, size);
     }
 
     /// Whether there was a partition to drop.
     pub fn drop_oldest(&self) -> bool {
-        locked(&self.entries).shift_remove_index(0).is_some()
+        let mut contents = self.contents.lock();
+        let oldest = contents.uses.values().next().copied().and_then(|key| contents.remove(key));
+        drop(contents);
+        oldest.is_some()
     }
 
     pub fn release(&self, cache: u64) {
-        locked(&self.entries).retain(|key, _| key.0 != cache);
+        // One at a time, because a list of them would need memory just when there may be none.
+        let take_one = || {
+            let mut contents = self.contents.lock();
+            let (&key, _) = contents.entries.range((cache, 0)..=(cache, usize::MAX)).next()?;
+            contents.remove(key)
+        };
+        while take_one().is_some() {}
+        self.contents.lock().sizes.remove(&cache);
     }
 
     pub fn size(&self) -> usize {
-        locked(&self.entries).values().map(|it| it.1).sum()
+        self.contents.lock().size
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bytes::Rope;
+
+    #[test]
+    fn room_is_made_from_other_caches_and_the_least_recently_used_goes_first() {
+        let column = ("x".to_owned(), Value::Host(Rope::of([0; 10])));
+        let (shelf, batch) = (Shelf::new(30), Batch { rows: 10, columns: [column].into() });
+        let put = |key| shelf.put(key, batch.clone());
+        let has = |keys: [Key; 2]| keys.map(|key| shelf.get(key).is_some());
+        [(1, 0), (1, 1), (2, 0), (1, 0), (2, 1)].into_iter().for_each(put);
+        assert_eq!(has([(1, 0), (1, 1)]), [true, false]);
+        [(2, 2), (2, 3)].into_iter().for_each(put);
+        assert_eq!((has([(2, 0), (2, 3)]), shelf.size()), ([true, false], 30));
+        assert!(shelf.drop_oldest());
+        assert_eq!(has([(2, 0), (2, 1)]), [true, false]);
+        shelf.release(2);
+        assert_eq!((shelf.size(), shelf.drop_oldest()), (0, false));
     }
 }

@@ -1,21 +1,93 @@
-//! Notices a fork without a system call, which in a sandbox can cost as much as a launch.
+//! Notices a fork without a system call, which in a sandbox can cost as much as a launch, and keeps
+//! one from happening in the middle of a brief change to shared state.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread;
+use std::time::{Duration, Instant};
 
-static HAS_FORKED: AtomicBool = AtomicBool::new(false);
+/// A fork waits for other threads at most this long. A destructor of the user's could make one of
+/// them wait for the forking thread, and the parent must not hang.
+const PATIENCE: Duration = Duration::from_secs(5);
+const NAP: Duration = Duration::from_micros(50);
 
-/// Makes [`has_forked`] true in each child that is forked from now on.
-pub fn watch_forks() {
-    extern "C" fn in_child() {
-        HAS_FORKED.store(true, Ordering::Relaxed);
-    }
-    // SAFETY: the handler only stores to an atomic, which is safe after a fork.
-    if unsafe { libc::pthread_atfork(None, None, Some(in_child)) } != 0 {
-        in_child();
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+static GENERATION: AtomicUsize = AtomicUsize::new(0);
+/// How many threads have a [`ForkGuard`], and how many are forking.
+static GUARDED: AtomicUsize = AtomicUsize::new(0);
+static FORKING: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// How many guards this thread has. Only its first counts in `GUARDED`.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// What this thread adds to `GUARDED`.
+fn own_share() -> usize {
+    DEPTH.get().min(1)
+}
+
+extern "C" fn before_fork() {
+    FORKING.fetch_add(1, SeqCst);
+    let start = Instant::now();
+    while GUARDED.load(SeqCst) > own_share() && start.elapsed() < PATIENCE {
+        thread::sleep(NAP);
     }
 }
 
-/// Whether this process may have been forked from one that called [`watch_forks`].
-pub fn has_forked() -> bool {
-    HAS_FORKED.load(Ordering::Relaxed)
+extern "C" fn in_parent() {
+    FORKING.fetch_sub(1, SeqCst);
+}
+
+extern "C" fn in_child() {
+    GENERATION.fetch_add(1, Relaxed);
+    GUARDED.store(own_share(), SeqCst);
+    FORKING.store(0, SeqCst);
+}
+
+/// Makes [`fork_generation`] count the forks from now on.
+pub fn watch_forks() {
+    // Two threads that race here both register, which does no harm. A `Once` could hang a child.
+    if !IS_WATCHING.load(SeqCst) {
+        // SAFETY: the handlers take no lock and allocate nothing.
+        let status =
+            unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+        IS_WATCHING.store(status == 0, SeqCst);
+    }
+}
+
+/// A number that is greater in a child than in its parent, and is 0 before any watched fork.
+pub fn fork_generation() -> usize {
+    GENERATION.load(Relaxed)
+}
+
+/// While this lives, other threads' forks wait. Keep it only for brief work that waits for nothing.
+pub struct ForkGuard(PhantomData<*const ()>);
+
+impl ForkGuard {
+    /// Waits for any fork that is under way.
+    #[inline]
+    pub fn take() -> Self {
+        if DEPTH.replace(DEPTH.get() + 1) == 0 {
+            watch_forks();
+            GUARDED.fetch_add(1, SeqCst);
+            while FORKING.load(SeqCst) > 0 {
+                GUARDED.fetch_sub(1, SeqCst);
+                thread::sleep(NAP);
+                GUARDED.fetch_add(1, SeqCst);
+            }
+        }
+        Self(PhantomData)
+    }
+}
+
+impl Drop for ForkGuard {
+    #[inline]
+    fn drop(&mut self) {
+        if DEPTH.replace(DEPTH.get() - 1) == 1 {
+            GUARDED.fetch_sub(1, SeqCst);
+        }
+    }
 }

@@ -27,7 +27,7 @@ pub use context::{Context, SharedContext};
 pub use cublas::{Blas, Cublas, Gemm, Matrix};
 pub use device::{Attribute, Device};
 pub use error::{CallError, Failure};
-pub use fork::{has_forked, watch_forks};
+pub use fork::{ForkGuard, fork_generation, watch_forks};
 pub use library::Libcuda;
 pub use mailbox::Mailbox;
 pub use memory::Buffer;

@@ -19,6 +19,8 @@ pub struct Builder {
     nodes: Vec<(Node, DType)>,
     known: FxHashMap<(Node, DType), Id>,
     inputs: Vec<String>,
+    /// The place of each name in `inputs`.
+    input_places: FxHashMap<String, usize>,
     scalars: Vec<u64>,
 }
 
@@ -44,7 +46,8 @@ impl Builder {
 
     /// The values that the program is given under this name.
     pub fn input(&mut self, name: &str, dtype: DType) -> Id {
-        let index = self.inputs.iter().position(|it| it == name).unwrap_or_else(|| {
+        let index = self.input_places.get(name).copied().unwrap_or_else(|| {
+            self.input_places.insert(name.to_owned(), self.inputs.len());
             self.inputs.push(name.to_owned());
             self.inputs.len() - 1
         });

@@ -9,7 +9,7 @@ use cuready_compute::{DType, Result};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PySlice, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PySlice, PyString, PyTuple};
 
 use crate::column::Borrowed;
 use crate::error::{raised, usage};
@@ -33,8 +33,23 @@ pub struct Array {
     pub device: Py<PyAny>,
 }
 
+fn native_name(py: Python<'_>) -> &Bound<'_, PyString> {
+    intern!(py, "_native")
+}
+
+fn slice_names(py: Python<'_>) -> [&Bound<'_, PyString>; 3] {
+    [intern!(py, "start"), intern!(py, "stop"), intern!(py, "step")]
+}
+
+/// A name's first use lets go of the GIL while it holds a lock. A child forked at that moment would
+/// wait for the lock for ever, so each is used once when the module is imported.
+pub fn intern_names(py: Python) {
+    native_name(py);
+    slice_names(py);
+}
+
 pub fn runtime_of(device: &Bound<PyAny>) -> PyResult<cuready_compute::Runtime> {
-    Ok(device.getattr(intern!(device.py(), "_native"))?.cast::<Runtime>()?.get().0.clone())
+    Ok(device.getattr(native_name(device.py()))?.cast::<Runtime>()?.get().0.clone())
 }
 
 /// An array that is made on a device.
@@ -107,7 +122,7 @@ pub fn apply(
 }
 
 /// A bound beyond any array's size means the same as the largest.
-fn bound(slice: &Bound<PySlice>, name: &Bound<pyo3::types::PyString>) -> PyResult<Option<isize>> {
+fn bound(slice: &Bound<PySlice>, name: &Bound<PyString>) -> PyResult<Option<isize>> {
     let value = slice.getattr(name)?;
     value.extract().or_else(|error| match value.is_instance_of::<PyInt>() {
         true => Ok(Some(if value.lt(0)? { -isize::MAX } else { isize::MAX })),
@@ -119,8 +134,7 @@ fn bound(slice: &Bound<PySlice>, name: &Bound<pyo3::types::PyString>) -> PyResul
 fn index(item: Bound<PyAny>) -> PyResult<Option<Index>> {
     let py = item.py();
     Ok(if let Ok(slice) = item.cast::<PySlice>() {
-        let [start, stop, step] = [intern!(py, "start"), intern!(py, "stop"), intern!(py, "step")]
-            .map(|it| bound(slice, it));
+        let [start, stop, step] = slice_names(py).map(|name| bound(slice, name));
         Some(Index::Slice(start?, stop?, step?.unwrap_or(1)))
     } else if item.is_exact_instance_of::<PyInt>() {
         Some(Index::At(item.extract().unwrap_or(isize::MAX)))

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::error::{raised, usage};
+use crate::threads::KeptAlive;
 
 #[pyclass(frozen, from_py_object, module = "cuready._native")]
 #[derive(Clone)]
@@ -14,7 +15,7 @@ pub struct Column(pub compute::Column<'static>);
 
 /// The memory of a contiguous array, which is kept alive.
 pub struct Borrowed {
-    _array: Py<PyAny>,
+    _array: KeptAlive,
     address: usize,
     len: usize,
 }
@@ -27,7 +28,7 @@ impl Borrowed {
         }
         let (address, _): (usize, bool) = interface.get_item("data")?.extract()?;
         let len = array.getattr("nbytes")?.extract()?;
-        Ok(Self { _array: array.unbind(), address, len })
+        Ok(Self { _array: KeptAlive::new(array.unbind()), address, len })
     }
 }
 

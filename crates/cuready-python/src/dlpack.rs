@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::array::{Array, DTYPES, made};
 use crate::error::raised;
-use crate::threads::WithoutGil;
+use crate::threads::{KeptAlive, WithoutGil};
 
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
@@ -280,7 +280,8 @@ pub fn from_address(
     strides: Option<Vec<isize>>,
     stream: Option<usize>,
 ) -> PyResult<Array> {
-    let ((address, is_read_only), dtype, keeper) = (data, DTYPES[dtype], Box::new(owner));
+    let ((address, is_read_only), dtype) = (data, DTYPES[dtype]);
+    let keeper = Box::new(KeptAlive::new(owner));
     adopt(
         device,
         Foreign { address, dtype, shape, strides, is_writable: !is_read_only, stream, keeper },

@@ -23,6 +23,7 @@ pub fn raised(error: Error) -> PyErr {
         Error::Type(text) => return PyTypeError::new_err(text),
         Error::Index(text) => return PyIndexError::new_err(text),
         Error::Overflow(text) => return PyOverflowError::new_err(text),
+        Error::HostMemory(_) => ("HostMemoryError", error.to_string()),
         other => ("UsageError", other.to_string()),
     };
     with_gil(|py| {

@@ -21,7 +21,7 @@ mod _native {
     use std::path::PathBuf;
 
     use cuready::Installation;
-    use pyo3::pyfunction;
+    use pyo3::prelude::*;
 
     #[pymodule_export]
     use crate::{
@@ -35,6 +35,12 @@ mod _native {
         nnet::{Window, activate, cross_entropy, lrnorm, one_hot, rescale, softmax},
         runtime::Runtime,
     };
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        crate::array::intern_names(module.py());
+        Ok(())
+    }
 
     /// Runs the command line `args` and gives its exit status. `program` with `arguments` starts
     /// the command again, and `packages` are searched after the active Python environment.

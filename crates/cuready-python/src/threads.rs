@@ -8,8 +8,9 @@
 use std::ffi::{c_int, c_void};
 use std::{ptr, thread};
 
+use cuready_compute::bindings::ForkGuard;
 use pyo3::marker::Ungil;
-use pyo3::{Python, ffi};
+use pyo3::{Py, PyAny, Python, ffi};
 
 /// Room for a `struct _pthread_cleanup_buffer`.
 type Buffer = [usize; 4];
@@ -76,4 +77,22 @@ impl WithoutGil for Python<'_> {
 pub fn with_gil<T>(work: impl FnOnce(Python) -> T) -> Option<T> {
     protect();
     Python::try_attach(work)
+}
+
+/// Keeps an object alive for the runtime, which may let go of it without the GIL.
+pub struct KeptAlive(Option<Py<PyAny>>);
+
+impl KeptAlive {
+    pub fn new(object: Py<PyAny>) -> Self {
+        Self(Some(object))
+    }
+}
+
+/// Without the GIL, PyO3 queues the object under a lock that every later call into this module
+/// takes. A child forked at that moment would hang.
+impl Drop for KeptAlive {
+    fn drop(&mut self) {
+        let _fork = ForkGuard::take();
+        self.0 = None;
+    }
 }

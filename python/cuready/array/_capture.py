@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -123,7 +124,9 @@ def capture(function: Callable[P, T], /, *, device: Runtime | None = None) -> Ca
     code runs only in the trace. `device` is needed only where no argument is an array on it.
     """
     traces: dict[Hashable, _Trace] = {}
-    lock, clock = threading.Lock(), itertools.count()
+    # By process, since a child forked during a trace would find its parent's locked for good.
+    locks: dict[int, threading.Lock] = {}
+    clock = itertools.count()
 
     def trace(outline: Any, examples: list[Array], runtime: Runtime) -> _Trace:
         results: list[Any] = []
@@ -163,7 +166,7 @@ def capture(function: Callable[P, T], /, *, device: Runtime | None = None) -> Ca
                 f"a captured function takes arrays and hashable values: {error}"
             ) from None
         if found is None:
-            with lock:
+            with locks.setdefault(os.getpid(), threading.Lock()):
                 found = traces[key] = traces.get(key) or trace(outline, arrays, runtime)
                 if len(traces) > _MAX_TRACES:
                     del traces[min(traces, key=lambda it: traces[it].last_use)]

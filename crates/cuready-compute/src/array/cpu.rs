@@ -4,8 +4,8 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::{ptr, slice};
+use std::sync::OnceLock;
+use std::{iter, ptr, slice};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use cuready_expr::cpu::{self, BLOCK, Machine};
@@ -14,8 +14,8 @@ use cuready_expr::{Call, Dims, Fold, Source, cut};
 
 use super::Step;
 use super::layout::Layout;
-use crate::error::refuse;
-use crate::{DType, Result, Runtime, schedule};
+use crate::sync::once;
+use crate::{DType, Result, Runtime, room, schedule};
 
 /// The values in a task: enough to be worth a thread.
 const TASK: usize = 1 << 17;
@@ -29,8 +29,8 @@ const PRODUCT_TASK: (usize, usize) = (1 << 23, 128);
 
 /// A runtime that is given is asked now and then whether to go on.
 pub fn perform(step: &Step, runtime: Option<&Runtime>) -> Result<()> {
-    static NEVER_ASKED: LazyLock<Runtime> = LazyLock::new(|| Runtime::options().build());
-    let runtime = runtime.unwrap_or(&NEVER_ASKED);
+    static NEVER_ASKED: OnceLock<Runtime> = OnceLock::new();
+    let runtime = runtime.unwrap_or_else(|| once(&NEVER_ASKED, || Runtime::options().build()));
     match step {
         Step::Nest(call, _) => Loops::new(call).run(runtime),
         Step::Product(product) => multiply(product, runtime),
@@ -42,7 +42,7 @@ pub fn perform(step: &Step, runtime: Option<&Runtime>) -> Result<()> {
 fn in_rounds<T: Sync, R: Send + Sync>(
     runtime: &Runtime,
     tasks: impl Iterator<Item = T>,
-    work: impl Fn(&T) -> R + Sync,
+    work: impl Fn(&T) -> Result<R> + Sync,
     mut take: impl FnMut(&T, R),
 ) -> Result<()> {
     let mut tasks = tasks.peekable();
@@ -161,7 +161,10 @@ impl<'a> Loops<'a> {
         let Some((fold, dtype)) = self.fold else {
             // Of several writes to one position, the last must win.
             let task = if self.call.nest.scatter.is_some() { usize::MAX } else { TASK };
-            let walk = |it: &Range<usize>| self.walk([it.clone()].into_iter(), |_, _| ());
+            let walk = |values: &Range<usize>| {
+                self.walk([values.clone()].into_iter(), |_, _| ());
+                Ok(())
+            };
             return in_rounds(runtime, cut(0..outer * inner, task), walk, |_, ()| ());
         };
         let width = inner.min(if is_across { TOTALS } else { TASK });
@@ -170,15 +173,13 @@ impl<'a> Loops<'a> {
             .flat_map(|it| cut(0..inner, width).map(move |part| [it.clone(), part]));
         let total_type = if dtype.is_float() { DType::F64 } else { DType::I64 };
         let kept = usize::from(is_across);
-        let mut totals = Vec::new();
-        if totals.try_reserve_exact(self.sizes[kept]).is_err() {
-            refuse!("the host has no room for {} totals", self.sizes[kept]);
-        }
-        totals.resize(self.sizes[kept], fold.neutral(total_type));
+        let neutrals =
+            |count| room::collect(count, iter::repeat_n(fold.neutral(total_type), count));
+        let mut totals = neutrals(self.sizes[kept])?;
         let part = |task: &[Range<usize>; 2]| {
-            let mut totals = vec![fold.neutral(total_type); task[kept].len()];
+            let mut totals = neutrals(task[kept].len())?;
             self.fold(task, (fold, dtype), &mut totals);
-            totals
+            Ok(totals)
         };
         in_rounds(runtime, tasks, part, |task, part| {
             cpu::fold(fold, total_type, cast_slice(&part), &mut totals[task[kept].clone()]);
@@ -302,9 +303,9 @@ fn multiply(product: &Product, runtime: &Runtime) -> Result<()> {
     let [left, right] =
         product.factors.map(|it| (it.start as isize, it.strides.map(|it| it as isize)));
     let share = (PRODUCT_TASK.0 / (columns * inner)).max(PRODUCT_TASK.1);
-    let tasks: Vec<_> = cut(0..product.batch * rows, share).collect();
+    let all_rows = product.batch * rows;
     let task = |index: usize| {
-        let Range { mut start, end } = tasks[index];
+        let (mut start, end) = (index * share, all_rows.min((index + 1) * share));
         while start < end {
             let (matrix, row) = ((start / rows) as isize, start % rows);
             let count = (rows - row).min(end - start);
@@ -337,6 +338,7 @@ fn multiply(product: &Product, runtime: &Runtime) -> Result<()> {
             unsafe { if product.dtype == DType::F32 { gemm!(sgemm) } else { gemm!(dgemm) } }
             start += count;
         }
+        Ok(())
     };
-    schedule::on_host(runtime, tasks.len(), task).map(drop)
+    schedule::on_host(runtime, all_rows.div_ceil(share), task).map(drop)
 }

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{Array, cpu, types};
 use crate::bytes::HostBuffer;
 use crate::error::refuse;
-use crate::{DType, Element, Result, Runtime, Scalar};
+use crate::{DType, Element, Result, Runtime, Scalar, room};
 
 impl Array {
     /// The same value everywhere.
@@ -140,6 +140,6 @@ impl Array {
         if T::DTYPE == DType::Bool {
             buffer.as_mut().iter_mut().for_each(|byte| *byte = (*byte).min(1));
         }
-        Ok(checked::cast_slice(buffer.as_ref()).to_vec())
+        room::collect(self.size(), checked::cast_slice(buffer.as_ref()).iter().copied())
     }
 }

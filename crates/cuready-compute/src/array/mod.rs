@@ -34,8 +34,8 @@ mod window;
 mod write;
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 
 pub use self::capture::Captured;
 use self::layout::Layout;
@@ -46,7 +46,7 @@ pub use self::reduce::Axes;
 pub(crate) use self::session::{Space, Step};
 pub use self::view::Index;
 use crate::error::refuse;
-use crate::runtime::locked;
+use crate::sync::BriefLock;
 use crate::{DType, Result, Runtime};
 
 pub(crate) mod bindings {
@@ -67,37 +67,39 @@ pub struct Array {
 struct Values {
     runtime: Runtime,
     dtype: DType,
-    node: Mutex<Arc<Node>>,
+    node: BriefLock<Arc<Node>>,
 }
 
 impl Values {
     fn rename(&self, node: Arc<Node>) {
         node.is_named.store(true, Ordering::Relaxed);
-        let old = std::mem::replace(&mut *locked(&self.node), node);
-        self.abandon(&old);
+        let old = std::mem::replace(&mut *self.node.lock(), node);
+        abandon(&self.runtime, &old);
     }
+}
 
-    fn abandon(&self, node: &Arc<Node>) {
-        node.is_named.store(false, Ordering::Relaxed);
-        self.runtime.space().iter().for_each(|space| space.adopt(node));
-    }
+/// Notes that no array has the node any more.
+fn abandon(runtime: &Runtime, node: &Arc<Node>) {
+    node.is_named.store(false, Ordering::Relaxed);
+    runtime.space().iter().for_each(|space| space.adopt(node));
 }
 
 impl Drop for Values {
     fn drop(&mut self) {
-        self.abandon(&locked(&self.node));
+        abandon(&self.runtime, self.node.get_mut());
     }
 }
 
 impl Array {
     fn of(runtime: &Runtime, node: Arc<Node>, layout: Layout) -> Self {
         node.is_named.store(true, Ordering::Relaxed);
-        let values = Values { runtime: runtime.clone(), dtype: node.dtype, node: Mutex::new(node) };
+        let values =
+            Values { runtime: runtime.clone(), dtype: node.dtype, node: BriefLock::new(node) };
         Self { values: Arc::new(values), layout, is_broadcast: false }
     }
 
     fn node(&self) -> Arc<Node> {
-        locked(&self.values.node).clone()
+        self.values.node.lock().clone()
     }
 
     fn viewed(&self, layout: Layout) -> Self {

@@ -1,7 +1,7 @@
 //! Values, each of which is either in memory or still a recipe.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use cuready_expr::{Binary, Compare, Fold, Unary};
 use smallvec::SmallVec;
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::layout::Layout;
 use super::memory::Memory;
 use crate::DType;
-use crate::runtime::locked;
+use crate::sync::{BriefLock, once};
 
 /// The weight of the simplest operation. A weight is roughly a count of instructions.
 const SIMPLE: usize = 4;
@@ -143,8 +143,8 @@ pub struct Node {
     /// The capture that made it, or 0.
     pub trace: u64,
     memory: OnceLock<Arc<Memory>>,
-    recipe: Mutex<Option<Arc<Recipe>>>,
-    readers: Mutex<Vec<Weak<Node>>>,
+    recipe: BriefLock<Option<Arc<Recipe>>>,
+    readers: BriefLock<Vec<Weak<Node>>>,
     /// Whether an array has it, and not only recipes.
     pub is_named: AtomicBool,
     /// Whether a kernel has computed it and not stored it.
@@ -152,21 +152,25 @@ pub struct Node {
 }
 
 impl Node {
-    fn new(dtype: DType, len: usize, trace: u64) -> Arc<Self> {
-        let (memory, recipe, readers, is_named, was_inlined) = Default::default();
+    fn new(
+        memory: OnceLock<Arc<Memory>>,
+        recipe: Option<Arc<Recipe>>,
+        (dtype, len, trace): (DType, usize, u64),
+    ) -> Arc<Self> {
+        let (recipe, (readers, is_named, was_inlined)) =
+            (BriefLock::new(recipe), Default::default());
         Arc::new(Self { dtype, len, trace, memory, recipe, readers, is_named, was_inlined })
     }
 
     pub fn ready(memory: Arc<Memory>, dtype: DType, len: usize, trace: u64) -> Arc<Self> {
-        let node = Self::new(dtype, len, trace);
-        node.fulfil(memory);
-        node
+        Self::new(memory.into(), None, (dtype, len, trace))
     }
 
     pub fn pending(recipe: Recipe, dtype: DType, len: usize, trace: u64) -> Arc<Self> {
-        let node = Self::new(dtype, len, trace);
+        let recipe = Arc::new(recipe);
+        let node = Self::new(OnceLock::new(), Some(recipe.clone()), (dtype, len, trace));
         for operand in recipe.nodes() {
-            let mut readers = locked(&operand.readers);
+            let mut readers = operand.readers.lock();
             if readers.len() == readers.capacity() {
                 readers.retain(|it| it.upgrade().is_some_and(|it| it.memory().is_none()));
                 let alive = readers.len();
@@ -174,7 +178,6 @@ impl Node {
             }
             readers.push(Arc::downgrade(&node));
         }
-        *locked(&node.recipe) = Some(Arc::new(recipe));
         node
     }
 
@@ -183,7 +186,7 @@ impl Node {
     }
 
     pub fn recipe(&self) -> Option<Arc<Recipe>> {
-        self.memory().map_or_else(|| locked(&self.recipe).clone(), |_| None)
+        self.memory().map_or_else(|| self.recipe.lock().clone(), |_| None)
     }
 
     pub fn is_named(&self) -> bool {
@@ -191,19 +194,19 @@ impl Node {
     }
 
     pub fn fulfil(&self, memory: Arc<Memory>) {
-        self.memory.get_or_init(|| memory);
-        let recipe = locked(&self.recipe).take();
+        once(&self.memory, || memory);
+        let recipe = self.recipe.lock().take();
         drop(recipe);
     }
 
     pub fn may_have_readers(&self) -> bool {
-        locked(&self.readers).iter().any(|it| it.strong_count() > 0)
+        self.readers.lock().iter().any(|it| it.strong_count() > 0)
     }
 
     /// The nearest named recipes of a capture that depend on it. Once they are evaluated, none does.
     pub fn dependents(&self, trace: u64) -> Vec<Arc<Self>> {
         let readers = |node: &Self| {
-            let mut readers = locked(&node.readers);
+            let mut readers = node.readers.lock();
             let alive: Vec<_> = readers
                 .iter()
                 .filter_map(Weak::upgrade)

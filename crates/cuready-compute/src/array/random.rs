@@ -2,34 +2,34 @@
 
 use std::f64::consts::TAU;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::session::Session;
 use super::{Array, Index, Operand, layout};
 use crate::error::refuse;
-use crate::runtime::locked;
+use crate::sync::BriefLock;
 use crate::{DType, Result, Runtime};
 
 /// A stream of numbers: Philox4x32-10, with the seed as its key. Clones share their place in it.
 #[derive(Clone, Debug)]
-pub struct Generator(pub(super) Arc<Mutex<[i64; 2]>>);
+pub struct Generator(pub(super) Arc<BriefLock<[i64; 2]>>);
 
 impl Generator {
     /// One at the start of this seed's stream.
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new([seed.cast_signed(), 0])))
+        Self(Arc::new(BriefLock::new([seed.cast_signed(), 0])))
     }
 
     /// Starts again with this seed, for the captured functions that use it too.
     pub fn seed(&self, seed: u64) {
-        *locked(&self.0) = [seed.cast_signed(), 0];
+        *self.0.lock() = [seed.cast_signed(), 0];
     }
 
     /// The key, and the first of so many counters.
     pub(super) fn reserve(&self, count: usize) -> [i64; 2] {
-        let mut state = locked(&self.0);
+        let mut state = self.0.lock();
         let next = [state[0], state[1].wrapping_add(count as i64)];
-        std::mem::replace(&mut state, next)
+        std::mem::replace(&mut *state, next)
     }
 
     fn bits(&self, runtime: &Runtime, shape: &[usize]) -> Result<Array> {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, MutexGuard, Weak};
 
 use cuready_expr::Call;
 use cuready_expr::ptx::matmul::Product;
@@ -17,7 +17,7 @@ use super::plan::{self, Job, Target};
 use super::{Array, cpu};
 use crate::cuda::{self, Share, Visitor};
 use crate::error::refuse;
-use crate::runtime::locked;
+use crate::sync::{BriefLock, Turn};
 use crate::{Cause, DType, Result, Runtime};
 
 /// The most that one kernel computes, which bounds a loop's recipes and the time to compile.
@@ -35,9 +35,9 @@ pub enum Step {
 /// What a runtime has for its arrays.
 pub struct Space {
     pub share: Option<Arc<Share>>,
-    turn: Mutex<()>,
+    turn: Turn,
     /// Values in memory that only recipes have, oldest first.
-    orphans: Mutex<VecDeque<Weak<Node>>>,
+    orphans: BriefLock<VecDeque<Weak<Node>>>,
 }
 
 thread_local! {
@@ -48,21 +48,17 @@ thread_local! {
 
 impl Space {
     pub fn new(share: Option<Arc<Share>>) -> Self {
-        Self { share, turn: Mutex::default(), orphans: Mutex::default() }
+        Self { share, turn: Turn::new(), orphans: BriefLock::default() }
     }
 
     pub(super) fn adopt(&self, orphan: &Arc<Node>) {
-        if orphan.trace == 0
-            && orphan.memory().is_some()
-            && !cuda::is_forked()
-            && orphan.may_have_readers()
-        {
-            locked(&self.orphans).push_back(Arc::downgrade(orphan));
+        if orphan.trace == 0 && orphan.memory().is_some() && orphan.may_have_readers() {
+            self.orphans.lock().push_back(Arc::downgrade(orphan));
         }
     }
 
     fn surplus_orphan(&self, is_short: bool) -> Option<Arc<Node>> {
-        let (mut orphans, (most, few, bytes)) = (locked(&self.orphans), MAX_ORPHANS);
+        let (mut orphans, (most, few, bytes)) = (self.orphans.lock(), MAX_ORPHANS);
         let bytes = self.share.as_ref().map_or(bytes, |share| bytes.min(share.capacity / 8));
         orphans.retain(|it| it.strong_count() > 0);
         let size = |it: Arc<Node>| it.len * it.dtype.size();
@@ -122,7 +118,7 @@ impl<'a> Session<'a> {
         if TRACE.with_borrow(|trace| trace.as_ref().is_some_and(|it| !it.runtime.is(runtime))) {
             refuse!("a captured function can use the arrays of only one runtime");
         }
-        let _turn = locked(&space.turn);
+        let _turn = space.turn.take();
         IS_IN_SESSION.set(true);
         Ok(Self { runtime, space, gpu, trace: TRACE.take(), _turn })
     }

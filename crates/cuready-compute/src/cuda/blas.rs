@@ -8,7 +8,7 @@ use cuready_driver::{Blas, Context, Cublas, Gemm, Matrix, Stream};
 use cuready_expr::ptx::matmul::{Factor, Product};
 
 use super::{Visitor, diagnosis};
-use crate::runtime::locked;
+use crate::sync::locked;
 use crate::{DType, toolkit};
 
 /// `0`, or the only library to try.

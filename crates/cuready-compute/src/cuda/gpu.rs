@@ -17,7 +17,7 @@ use super::station::Station;
 use super::{Driver, diagnosis, is_forked, refuse_forked};
 use crate::error::refuse;
 use crate::module::{Digest, Loaded};
-use crate::runtime::locked;
+use crate::sync::locked;
 use crate::{Error, Finding, Module, Result, Runtime, schedule};
 
 /// The codes after which a context is lost.

@@ -10,7 +10,7 @@ use cuready_driver::Context;
 
 use super::pool::{Allocation, Pool, rounded, shown};
 use super::{Gpu, diagnosis, is_forked};
-use crate::runtime::locked;
+use crate::sync::locked;
 use crate::{Cause, Error, Result, Runtime};
 
 /// Keeps the waste of a large array under 1%.

@@ -10,10 +10,10 @@ use super::Share;
 use super::pool::Allocation;
 use crate::error::refuse;
 use crate::module::Loaded;
-use crate::runtime::locked;
 use crate::shelf::Shelf;
+use crate::sync::locked;
 use crate::worker::{Batch, Call, Value, Worker};
-use crate::{Argument, DType, Kernel, Module, Result, Runtime};
+use crate::{Argument, DType, Kernel, Module, Result, Runtime, room};
 
 /// The codes for a launch of impossible sizes.
 const BAD_LAUNCH: [i32; 2] = [1, 701];
@@ -222,7 +222,8 @@ impl Worker for Lane<'_> {
         rows: usize,
         inputs: &[Value],
     ) -> Result<Vec<u64>> {
-        let mut tiles = vec![0; rows.div_ceil(TILE) * folds.len()];
+        let count = rows.div_ceil(TILE) * folds.len();
+        let mut tiles = room::collect(count, std::iter::repeat_n(0, count))?;
         let results = [self.allocate(size_of_val(&tiles[..]))?];
         self.start(fused, Some(folds), rows, inputs, &results)?;
         let [results] = results.map(Value::Device);

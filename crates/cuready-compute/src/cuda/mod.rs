@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::{fs, process};
 
-use cuready_driver::Libcuda;
+use cuready_driver::{Libcuda, fork_generation};
 use cuready_host::probe::{Library, MAX_GPUS, Probe};
 
 pub(crate) use self::gpu::Gpu;
@@ -23,7 +23,7 @@ pub(crate) use self::pool::Allocation;
 pub(crate) use self::share::Share;
 pub(crate) use self::station::{Replay, Visitor};
 use crate::error::refuse;
-use crate::runtime::locked;
+use crate::sync::{Turn, locked, once};
 use crate::{Finding, Result, Runtime};
 
 /// The process that started the driver, or 0.
@@ -44,7 +44,12 @@ pub(crate) struct Driver {
 /// Whether this is a child of the process that started the driver. It then has none of that one's
 /// threads, and must wait for nothing of theirs.
 pub(crate) fn is_forked() -> bool {
-    cuready_driver::has_forked() && ![0, process::id()].contains(&STARTER.load(Ordering::Relaxed))
+    fork_generation() > 0 && ![0, process::id()].contains(&STARTER.load(Ordering::Relaxed))
+}
+
+/// Whether this very process has started the driver.
+pub(crate) fn is_running() -> bool {
+    DRIVER.get().is_some_and(Result::is_ok) && !is_forked()
 }
 
 pub(crate) fn refuse_forked() -> Result<()> {
@@ -70,13 +75,17 @@ pub fn gpu_count(runtime: &Runtime) -> usize {
 
 impl Driver {
     pub fn get(runtime: &Runtime) -> Result<&'static Self> {
+        static STARTING: Turn = Turn::new();
         refuse_forked()?;
-        let started = DRIVER.get_or_init(|| {
-            cuready_driver::watch_forks();
-            STARTER.store(process::id(), Ordering::Relaxed);
-            Self::start().map_err(|probe| {
-                STARTER.store(0, Ordering::Relaxed);
-                diagnosis::of_start(*probe, runtime)
+        // Explaining a failed start takes seconds. A child forked meanwhile tries for itself.
+        let started = DRIVER.get().unwrap_or_else(|| {
+            let _turn = STARTING.take();
+            DRIVER.get().unwrap_or_else(|| {
+                let started = Self::start().map_err(|probe| {
+                    STARTER.store(0, Ordering::Relaxed);
+                    diagnosis::of_start(*probe, runtime)
+                });
+                once(&DRIVER, || started)
             })
         });
         started.as_ref().map_err(|finding| finding.clone().into())
@@ -87,6 +96,7 @@ impl Driver {
         let cuda = Libcuda::load(|_| ());
         let cuda =
             cuda.map_err(|message| Probe { load_error: Some(message), ..Probe::default() })?;
+        STARTER.store(process::id(), Ordering::Relaxed);
         let library = Library::at(cuda.path().unwrap_or(Libcuda::SONAME.into()));
         let mut probe = Probe {
             library: Some(library.clone()),

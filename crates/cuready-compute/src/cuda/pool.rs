@@ -6,7 +6,7 @@ use cuready_diagnose::host::code::OUT_OF_MEMORY;
 use cuready_driver::{Buffer, Context};
 
 use super::{Gpu, diagnosis, is_forked};
-use crate::runtime::locked;
+use crate::sync::locked;
 use crate::{Result, Runtime};
 
 /// What stays for the next job. Other libraries share the GPU.

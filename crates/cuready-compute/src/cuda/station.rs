@@ -15,7 +15,7 @@ use super::blas::Library;
 use super::{Gpu, Share};
 use crate::array::Step;
 use crate::error::refuse;
-use crate::runtime::locked;
+use crate::sync::locked;
 use crate::{DType, Module, Result, Runtime, schedule};
 
 /// A wait spins for this long, since waking from a sleep can take a good part of it.

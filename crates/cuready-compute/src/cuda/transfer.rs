@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Visitor;
 use crate::Result;
-use crate::runtime::locked;
+use crate::sync::locked;
 
 /// With this many copies under way, the next waits for the first.
 const MAX_SENDING: usize = 16;

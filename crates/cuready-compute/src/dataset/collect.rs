@@ -1,5 +1,6 @@
 //! A job whose result is every column, in the host's memory.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::Dataset;
@@ -8,62 +9,75 @@ use super::plan::{Goal, Origin};
 use super::stage::{fuse, values};
 use super::step::Kind;
 use crate::bytes::{HostBuffer, Rope};
-use crate::runtime::{Engine, locked};
+use crate::runtime::Engine;
+use crate::sync::locked;
 use crate::worker::Worker;
-use crate::{Column, Result, Table, schedule};
+use crate::{Column, Field, Result, Table, room, schedule};
 
 /// The columns of a result, to be filled by several threads.
 struct Output<'d> {
-    dataset: &'d Dataset<'d>,
+    fields: &'d [(&'d str, &'d Field)],
     rows: usize,
     buffers: Vec<HostBuffer>,
 }
 
 impl<'d> Output<'d> {
-    fn new(dataset: &'d Dataset, rows: usize) -> Result<Self> {
+    fn new(fields: &'d [(&str, &Field)], rows: usize) -> Result<Self> {
         let buffers =
-            dataset.fields().map(|(_, it)| HostBuffer::new(rows.saturating_mul(it.row_size())));
-        Ok(Self { dataset, rows, buffers: buffers.collect::<Result<_>>()? })
+            fields.iter().map(|(_, field)| HostBuffer::new(rows.saturating_mul(field.row_size())));
+        Ok(Self { fields, rows, buffers: buffers.collect::<Result<_>>()? })
     }
 
     /// For each run of rows, its bytes in each column.
-    fn split(&mut self, runs: impl Iterator<Item = usize>) -> Vec<Mutex<Vec<&mut [u8]>>> {
-        let sizes = self.dataset.fields().map(|(_, field)| field.row_size());
+    fn split(
+        &mut self,
+        runs: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<Vec<Mutex<Vec<&mut [u8]>>>> {
+        let sizes = self.fields.iter().map(|(_, field)| field.row_size());
         let mut rest: Vec<_> = self.buffers.iter_mut().map(AsMut::as_mut).zip(sizes).collect();
-        let run = |rows: usize| {
+        let mut places = room::vector(runs.len())?;
+        for rows in runs {
             let parts =
                 rest.iter_mut().filter_map(|(rest, size)| rest.split_off_mut(..rows * *size));
-            Mutex::new(parts.collect())
-        };
-        runs.map(run).collect()
+            places.push(Mutex::new(room::collect(self.fields.len(), parts)?));
+        }
+        Ok(places)
     }
 
     fn into_table(self) -> Table<'static> {
-        let columns = self.dataset.fields().zip(self.buffers).map(|((name, field), buffer)| {
+        let columns = self.fields.iter().zip(self.buffers).map(|(&(name, field), buffer)| {
             (name, Column { field: field.clone(), rows: self.rows, bytes: Rope::own(buffer) })
         });
         columns.collect()
     }
 }
 
-/// The input that a column of the result still is, if no step has changed, moved or cached it.
-fn untouched<'a>(dataset: &Dataset<'a>, name: &str) -> Option<Column<'a>> {
-    let name = dataset.steps.iter().try_rfold(name, |name, step| match &step.kind {
-        _ if locked(&step.cache).is_some() => None,
-        Kind::Read | Kind::Select => Some(name),
-        Kind::Map(columns) => match columns.iter().find(|(it, _)| it == name) {
-            Some((_, expr)) => expr.as_column(),
-            None => Some(name),
-        },
-        Kind::Call(call) => call.results.iter().all(|(it, _)| it != name).then_some(name),
-        Kind::Filter(_) => None,
-    })?;
-    dataset.source.whole(name)
+/// For each column that a step has set, the input that it only renames, if it does. `None` if a
+/// step moves or caches all the rows.
+fn renamed_inputs<'d>(dataset: &'d Dataset) -> Option<HashMap<&'d str, Option<&'d str>>> {
+    let mut inputs = HashMap::new();
+    for step in dataset.last.chain() {
+        let input_of = |name| inputs.get(name).copied().unwrap_or(Some(name));
+        let changes: Vec<_> = match &step.kind {
+            _ if step.cache.lock().is_some() => return None,
+            Kind::Filter(_) => return None,
+            Kind::Read | Kind::Select => continue,
+            Kind::Map(columns) => columns
+                .iter()
+                .map(|(name, expr)| (&**name, expr.as_column().and_then(input_of)))
+                .collect(),
+            Kind::Call(call) => call.results.iter().map(|(name, _)| (&**name, None)).collect(),
+        };
+        inputs.extend(changes);
+    }
+    Some(inputs)
 }
 
 pub fn collect<'a>(dataset: &Dataset<'a>) -> Result<Table<'a>> {
-    let found: Vec<_> =
-        dataset.fields().map(|(name, _)| (name, untouched(dataset, name))).collect();
+    let inputs = renamed_inputs(dataset);
+    let untouched =
+        |name| dataset.source.whole(inputs.as_ref()?.get(name).copied().unwrap_or(Some(name))?);
+    let found: Vec<_> = dataset.fields().map(|(name, _)| (name, untouched(name))).collect();
     let rest: Vec<_> = found.iter().filter(|(_, it)| it.is_none()).map(|(name, _)| *name).collect();
     let computed = if rest.is_empty() { None } else { Some(compute(&dataset.select(rest)?)?) };
     let column = |(name, input): (_, Option<_>)| {
@@ -73,18 +87,17 @@ pub fn collect<'a>(dataset: &Dataset<'a>) -> Result<Table<'a>> {
 }
 
 pub fn compute(dataset: &Dataset) -> Result<Table<'static>> {
-    run(
-        dataset,
-        Goal::Columns,
-        |job| if job.plan.keeps_rows() { in_place(job) } else { in_pieces(job) },
-    )
+    let fields: Vec<_> = dataset.fields().collect();
+    run(dataset, Goal::Columns, |job| {
+        if job.plan.keeps_rows() { in_place(job, &fields) } else { in_pieces(job, &fields) }
+    })
 }
 
 /// Where each row will go is known, so it is written there at once.
-fn in_place(job: &Job) -> Result<Table<'static>> {
+fn in_place(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
     let lengths = job.tasks.iter().map(|task| task.rows.len());
-    let mut output = Output::new(job.dataset, lengths.clone().sum())?;
-    let (places, last) = (output.split(lengths), &job.plan.last);
+    let mut output = Output::new(fields, lengths.clone().sum())?;
+    let (places, last) = (output.split(lengths)?, &job.plan.last);
     job.each_batch(|(task, first), batch, worker| {
         let (mut place, mut computed) = (locked(&places[task]), Vec::new());
         for ((_, origin), all) in last.columns.iter().zip(place.iter_mut()) {
@@ -109,20 +122,19 @@ fn in_place(job: &Job) -> Result<Table<'static>> {
     Ok(output.into_table())
 }
 
-fn in_pieces(job: &Job) -> Result<Table<'static>> {
+fn in_pieces(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
     let pieces = job.each_batch(|_, batch, worker| {
         let batch = fuse(batch, &job.plan.last, worker)?;
-        let mut piece = Output::new(job.dataset, batch.rows)?;
-        for ((name, _), buffer) in
-            job.dataset.fields().zip(&mut piece.buffers).filter(|_| batch.rows > 0)
+        let mut piece = Output::new(fields, batch.rows)?;
+        for ((name, _), buffer) in fields.iter().zip(&mut piece.buffers).filter(|_| batch.rows > 0)
         {
-            worker.read(&batch.columns[name], buffer.as_mut())?;
+            worker.read(&batch.columns[*name], buffer.as_mut())?;
         }
         Ok((batch.rows, Mutex::new(piece.buffers)))
     })?;
     let lengths = pieces.iter().map(|(rows, _)| *rows);
-    let mut output = Output::new(job.dataset, lengths.clone().sum())?;
-    let places = output.split(lengths);
+    let mut output = Output::new(fields, lengths.clone().sum())?;
+    let places = output.split(lengths)?;
     schedule::run(
         &job.dataset.runtime,
         &Engine::Cpu(None),

@@ -9,7 +9,7 @@ use super::plan::{Goal, Plan, Stage};
 use super::stage::advance;
 use crate::runtime::Engine;
 use crate::worker::{Batch, Value, Worker};
-use crate::{Cause, Result, schedule};
+use crate::{Cause, Result, room, schedule};
 
 /// Small enough that a core's intermediate columns stay in its cache.
 const CPU_BATCH: usize = 1 << 20;
@@ -17,6 +17,9 @@ const CPU_BATCH: usize = 1 << 20;
 const GPU_BATCH: usize = 16 << 20;
 /// A budget has room for this many batches: one for each lane, and some to spare.
 const BATCHES_IN_BUDGET: usize = 16;
+
+/// About how many bytes it takes to keep track of one column of a batch.
+const COLUMN_OVERHEAD: usize = 512;
 
 pub struct Task {
     partition: usize,
@@ -33,18 +36,18 @@ pub struct Job<'d, 'a> {
 
 /// Does a job, and does it again on the CPU if the driver turns out to compile no PTX.
 pub fn run<T>(dataset: &Dataset, goal: Goal, work: impl Fn(&Job) -> Result<T>) -> Result<T> {
-    let (plan, runtime) = (Plan::new(&dataset.steps, goal)?, &dataset.runtime);
+    let (plan, runtime) = (Plan::new(&dataset.last.chain(), goal)?, &dataset.runtime);
     let budget = runtime.memory_budget().unwrap_or(usize::MAX);
     let on_gpu = GPU_BATCH.min(budget / BATCHES_IN_BUDGET);
     let cut_for = |engine, size| Job::new(dataset, &plan, engine, size);
-    let mut job = cut_for(Engine::Cpu(None), on_gpu);
+    let mut job = cut_for(Engine::Cpu(None), on_gpu)?;
     match runtime.engine(job.tasks.len())? {
         engine @ Engine::Cuda(_) => job.engine = engine,
-        engine => job = cut_for(engine, CPU_BATCH),
+        engine => job = cut_for(engine, CPU_BATCH)?,
     }
     let result = work(&job).or_else(|error| match job.engine {
         Engine::Cuda(_) if error.is(Cause::JitMissing) => {
-            work(&cut_for(runtime.fall_back(error)?, CPU_BATCH))
+            work(&cut_for(runtime.fall_back(error)?, CPU_BATCH)?)
         }
         _ => Err(error),
     });
@@ -52,7 +55,12 @@ pub fn run<T>(dataset: &Dataset, goal: Goal, work: impl Fn(&Job) -> Result<T>) -
 }
 
 impl<'d, 'a> Job<'d, 'a> {
-    fn new(dataset: &'d Dataset<'a>, plan: &'d Plan, engine: Engine, batch_size: usize) -> Self {
+    fn new(
+        dataset: &'d Dataset<'a>,
+        plan: &'d Plan,
+        engine: Engine,
+        batch_size: usize,
+    ) -> Result<Self> {
         // A kernel or a cache takes a whole partition. Otherwise the cuts are at whole tiles, so
         // that a sum does not depend on them.
         let tiles = (batch_size / plan.row_size / TILE).max(1);
@@ -62,7 +70,9 @@ impl<'d, 'a> Job<'d, 'a> {
         let tasks = partitions.flat_map(|(partition, all)| {
             cut(all, task_rows).map(move |rows| Task { partition, rows })
         });
-        Self { dataset, plan, engine, batch_rows, tasks: tasks.collect() }
+        let counts = dataset.source.partitions().map(|rows| rows.len().div_ceil(task_rows));
+        let tasks = room::collect(counts.sum(), tasks)?;
+        Ok(Self { dataset, plan, engine, batch_rows, tasks })
     }
 
     /// Gives what `finish` makes of each batch that has rows left after the stages, in order. It is
@@ -76,6 +86,7 @@ impl<'d, 'a> Job<'d, 'a> {
             let (done, all) = self.start(task, worker)?;
             let mut results = Vec::new();
             for rows in cut(0..all.rows, self.batch_rows) {
+                room::expect(all.columns.len() * COLUMN_OVERHEAD)?;
                 let mut batch = part(&all, rows.clone());
                 for stage in &self.plan.stages[done..] {
                     batch = advance(batch, stage, task.partition, worker)?;
@@ -88,7 +99,7 @@ impl<'d, 'a> Job<'d, 'a> {
         };
         let results =
             schedule::run(&self.dataset.runtime, &self.engine, self.tasks.len(), do_task)?;
-        Ok(results.into_iter().flatten().collect())
+        room::collect(results.iter().map(Vec::len).sum(), results.into_iter().flatten())
     }
 
     /// The task's rows from the last cache that has them or from the source, and how many stages

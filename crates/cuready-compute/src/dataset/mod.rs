@@ -4,6 +4,7 @@ mod collect;
 mod job;
 mod plan;
 mod reduce;
+mod schema;
 mod source;
 mod stage;
 mod step;
@@ -16,7 +17,6 @@ use cuready_expr::Fold;
 use self::source::Source;
 use self::step::{Cache, Kind, Step};
 use crate::error::refuse;
-use crate::runtime::locked;
 use crate::{Column, Expr, Field, Kernel, Result, Runtime, Scalar, Table};
 
 /// Columns in partitions. A step is checked at once and done only when a result is asked for.
@@ -24,8 +24,7 @@ use crate::{Column, Expr, Field, Kernel, Result, Runtime, Scalar, Table};
 #[derive(Clone)]
 pub struct Dataset<'a> {
     source: Arc<Source<'a>>,
-    /// The first reads the source.
-    steps: Vec<Arc<Step>>,
+    last: Arc<Step>,
     runtime: Runtime,
 }
 
@@ -94,30 +93,27 @@ impl<'a> Dataset<'a> {
     }
 
     fn of(source: Source<'a>) -> Self {
-        let steps = vec![Arc::new(Step::new(Kind::Read, source.schema.clone()))];
-        Self { source: Arc::new(source), steps, runtime: Runtime::shared() }
+        let last = Arc::new(Step::new(Kind::Read, source.schema.clone()));
+        Self { source: Arc::new(source), last, runtime: Runtime::shared() }
     }
 
-    fn last(&self) -> &Step {
-        self.steps.last().expect("the first step reads the source")
-    }
-
-    fn then(&self, step: Step) -> Self {
-        let mut next = self.clone();
-        next.steps.push(Arc::new(step));
-        next
+    fn then(&self, mut step: Step) -> Self {
+        step.previous = Some(self.last.clone());
+        Self { source: self.source.clone(), last: Arc::new(step), runtime: self.runtime.clone() }
     }
 
     /// The same steps on another runtime, with nothing cached.
     pub fn on(&self, runtime: &Runtime) -> Self {
-        let steps =
-            self.steps.iter().map(|it| Arc::new(Step::new(it.kind.clone(), it.schema.clone())));
-        Self { source: self.source.clone(), steps: steps.collect(), runtime: runtime.clone() }
+        let copy = |step: &Step| Step::new(step.kind.clone(), step.schema.clone());
+        let steps = self.last.chain();
+        let (source, last) = (self.source.clone(), Arc::new(copy(steps[0])));
+        let first = Self { source, last, runtime: runtime.clone() };
+        steps[1..].iter().fold(first, |dataset, step| dataset.then(copy(step)))
     }
 
     /// The name and field of each column.
     pub fn fields(&self) -> impl Iterator<Item = (&str, &Field)> {
-        self.last().schema.iter().map(|(name, field)| (name.as_str(), field))
+        self.last.schema.fields()
     }
 
     /// How many partitions it has.
@@ -131,28 +127,28 @@ impl<'a> Dataset<'a> {
         columns: impl IntoIterator<Item = (impl Into<String>, impl Into<Expr>)>,
     ) -> Result<Self> {
         let columns = columns.into_iter().map(|(name, expr)| (name.into(), expr.into()));
-        Ok(self.then(self.last().map(columns.collect())?))
+        Ok(self.then(self.last.map(columns.collect())?))
     }
 
     /// Adds or replaces the columns that a kernel writes.
     pub fn map_kernel(&self, kernel: &Kernel) -> Result<Self> {
-        Ok(self.then(self.last().call(kernel.clone())?))
+        Ok(self.then(self.last.call(kernel.clone())?))
     }
 
     /// Keeps the rows for which the condition is true, in order.
     pub fn filter(&self, condition: impl Into<Expr>) -> Result<Self> {
-        Ok(self.then(self.last().filter(condition.into())?))
+        Ok(self.then(self.last.filter(condition.into())?))
     }
 
     /// Keeps only these columns. What no result needs is never read or computed.
     pub fn select(&self, names: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        Ok(self.then(self.last().select(names.into_iter().map(Into::into))?))
+        Ok(self.then(self.last.select(names.into_iter().map(Into::into))?))
     }
 
     /// Keeps each partition on its device once it is computed, for this dataset and those made of
     /// it. One that has to make room for other work is computed again when it is next needed.
     pub fn cache(&self) -> Self {
-        locked(&self.last().cache).get_or_insert_with(|| Arc::new(Cache::new(&self.runtime)));
+        self.last.cache.lock().get_or_insert_with(|| Arc::new(Cache::new(&self.runtime)));
         self.clone()
     }
 
@@ -163,7 +159,7 @@ impl<'a> Dataset<'a> {
 
     /// Frees what [`Dataset::cache`] has kept, and keeps no more.
     pub fn uncache(&self) -> Self {
-        let cache = locked(&self.last().cache).take();
+        let cache = self.last.cache.lock().take();
         drop(cache);
         self.clone()
     }
@@ -211,6 +207,7 @@ impl<'a> Dataset<'a> {
 impl fmt::Debug for Dataset<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = f.debug_struct("Dataset");
-        shown.field("columns", &self.last().schema).field("partitions", &self.partitions()).finish()
+        let columns: indexmap::IndexMap<_, _> = self.fields().collect();
+        shown.field("columns", &columns).field("partitions", &self.partitions()).finish()
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use cuready_expr::{Builder, Fold, Fused, Id, TypeError};
 use indexmap::IndexSet;
 
-use super::step::{Cache, Kind, Schema, Step, operand_type};
-use crate::runtime::locked;
+use super::schema::Schema;
+use super::step::{Cache, Kind, Step, operand_type};
 use crate::worker::Call;
 use crate::{DType, Expr, Result, lit};
 
@@ -144,7 +144,7 @@ enum Barrier<'s> {
 }
 
 impl Plan {
-    pub fn new(steps: &[Arc<Step>], goal: Goal) -> Result<Self> {
+    pub fn new(steps: &[&Step], goal: Goal) -> Result<Self> {
         let (mut fuser, mut runs, mut schema) = (Fuser::default(), Vec::new(), &steps[0].schema);
         for step in steps {
             match &step.kind {
@@ -154,12 +154,12 @@ impl Plan {
                 Kind::Call(call) => runs.push((std::mem::take(&mut fuser), Barrier::Call(call))),
             }
             schema = &step.schema;
-            if let Some(cache) = locked(&step.cache).clone() {
+            if let Some(cache) = step.cache.lock().clone() {
                 runs.push((std::mem::take(&mut fuser), Barrier::Store(cache, schema)));
             }
         }
         let last = match goal {
-            Goal::Columns => fuser.columns(&schema.keys().cloned().collect()),
+            Goal::Columns => fuser.columns(&schema.names().collect()),
             Goal::Folds(folds) => fuser.folds(folds, schema)?,
         };
 
@@ -167,13 +167,13 @@ impl Plan {
         for (fuser, barrier) in runs.into_iter().rev() {
             match barrier {
                 Barrier::Call(call) => {
-                    needed.retain(|name| call.results.iter().all(|(result, _)| result != name));
+                    call.results.iter().for_each(|(name, _)| _ = needed.swap_remove(name));
                     stages.push(Stage::Call(call.clone(), needed.clone()));
                     needed.extend(call.kernel.inputs.iter().cloned());
                 }
                 Barrier::Store(cache, schema) => {
                     stages.push(Stage::Store(cache));
-                    needed = schema.keys().cloned().collect();
+                    needed = schema.names().collect();
                 }
             }
             let fusion = fuser.columns(&needed);
@@ -182,8 +182,9 @@ impl Plan {
         }
         stages.reverse();
 
-        let read: usize = needed.iter().map(|name| steps[0].schema[name].row_size()).sum();
-        let made: usize = last.columns.iter().map(|(name, _)| schema[name].row_size()).sum();
+        let read: usize = needed.iter().map(|name| steps[0].schema[name.as_str()].row_size()).sum();
+        let made: usize =
+            last.columns.iter().map(|(name, _)| schema[name.as_str()].row_size()).sum();
         // A filter's mask and its list of rows, and the columns both before and after it.
         let filtering = if last.is_filtered && made > 0 { 9 + made } else { 0 };
         Ok(Self { read: needed, stages, last, row_size: (read + made + filtering).max(1) })

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::step::{Schema, schema_of};
+use super::schema::Schema;
 use crate::bytes::Rope;
 use crate::error::refuse;
-use crate::{Column, Field, Result};
+use crate::{Column, Field, Result, room};
 
 const PARTITION_SIZE: usize = 64 << 20;
 const MAX_PARTITIONS: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl<'a> Source<'a> {
     ) -> Result<Self> {
         let columns: Vec<(String, Column)> =
             columns.into_iter().map(|it| (it.0.into(), it.1.into())).collect();
-        let schema = schema_of(columns.iter().map(|(name, it)| (name.clone(), it.field.clone())))?;
+        let schema = Schema::of(columns.iter().map(|(name, it)| (name.clone(), it.field.clone())))?;
         let (first, rows) = (&columns[0].0, columns[0].1.rows);
         if let Some((name, other)) = columns.iter().find(|(_, column)| column.rows != rows) {
             refuse!("column {name:?} has {} rows, and {first:?} has {rows}", other.rows);
@@ -42,8 +42,8 @@ impl<'a> Source<'a> {
         if !(1..=MAX_PARTITIONS).contains(&count) {
             refuse!("a dataset has from 1 to {MAX_PARTITIONS} partitions, not {count}");
         }
-        let bounds =
-            (0..=count).map(|it| (rows as u128 * it as u128 / count as u128) as usize).collect();
+        let start = |partition| (rows as u128 * partition as u128 / count as u128) as usize;
+        let bounds = room::collect(count + 1, (0..=count).map(start))?;
         Ok(Self { schema, bounds, data: Data::Memory(columns.into_iter().collect()) })
     }
 
@@ -52,7 +52,7 @@ impl<'a> Source<'a> {
         lengths: &[usize],
         read: Box<Reader>,
     ) -> Result<Self> {
-        let mut bounds = vec![0usize];
+        let mut bounds = room::collect(lengths.len() + 1, [0usize])?;
         for length in lengths {
             let Some(end) =
                 bounds[bounds.len() - 1].checked_add(*length).filter(|it| *it < 1 << 48)
@@ -61,7 +61,7 @@ impl<'a> Source<'a> {
             };
             bounds.push(end);
         }
-        Ok(Self { schema: schema_of(fields)?, bounds, data: Data::Lazy(read) })
+        Ok(Self { schema: Schema::of(fields)?, bounds, data: Data::Lazy(read) })
     }
 
     /// The rows of each.
@@ -87,7 +87,7 @@ impl<'a> Source<'a> {
         let field = &self.schema[name];
         match &self.data {
             _ if field.carried.is_some() => {
-                Ok(Column::from(Vec::from_iter(rows.map(|it| it as i64))).bytes)
+                Ok(Column::from(room::collect(rows.len(), rows.map(|row| row as i64))?).bytes)
             }
             Data::Memory(columns) => Ok(columns[name].slice(rows).bytes),
             Data::Lazy(read) => {

@@ -1,6 +1,6 @@
 //! Takes a batch through one stage of a plan.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::plan::{Fusion, Origin, Stage};
 use crate::Result;
@@ -36,7 +36,8 @@ pub fn fuse<'a>(
     worker: &mut dyn Worker,
 ) -> Result<Batch<'a>> {
     let Fusion { fused, .. } = fusion;
-    for name in fusion.passed().filter(|name| fused.inputs.contains(name)) {
+    let inputs: HashSet<_> = fused.inputs.iter().collect();
+    for name in fusion.passed().filter(|name| inputs.contains(name)) {
         batch.columns.insert(name.clone(), worker.place(&batch.columns[name])?);
     }
     let outputs = match fusion.computes() {
@@ -52,7 +53,10 @@ pub fn fuse<'a>(
         columns.extend(value.map(|value| (name.clone(), value)));
     }
     batch.columns = columns;
-    outputs.next().map_or(Ok(batch.clone()), |mask| worker.compact(&batch, &mask))
+    match outputs.next() {
+        Some(mask) => worker.compact(&batch, &mask),
+        None => Ok(batch),
+    }
 }
 
 fn launch<'a>(

@@ -1,16 +1,15 @@
 //! The steps, each checked against the columns before it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use cuready_expr::{Builder, Id, TypeError};
-use indexmap::IndexMap;
 
+use super::schema::Schema;
 use crate::error::refuse;
+use crate::sync::BriefLock;
 use crate::worker::Call;
 use crate::{DType, Expr, Field, Kernel, Result, Runtime};
-
-pub type Schema = IndexMap<String, Field>;
 
 #[derive(Clone)]
 pub enum Kind {
@@ -25,7 +24,19 @@ pub struct Step {
     pub kind: Kind,
     /// The columns after it.
     pub schema: Schema,
-    pub cache: Mutex<Option<Arc<Cache>>>,
+    pub cache: BriefLock<Option<Arc<Cache>>>,
+    /// Only the step that reads the source has none. Datasets share the steps that they have in common.
+    pub previous: Option<Arc<Step>>,
+}
+
+/// Dropping a long chain by recursion would overflow the stack.
+impl Drop for Step {
+    fn drop(&mut self) {
+        let mut rest = self.previous.take();
+        while let Some(mut step) = rest.and_then(Arc::into_inner) {
+            rest = step.previous.take();
+        }
+    }
 }
 
 /// Owns the partitions that are kept under its number.
@@ -47,26 +58,10 @@ impl Drop for Cache {
     }
 }
 
-pub fn schema_of(fields: impl IntoIterator<Item = (String, Field)>) -> Result<Schema> {
-    let mut schema = Schema::new();
-    for (name, field) in fields {
-        if field.width == Some(0) {
-            refuse!("the arrays of column {name:?} are empty");
-        }
-        if schema.insert(name.clone(), field).is_some() {
-            refuse!("two columns are called {name:?}");
-        }
-    }
-    if schema.is_empty() {
-        refuse!("there must be at least one column");
-    }
-    Ok(schema)
-}
-
 fn field<'s>(schema: &'s Schema, name: &str) -> Result<&'s Field, TypeError> {
     schema.get(name).ok_or_else(|| {
-        let names: Vec<_> = schema.keys().take(20).collect();
-        let more = if schema.len() > names.len() { " and more" } else { "" };
+        let names: Vec<_> = schema.names().take(20).collect();
+        let more = if schema.fields().len() > names.len() { " and more" } else { "" };
         TypeError(format!("there is no column {name:?}; there are {names:?}{more}"))
     })
 }
@@ -89,7 +84,15 @@ pub fn operand_type(schema: &Schema, name: &str) -> Result<DType, TypeError> {
 
 impl Step {
     pub fn new(kind: Kind, schema: Schema) -> Self {
-        Self { kind, schema, cache: Mutex::default() }
+        Self { kind, schema, cache: BriefLock::default(), previous: None }
+    }
+
+    /// The steps up to this one, from the first.
+    pub fn chain(&self) -> Vec<&Self> {
+        let backwards = std::iter::successors(Some(self), |step| step.previous.as_deref());
+        let mut steps: Vec<_> = backwards.collect();
+        steps.reverse();
+        steps
     }
 
     fn type_of(&self, expr: &Expr) -> Result<DType> {
@@ -106,9 +109,8 @@ impl Step {
             Some(other) => Ok((name.clone(), field(&self.schema, other)?.clone())),
             None => Ok((name.clone(), self.type_of(expr)?.into())),
         };
-        let mut schema = self.schema.clone();
-        schema.extend(schema_of(columns.iter().map(typed).collect::<Result<Vec<_>>>()?)?);
-        Ok(Self::new(Kind::Map(columns), schema))
+        let new = Schema::of(columns.iter().map(typed).collect::<Result<Vec<_>>>()?)?;
+        Ok(Self::new(Kind::Map(columns), self.schema.with(&new)))
     }
 
     pub fn filter(&self, condition: Expr) -> Result<Self> {
@@ -120,7 +122,7 @@ impl Step {
 
     pub fn select(&self, names: impl Iterator<Item = String>) -> Result<Self> {
         let fields = names.map(|name| Ok((name.clone(), field(&self.schema, &name)?.clone())));
-        Ok(Self::new(Kind::Select, schema_of(fields.collect::<Result<Vec<_>>>()?)?))
+        Ok(Self::new(Kind::Select, Schema::of(fields.collect::<Result<Vec<_>>>()?)?))
     }
 
     pub fn call(&self, kernel: Kernel) -> Result<Self> {
@@ -139,8 +141,8 @@ impl Step {
             true => kernel.inputs.iter().cloned().zip(inputs.clone()).collect(),
             false => kernel.outputs.clone(),
         };
-        let mut schema = if kernel.rows.is_some() { Schema::new() } else { self.schema.clone() };
-        schema.extend(schema_of(results.clone())?);
+        let new = Schema::of(results.clone())?;
+        let schema = if kernel.rows.is_some() { new } else { self.schema.with(&new) };
         Ok(Self::new(Kind::Call(Arc::new(Call { kernel, inputs, results })), schema))
     }
 }

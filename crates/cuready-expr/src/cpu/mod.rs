@@ -11,6 +11,12 @@ pub(crate) use self::number::{Integer, Lane};
 use crate::fold::{STRANDS, total_type};
 use crate::{Fold, Fused, TILE, cut};
 
+/// About how many bytes [`map`] and [`reduce`] work in. Each output keeps a register of its own.
+pub fn working_size(fused: &Fused, rows: usize) -> usize {
+    let program = &fused.program;
+    (program.outputs.len() * rows.min(BLOCK) + 4 * program.nodes.len()) * size_of::<u64>()
+}
+
 /// Fills the outputs. Every slice holds `rows` values, and is aligned for them.
 pub fn map(fused: &Fused, rows: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) {
     let mut machine = Machine::new(&fused.program, &fused.scalars, rows);
