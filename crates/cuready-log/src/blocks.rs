@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
+use crate::{journal, unreadable};
+
 /// How much is read before a line and after it.
 pub const BEFORE: usize = 3 << 10;
 pub const AFTER: usize = 2 << 10;
@@ -21,6 +23,8 @@ pub struct Block {
     pub offset: u64,
     /// A line feed or, in a log with none, a carriage return.
     pub end_of_line: u8,
+    /// Whether the stream starts like the JSON of `journalctl`.
+    pub is_journal: bool,
 }
 
 pub struct Blocks<R> {
@@ -31,6 +35,8 @@ pub struct Blocks<R> {
     ends_in_line: bool,
     /// What ended the stream early.
     pub error: Option<io::Error>,
+    /// The first line that holds binary data.
+    pub binary_line: Option<u64>,
 }
 
 pub fn count(byte: u8, bytes: &[u8]) -> u64 {
@@ -40,7 +46,7 @@ pub fn count(byte: u8, bytes: &[u8]) -> u64 {
 impl<R: Read> Blocks<R> {
     pub fn new(input: R) -> Self {
         let next = Block { line: 1, ..Block::default() };
-        Self { input, next, is_done: false, ends_in_line: false, error: None }
+        Self { input, next, is_done: false, ends_in_line: false, error: None, binary_line: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -66,10 +72,13 @@ impl<R: Read> Blocks<R> {
             }
         }
         bytes.truncate(len);
-        let Block { line, offset, own: Range { start, .. }, mut end_of_line, .. } = self.next;
+        let Block {
+            line, offset, own: Range { start, .. }, mut end_of_line, mut is_journal, ..
+        } = self.next;
         if offset == 0 {
             let is_classic = !bytes.contains(&b'\n') && bytes.contains(&b'\r');
             end_of_line = if is_classic { b'\r' } else { b'\n' };
+            is_journal = journal::is_journal(&bytes);
         }
         let end = match self.is_done {
             true => len,
@@ -85,8 +94,12 @@ impl<R: Read> Blocks<R> {
             last_line,
             offset: offset + kept as u64,
             end_of_line,
+            is_journal,
         };
-        Block { bytes, own: start..end, line, last_line, offset, end_of_line }
+        let block =
+            Block { bytes, own: start..end, line, last_line, offset, end_of_line, is_journal };
+        self.binary_line = self.binary_line.or_else(|| unreadable::binary_line(&block));
+        block
     }
 }
 

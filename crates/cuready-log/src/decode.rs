@@ -7,22 +7,25 @@ use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::notebook::Outputs;
+use crate::unreadable;
 
-const HEAD_LEN: u64 = 256;
-/// Libraries hold the text of every error, so reading one as a log would find them all.
-const NOT_TEXT: [(&[u8], &str); 6] = [
-    (b"\x7fELF", "a program or a library, which is for `cuready scan`"),
-    (b"MZ\x90\0", "a program or a library, which is for `cuready scan`"),
-    (b"PK\x03\x04", "a zip archive; unpack it, or pipe `unzip -p` into cuready"),
-    (b"\x89PNG", "a picture"),
-    (b"\xff\xd8\xff", "a picture"),
-    (b"%PDF-", "a PDF document"),
-];
+/// Enough for the header of a tar archive.
+const HEAD_LEN: u64 = 512;
+/// Log rotation and a download can each add a layer of compression.
+const MAX_LAYERS: usize = 2;
 /// As Jupyter, Colab and Kaggle write them.
 const NOTEBOOK_STARTS: [&str; 3] =
     [r#"{"cells":["#, r#"{"nbformat""#, r#"{"metadata":{"kernelspec""#];
 
 type Stream<'a> = Box<dyn Read + 'a>;
+
+/// What a file holds under its compression.
+pub enum Content<'a> {
+    /// In UTF-8, or in an encoding that agrees with it on ASCII.
+    Text(Stream<'a>),
+    Tar(Stream<'a>),
+    Zip(Stream<'a>),
+}
 
 /// The first bytes, and the stream with them put back.
 fn peek(mut input: Stream) -> io::Result<(Vec<u8>, Stream)> {
@@ -31,12 +34,19 @@ fn peek(mut input: Stream) -> io::Result<(Vec<u8>, Stream)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
 }
 
-pub fn text<'a>(input: impl Read + 'a) -> io::Result<Stream<'a>> {
+pub fn content<'a>(input: impl Read + 'a) -> io::Result<Content<'a>> {
     let (mut head, mut input) = peek(Box::new(input))?;
-    if let Some(codec) = Codec::recognise(&head) {
+    for _ in 0..MAX_LAYERS {
+        let Some(codec) = Codec::recognise(&head) else { break };
         (head, input) = peek(codec.decoder(BufReader::with_capacity(1 << 16, input))?)?;
     }
-    if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
+    if matches!(head[..], [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]) {
+        return Ok(Content::Zip(input));
+    }
+    if matches!(head.get(257..265), Some(b"ustar\x0000" | b"ustar  \0")) {
+        return Ok(Content::Tar(input));
+    }
+    if let Some(what) = unreadable::describe(&head) {
         return Err(io::Error::other(format!("not a log, but {what}")));
     }
     let wide = match head[..] {
@@ -51,5 +61,5 @@ pub fn text<'a>(input: impl Read + 'a) -> io::Result<Stream<'a>> {
     head.retain(|byte| byte.is_ascii_graphic());
     let is_notebook =
         NOTEBOOK_STARTS.iter().any(|start| memchr::memmem::find(&head, start.as_bytes()).is_some());
-    Ok(if is_notebook { Box::new(Outputs::new(input)) } else { input })
+    Ok(Content::Text(if is_notebook { Box::new(Outputs::new(input)) } else { input }))
 }

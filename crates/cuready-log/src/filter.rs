@@ -81,7 +81,14 @@ impl Filter {
             let leads_number = matches!(phrase.usage, Use::Rule(rule) if rule.role == Role::Number);
             let parts =
                 [&bytes[..half], &bytes[half..]].into_iter().filter(|it| it.len() >= MIN_LEN);
-            anchors.extend(parts.map(|part| Anchor { bytes: part.to_vec(), leads_number }));
+            for part in parts {
+                anchors.push(Anchor { bytes: part.to_vec(), leads_number });
+                // Markdown escapes the underscores in an error's name.
+                if part.contains(&b'_') && phrase.text.starts_with(['C', 'N']) {
+                    let pieces: Vec<_> = part.split(|byte| *byte == b'_').collect();
+                    anchors.push(Anchor { bytes: pieces.join(&b"\\_"[..]), leads_number });
+                }
+            }
         }
         anchors.sort_by(|a, b| (&a.bytes, b.leads_number).cmp(&(&b.bytes, a.leads_number)));
         anchors.dedup_by(|a, b| a.bytes == b.bytes);

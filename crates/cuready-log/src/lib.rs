@@ -4,24 +4,32 @@
 //! The start of a log is read line by line. The rest is skimmed for the rules' phrases, and read
 //! only around those, so that time and memory stay small for a log of any size.
 
+mod archive;
 mod blocks;
 mod codes;
 mod decode;
 mod filter;
+mod journal;
 mod lines;
+mod markup;
 mod memory;
+mod mention;
 mod notebook;
 mod passage;
 mod phrases;
 mod rules;
+mod site;
 mod skim;
 mod speaker;
 mod statement;
 mod tally;
+mod unreadable;
 
-use std::io::{self, Read};
+use std::io::Read;
 
+use archive::Members;
 pub use codes::{Api, Code};
+use decode::Content;
 pub use rules::{Role, Rule};
 
 /// What was seen in one log.
@@ -33,7 +41,7 @@ pub struct Log {
     pub lines: u64,
     /// In the log's order.
     pub sightings: Vec<Sighting>,
-    /// Why it could not be read to its end.
+    /// Why it could not be read, or not all of it.
     pub damage: Option<String>,
 }
 
@@ -61,20 +69,45 @@ pub struct Sighting {
 impl Log {
     /// Reads text, which may be compressed, UTF-16, JSON lines or a notebook.
     pub fn read(name: &str, input: impl Read) -> Self {
-        Self::of(name, decode::text(input))
+        match decode::content(input) {
+            Ok(Content::Text(text)) => Self::read_text(name, text),
+            Ok(_) => Self::unread(name, "not a log, but an archive; unpack it first"),
+            Err(error) => Self::unread(name, error),
+        }
+    }
+
+    /// Like [`Self::read`], but a zip or a tar archive gives a log for each file in it.
+    pub fn read_all(name: &str, input: impl Read) -> Vec<Self> {
+        let mut members = Members::of(name);
+        let outcome = match decode::content(input) {
+            Ok(Content::Text(text)) => return vec![Self::read_text(name, text)],
+            Ok(Content::Tar(archive)) => members.read_tar(archive),
+            Ok(Content::Zip(archive)) => members.read_zip(archive),
+            Err(error) => Err(error),
+        };
+        members.finish(outcome)
+    }
+
+    fn read_text(name: &str, text: impl Read) -> Self {
+        let (mut log, binary_line) = skim::read(name, text);
+        // A failure in the text is an answer, whatever the other bytes hold.
+        let has_failure = log.sightings.iter().any(|sighting| sighting.rule.role <= Role::Echoes);
+        if let Some(line) = binary_line.filter(|_| !has_failure) {
+            log.damage.get_or_insert(format!(
+                "line {line} holds binary data, which cannot be read; unpack it, or convert it to UTF-8"
+            ));
+        }
+        log
+    }
+
+    /// A log of which nothing could be read.
+    pub fn unread(name: &str, why: impl ToString) -> Self {
+        Self { name: name.to_owned(), damage: Some(why.to_string()), ..Self::default() }
     }
 
     /// Reads bytes as they are, to their end whatever they hold.
     pub fn read_plain(name: &str, input: impl Read) -> Self {
-        Self::of(name, Ok(input))
-    }
-
-    fn of(name: &str, text: io::Result<impl Read>) -> Self {
-        let log = match text {
-            Ok(text) => skim::read(text),
-            Err(error) => Self { damage: Some(error.to_string()), ..Self::default() },
-        };
-        Self { name: name.to_owned(), ..log }
+        skim::read(name, input).0
     }
 
     /// Every value that a group of this name took in the logs, with where.

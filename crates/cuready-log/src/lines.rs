@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use crate::markup;
 use crate::notebook::STRING_EDGE;
 use crate::rules::Pattern;
 
@@ -44,7 +45,7 @@ pub fn split(bytes: &[u8], first: u64, end_of_line: u8) -> Vec<Line> {
         // One byte for each that is not UTF-8, so that the text is no longer than the bytes.
         let text: String =
             raw.utf8_chunks().flat_map(|it| [it.valid(), &"???"[..it.invalid().len()]]).collect();
-        for part in unescaped(&text).split(['\n', '\r']) {
+        for part in markup::rendered(&unescaped(&text)).split(['\n', '\r']) {
             let text = plain(part);
             let len = text.len();
             if text.bytes().any(|byte| byte.is_ascii_alphanumeric()) {
@@ -64,6 +65,8 @@ pub fn split(bytes: &[u8], first: u64, end_of_line: u8) -> Vec<Line> {
 /// Undoes JSON's escapes in what looks like JSON. It need not parse: a line may be cut short.
 fn unescaped(line: &str) -> Cow<'_, str> {
     let is_json = ["\":\"", "\": \"", "\\u001b", "\\n\""].iter().any(|sign| line.contains(sign));
+    // The strings of C have escapes too, and must stay in one piece to be known as source.
+    let is_json = is_json && !line.ends_with(");") && !line.ends_with("\\n\"");
     if !is_json && !line.contains(char::from(STRING_EDGE)) {
         return line.into();
     }

@@ -78,7 +78,14 @@ impl<'a> Likeness<'a> {
     pub fn of(line: &[u8], anchors: &[Found], bytes: &[u8], phrases: &'a mut Vec<u64>) -> Self {
         let all = &Filter::get().anchors;
         let hash = |&(at, index): &Found| {
-            let mut hasher = FxHasher::with_seed(index);
+            // Many mentions of an error must not stand for its report, and they are led up to differently.
+            let lead = match bytes[..at] {
+                [.., b':', b' '] => 0,
+                [.., b'\n' | b'\r'] => 1,
+                [.., b' '] => 2,
+                _ => 3,
+            };
+            let mut hasher = FxHasher::with_seed(4 * index + lead);
             let after = &bytes[at + all[index].bytes.len()..];
             hasher.write(
                 all[index].leads_number.then(|| number(after)).flatten().unwrap_or_default(),

@@ -4,8 +4,10 @@ use rustc_hash::FxHashMap;
 
 use crate::filter::MIN_LEN;
 use crate::lines::Line;
+use crate::mention::{is_mention, is_part_of_another_name};
 use crate::phrases::{Hit, Phrases, Use};
-use crate::speaker::{context, is_raised_by_cuda, is_source};
+use crate::site::Site;
+use crate::speaker::{context, is_from_hip, is_raised_by_cuda};
 use crate::statement::{MAX_WRAPS, REACH, Statement, Values, quote};
 use crate::{Api, Code, Role, Rule, Sighting};
 
@@ -83,7 +85,7 @@ impl Passage<'_> {
             Use::Rule(rule) => (rule, None, self.holds(rule, &statement, index)?),
             Use::Landmark => return None,
         };
-        if rule.role == Role::Ignore || (rule.role.is_trouble() && is_source(self.lines, hit)) {
+        if rule.role == Role::Ignore || !self.is_reported(hit, rule) {
             return None;
         }
         let line = &self.lines[hit.start.line];
@@ -97,6 +99,23 @@ impl Passage<'_> {
             last_line: line.number,
             offset: (line.start + hit.start.at) as u64,
         })
+    }
+
+    /// Whether the line says that this happened. A clue or a fact counts wherever it stands, since
+    /// a script or a sentence can give one.
+    fn is_reported(&self, hit: &Hit, rule: &Rule) -> bool {
+        let site = Site::of(self.lines, hit);
+        // `cuda_error=700` is as good as `CUDA error 700`.
+        let is_number = matches!(hit.phrase.usage, Use::Rule(rule) if rule.role == Role::Number);
+        match rule.role {
+            Role::Disowns => !is_mention(&site),
+            role if role.is_trouble() => {
+                (is_number || !is_part_of_another_name(&site, hit.phrase.text))
+                    && !is_from_hip(&site)
+                    && !is_mention(&site)
+            }
+            _ => true,
+        }
     }
 
     /// The hits around one. In a very long line they are not all near.

@@ -39,7 +39,7 @@ pub enum Role {
     Excludes,
     /// The program did without what these causes withhold, so their failures are warnings.
     Softens,
-    /// The GPU is not NVIDIA's, whatever the messages call it.
+    /// A GPU of AMD's is at work, whose libraries keep many of CUDA's words.
     Disowns,
     /// It gives values.
     Fact,
@@ -115,6 +115,17 @@ impl Pattern {
         })
     }
 }
+
+/// A case-sensitive regular expression, given in parts, that is compiled at its first use.
+macro_rules! regex {
+    ($($part:expr),+ $(,)?) => {{
+        static REGEX: std::sync::LazyLock<regex_lite::Regex> = std::sync::LazyLock::new(|| {
+            regex_lite::Regex::new(concat!($($part),+)).expect("the pattern is valid")
+        });
+        &*REGEX
+    }};
+}
+pub(crate) use regex;
 
 impl Role {
     /// Whether the line reports that something went wrong.

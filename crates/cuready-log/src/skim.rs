@@ -10,7 +10,7 @@ use crate::filter::{Filter, Found};
 use crate::lines::{self, Line};
 use crate::memory::{Likeness, Memory, Outcome};
 use crate::tally::Tally;
-use crate::{Log, passage};
+use crate::{Log, journal, passage};
 
 /// So much of a log's start is read line by line.
 const READ_IN_FULL: usize = 256 << 10;
@@ -20,19 +20,21 @@ const MAX_THREADS: usize = 6;
 const MAX_LINE: usize = 1 << 10;
 const AROUND: usize = 64;
 
-pub fn read(text: impl Read) -> Log {
+/// The log, and the first line of it that holds binary data.
+pub fn read(name: &str, text: impl Read) -> (Log, Option<u64>) {
     let mut blocks = Blocks::new(text);
     let first = blocks.fill(Vec::new());
     let tallies = match blocks.is_done() {
         true => vec![Reader::over([first], drop)],
         false => spread(first, &mut blocks),
     };
-    Log {
-        name: String::new(),
+    let log = Log {
+        name: name.to_owned(),
         lines: blocks.lines(),
         sightings: Tally::merge(tallies),
         damage: blocks.error.map(|error| error.to_string()),
-    }
+    };
+    (log, blocks.binary_line)
 }
 
 fn spread(first: Block, blocks: &mut Blocks<impl Read>) -> Vec<Tally> {
@@ -72,7 +74,10 @@ struct Reader {
 impl Reader {
     fn over(blocks: impl IntoIterator<Item = Block>, done: impl Fn(Vec<u8>)) -> Tally {
         let (mut reader, mut anchors) = (Self::default(), Vec::new());
-        for block in blocks {
+        for mut block in blocks {
+            if block.is_journal {
+                journal::spell_out(&mut block.bytes);
+            }
             let read = match block.offset {
                 0 if block.own.end > READ_IN_FULL => {
                     line_start(&block.bytes, READ_IN_FULL, block.end_of_line)

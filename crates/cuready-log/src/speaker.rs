@@ -1,4 +1,4 @@
-//! Whose words a phrase is: NVIDIA's software's, another's, or only those of a program's source.
+//! Whose words a phrase is: those of NVIDIA's software, or another's.
 
 use std::sync::LazyLock;
 
@@ -6,8 +6,9 @@ use regex_lite::Regex;
 
 use crate::lines::Line;
 use crate::phrases::Hit;
-use crate::rules::Pattern;
-use crate::statement::REACH;
+use crate::rules::{Pattern, regex};
+use crate::site::Site;
+use crate::statement::{REACH, floor};
 use crate::{Api, Code};
 
 /// What shows that an error whose text others use too is NVIDIA's.
@@ -36,26 +37,27 @@ pub fn is_raised_by_cuda(lines: &[Line], hit: &Hit, code: &Code) -> bool {
         && frames.any(|line| line.text.len() < REACH && FRAME.regex().is_match(&line.text))
 }
 
-/// Whether the phrase is in a program's text, as tracebacks show it, or in a search for it.
-pub fn is_source(lines: &[Line], hit: &Hit) -> bool {
-    static PATTERNS: LazyLock<[Pattern; 3]> = LazyLock::new(|| {
-        let margin = r"(?:^|\]:?|[│|])(?:\s{4,}|>\s{3,}|[\s>❱-]*\d+\s[\s│|]+)";
-        let words = r"(?-i:(?:if|elif|except|assert|return|throw|case)\b|f?print\w*\(|[\w.]*warn\w*\(|logg\w+\.|msg =|#\s|//)";
-        [
-                format!(r#"(?-i:\braise\s[\w.]+\(|\b[ef]?grep\s[^:]*$)|{margin}{words}|^[\s>❱│-]*\d+\s[\s│]+f?["']"#),
-                format!(r#"{margin}f?["']"#),
-                r"(?-i:\b(?:raise|assert)\s|(?:warn|warning|print)\()".to_owned(),
-            ]
-            .map(Pattern::new)
-    });
-    let [code, string, opener] = PATTERNS.each_ref().map(Pattern::regex);
-    let Some(before) =
-        lines[hit.start.line].text.get(..hit.start.at + 1).filter(|it| it.len() < REACH)
-    else {
+/// Whether the error is that of AMD's HIP, which keeps CUDA's texts but has names of its own.
+pub fn is_from_hip(site: &Site) -> bool {
+    /// How far from an error's text its name may be.
+    const NEAR: usize = 100;
+    let (before, after) = (site.before(), site.after());
+    if site.phrase().starts_with("CUDA_ERROR") || site.phrase().starts_with("cudaError") {
         return false;
-    };
-    let mut earlier = lines[..hit.start.line].iter().rev().take(3);
-    code.is_match(before)
-        || (string.is_match(before)
-            && earlier.any(|it| it.text.len() < REACH && opener.is_match(&it.text)))
+    }
+    let before = &before[floor(before, before.len().saturating_sub(NEAR))..];
+    let after = &after[..floor(after, NEAR)];
+    // Of the two, the name that is nearer to the text speaks for it.
+    let hip = ["HIP error", "HIP failure", "ROCm error", "hipError"].map(|sign| before.rfind(sign));
+    let cuda = ["CUDA error", "Cuda failure"].map(|sign| before.rfind(sign));
+    // llama.cpp gives the call that failed two lines below, and PyTorch a link in the next.
+    let mut below = site.later();
+    let next = below.next().unwrap_or_default();
+    hip.iter().max() > cuda.iter().max()
+        || [": hipError", "(hipError"].iter().any(|sign| after.contains(sign))
+        || next.contains("Search for `hipError")
+        || (next.contains("current device")
+            && below
+                .next()
+                .is_some_and(|line| regex!(r"\s\ship(?:blas)?[A-Z]\w+\(").is_match(line)))
 }

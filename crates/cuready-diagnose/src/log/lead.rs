@@ -47,9 +47,6 @@ pub fn gather(signs: Vec<Sign>) -> Vec<Lead> {
     let has =
         |role, cause: &Cause| clues.iter().any(|it| it.role == role && it.causes.contains(cause));
     let is_excluded = |cause: &Cause| has(Role::Excludes, cause);
-    if clues.iter().any(|clue| clue.role == Role::Disowns) {
-        return Vec::new();
-    }
     for sign in troubles.iter_mut().filter(|sign| has(Role::Softens, &sign.causes[0])) {
         sign.role = Role::Warns;
         sign.causes.truncate(1);

@@ -72,12 +72,39 @@ impl Sign {
                 ..Self::new(rule.role, &rule.causes)
             }
         };
-        sightings.filter(|(it, _)| it.rule.role != Role::Fact).map(sign).collect()
+        let is_sign = |(sighting, log): &(&Sighting, &Log)| match sighting.rule.role {
+            Role::Fact | Role::Disowns => false,
+            role => !role.is_trouble() || !is_disowned(sighting, log),
+        };
+        sightings.filter(is_sign).map(sign).collect()
     }
 
     pub fn allows(&self, cause: &Cause) -> bool {
         self.causes.contains(cause) || self.others.contains(cause)
     }
+}
+
+/// Whether the trouble is that of an AMD GPU, whose libraries keep many of CUDA's words.
+fn is_disowned(trouble: &Sighting, log: &Log) -> bool {
+    /// How many lines from one of HIP's errors the messages that follow from it may be.
+    const NEAR: u64 = 40;
+    static ONLY_NVIDIA: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"CUDA_ERROR_|cudaError[A-Z]|\w(?:Error|Exception): CUDA|(?i:nvidia|nvrm|nvml|nvcc|ptx|libcu[a-z]+\.so)",
+        )
+        .expect("the pattern is valid")
+    });
+    let names_nvidia_gpu = || log.sightings.iter().any(|fact| fact.value("model").is_some());
+    let disowns = |amd: &Sighting| match amd.value("backend") {
+        Some(_) => amd.line <= trouble.line && !names_nvidia_gpu(),
+        None => {
+            trouble.rule.role == Role::Echoes
+                && amd.line <= trouble.line + NEAR
+                && trouble.last_line <= amd.last_line + NEAR
+        }
+    };
+    log.sightings.iter().filter(|other| other.rule.role == Role::Disowns).any(disowns)
+        && !ONLY_NVIDIA.is_match(&trouble.text)
 }
 
 fn summary(sighting: &Sighting) -> Option<String> {

@@ -33,7 +33,7 @@ pub fn explain(
     }
     let saved = args.from.as_deref().map(Saved::read).transpose()?;
     let plan = args.here.then(|| plan(&args.host, Task::Launch, format)).transpose()?;
-    let logs: Vec<_> = files.iter().map(|file| read(file)).collect();
+    let logs: Vec<_> = files.iter().flat_map(|file| read(file)).collect();
     // After the logs, whose program may still be writing them and holding the GPU.
     let saved = saved.or(plan.map(|plan| gather(&plan, &[], None, installation)).transpose()?);
     let report = match &saved {
@@ -67,16 +67,16 @@ fn show_pages(pages: Vec<Page>, format: Format) -> String {
     }
 }
 
-fn read(path: &Path) -> Log {
+fn read(path: &Path) -> Vec<Log> {
     let name = path.to_string_lossy();
     if name == STANDARD_INPUT {
         if io::stdin().is_terminal() {
             eprintln!("paste the log, then press Ctrl-D");
         }
-        return Log::read(&name, io::stdin().lock());
+        return Log::read_all(&name, io::stdin().lock());
     }
     let why = match File::open(path) {
-        Ok(file) => return Log::read(&name, file),
+        Ok(file) => return Log::read_all(&name, file),
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidFilename) =>
         {
@@ -85,7 +85,7 @@ fn read(path: &Path) -> Log {
             let message = code.or(name.contains(' ').then_some(&name)).unwrap_or_default();
             let log = Log::read_plain("the message", message.as_bytes());
             if log.sightings.iter().any(|it| it.rule.role.is_trouble()) {
-                return log;
+                return vec![log];
             }
             let similar = Cause::ALL
                 .iter()
@@ -98,7 +98,7 @@ fn read(path: &Path) -> Log {
         }
         Err(error) => error.to_string(),
     };
-    Log { name: name.into_owned(), damage: Some(why), ..Log::default() }
+    vec![Log::unread(&name, why)]
 }
 
 fn with_machine(logs: &[Log], saved: &Saved) -> Vec<Finding> {

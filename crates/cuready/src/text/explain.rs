@@ -23,7 +23,12 @@ pub fn explain(report: &Report) -> String {
     let lines = report.logs.iter().flatten().map(|log| log.lines).sum();
     match report.findings.is_empty() {
         false => without_repeats(&report.findings),
-        true if lines == 0 && !report.errors.is_empty() => String::new(),
+        // What could not be read may hold the failure.
+        true if !report.errors.is_empty() => String::new(),
+        true if lines == 0 => line(
+            PLAIN,
+            "the log is empty, so it shows nothing; errors go to standard error, which `2>&1` captures",
+        ),
         true => {
             line(PLAIN, &format!("no CUDA failure found in {}", counted(lines, "line", "lines")))
         }

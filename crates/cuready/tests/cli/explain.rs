@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use cuready_fixtures::{gz, noise, tar, wheel, zip};
 use cuready_log::{Api, Code, Role, Rule};
 
 use crate::fake_host::FakeHost;
@@ -135,7 +136,7 @@ fn progress_bars_and_old_line_ends_keep_the_numbers_right() {
 #[test]
 fn compressed_logs_are_read_and_a_cut_one_keeps_its_findings() {
     let log = format!("{STUB}{}", (0..20_000).map(|step| format!("{step}\n")).collect::<String>());
-    let packed = cuready_fixtures::gz(log.as_bytes());
+    let packed = gz(log.as_bytes());
     assert_eq!(
         (explain(&packed).status, explain(&packed).findings()),
         (1, vec!["error driver-stub".to_owned()])
@@ -163,6 +164,93 @@ fn what_is_no_log_is_refused_by_name() {
             refused.stderr
         );
     }
+}
+
+#[test]
+fn each_file_of_an_archive_is_a_log() {
+    let packed = gz(STUB.as_bytes());
+    let members: [(&str, &[u8]); 3] = [
+        ("job/out.txt", b"starting\n"),
+        ("job/._out.txt", &noise(500, 1)),
+        ("job/err.gz", &packed),
+    ];
+    for archive in [zip(&members, true), tar(&members), gz(&tar(&members))] {
+        let found = explain(archive);
+        assert_eq!((found.status, found.findings()), (1, vec!["error driver-stub".to_owned()]));
+        assert!(evidence(&found)[0].starts_with("log!job/err.gz, line 1: "));
+    }
+    assert_eq!(evidence(&explain(gz(&packed))), [format!("line 1: {}", STUB.trim())]);
+}
+
+#[test]
+fn what_cannot_be_read_gets_no_all_clear() {
+    let (good, healthy) = ("all is well\n", "all is well\n".repeat(200));
+    let text_then = |rest: &[u8]| [good.as_bytes(), rest].concat();
+    let wide: Vec<_> = healthy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let base64 = "UnVudGltZUVycm9yOiBDVURBIGVycm9yOiBvdXQgb2YgbWVtb3J5Cg==\n";
+    for (log, hint) in [
+        (b"\x5d\0\0\x80\0\xff\xff".to_vec(), "xz -dc"),
+        (b"%PDF-1.7\n".to_vec(), "pdftotext"),
+        (b"GIF89a".to_vec(), "paste its text"),
+        (base64.into(), "base64 -d"),
+        (gz(&gz(&gz(STUB.as_bytes()))), "compressed many times"),
+        (noise(4000, 2), "line 1 holds binary data"),
+        (text_then(&gz(STUB.as_bytes())), "line 2 holds binary data"),
+        (text_then(&wide), "convert it to UTF-8"),
+        ([healthy.repeat(500).as_bytes(), &noise(40_000, 3)].concat(), "holds binary data"),
+        (wheel("demo", &[("demo/errors.py", STUB.as_bytes())]), "cuready scan"),
+        (zip(&[("[Content_Types].xml", b"<Types/>")], true), "office document"),
+        (zip(&[("a.log", good.as_bytes()), ("b.png", b"\x89PNG")], true), "log!b.png: not a log"),
+        (tar(&[("a.zip", &zip(&[("a.log", STUB.as_bytes())], true))]), "log!a.zip: not a log"),
+        (tar(&[("a.log", healthy.as_bytes())])[..1000].to_vec(), "error: log: "),
+    ] {
+        let scratch = Scratch::of([("log", log)]);
+        for format in ["text", "markdown"] {
+            let shown = scratch.run(&format!("explain log --format {format}"));
+            assert!(shown.status == 2 && shown.stderr.contains(hint), "{hint}: {}", shown.stderr);
+            assert!(!shown.stdout.to_lowercase().contains("no cuda failure"), "{}", shown.stdout);
+        }
+    }
+}
+
+#[test]
+fn odd_bytes_in_text_are_not_binary_data() {
+    let logs: [&[u8]; 4] = [
+        &[b"before a crash\n".as_slice(), &[0; 5000], b"after it\n"].concat(),
+        &"\x1b[32m訓練が終わりました\x1b[0m █▉▊\x08\x08\x07\r\n".repeat(50).into_bytes(),
+        &b"\xd1\xb5\xc1\xb7\xcd\xea\xb3\xc9\n".repeat(50),
+        &b"d41d8cd98f00b204e9800998ecf8427ed41d8cd98f00b204\n".repeat(50),
+    ];
+    for log in logs {
+        assert_eq!(explain(log).status, 0, "{}", log.escape_ascii());
+    }
+}
+
+#[test]
+fn an_empty_log_is_called_empty() {
+    let shown = Scratch::of([("log", "")]).run("explain log");
+    assert!(shown.status == 0 && shown.stdout.starts_with("the log is empty"), "{}", shown.stdout);
+}
+
+#[test]
+fn a_failure_is_found_after_many_mentions_of_it() {
+    let mention = |index: u32| {
+        let name: String = index.to_string().bytes().map(|digit| char::from(digit + 49)).collect();
+        format!("tests/test_{name}.py::test_retry[CUDA out of memory] PASSED\n")
+    };
+    let log = ("-".repeat(999) + "\n").repeat(300) + &(0..500).map(mention).collect::<String>();
+    assert_eq!(
+        explain(log + "RuntimeError: CUDA out of memory\n").findings(),
+        ["error out-of-memory"]
+    );
+}
+
+#[test]
+fn an_error_of_hip_silences_only_the_lines_near_it() {
+    let log = |gap: usize| {
+        format!("HIP error: invalid argument\n{}NCCL: unhandled cuda error\n", "step\n".repeat(gap))
+    };
+    assert_eq!([explain(log(2)).status, explain(log(200)).status], [0, 1]);
 }
 
 #[test]

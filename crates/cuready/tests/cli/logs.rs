@@ -12,8 +12,15 @@ const FILES: [&str; 3] = [
     include_str!("logs/harmless.txt"),
 ];
 
+/// These rest on the layout of their lines, so they are not wrapped or interleaved.
+const MENTIONS: &str = include_str!("logs/mentions.txt");
+
+fn cases_in(file: &str) -> impl Iterator<Item = &str> {
+    file.trim_end().split("\n\n")
+}
+
 fn cases() -> impl Iterator<Item = &'static str> {
-    FILES.iter().flat_map(|file| file.trim_end().split("\n\n"))
+    FILES.into_iter().flat_map(cases_in)
 }
 
 fn expected(case: &str) -> &str {
@@ -30,8 +37,16 @@ fn label(findings: &[Value]) -> String {
     first.into_iter().chain(rest.iter().map(|it| text(&it["cause"]))).collect::<Vec<_>>().join(" ")
 }
 
-/// `form` makes the file out of the log's lines.
 fn check_all(is_as_written: bool, form: impl Fn(Vec<&str>) -> Vec<u8>) {
+    check(cases(), is_as_written, form);
+}
+
+/// `form` makes the file out of the log's lines.
+fn check(
+    cases: impl Iterator<Item = &'static str>,
+    is_as_written: bool,
+    form: impl Fn(Vec<&str>) -> Vec<u8>,
+) {
     let flaw = |case: &str| {
         let is_log = |line: &&str| !["# ", "=> ", "says "].iter().any(|it| line.starts_with(it));
         let run = Scratch::of([("log", form(case.lines().filter(is_log).collect()))])
@@ -55,7 +70,7 @@ fn check_all(is_as_written: bool, form: impl Fn(Vec<&str>) -> Vec<u8>) {
             )
         })
     };
-    let flaws: Vec<_> = cases().filter_map(flaw).collect();
+    let flaws: Vec<_> = cases.filter_map(flaw).collect();
     assert!(flaws.is_empty(), "{}", flaws.join("\n\n"));
 }
 
@@ -133,4 +148,59 @@ fn far_into_a_log_where_it_is_only_skimmed() {
     check_all(false, |lines| {
         ("-".repeat(63) + "\n").repeat(5000).bytes().chain(lines.join("\n").bytes()).collect()
     });
+}
+
+#[test]
+fn as_json_from_the_journal_which_spells_colours_in_bytes() {
+    let row = |line: &str| {
+        format!("{}\n", json!({"_PID": "7", "MESSAGE": format!("\x1b[31m{line}").as_bytes()}))
+    };
+    check_all(true, |lines| each(lines, row));
+}
+
+#[test]
+fn in_a_web_page() {
+    let row = |line: &str| {
+        let escaped = line
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('\'', "&#39;")
+            .replace('"', "&quot;");
+        format!("<span class=\"err\">{escaped}</span><br>\n")
+    };
+    check_all(true, |lines| each(lines, row));
+}
+
+/// `prefix` has `{n}` for the line's number.
+fn check_mentions(prefix: &str) {
+    check(cases_in(MENTIONS), false, |lines| {
+        let prefixed =
+            |(line, number): (&&str, u32)| prefix.replace("{n}", &number.to_string()) + line + "\n";
+        lines.iter().zip(10..).map(prefixed).collect::<String>().into_bytes()
+    });
+}
+
+#[test]
+fn a_mention_is_told_from_a_report() {
+    check_mentions("");
+}
+
+#[test]
+fn a_mention_is_told_from_a_report_behind_a_time() {
+    check_mentions("2026-01-05T10:00:{n}.1234567Z ");
+    check_mentions("#12 34.{n} ");
+    check_mentions("May  5 10:00:{n} node7 python[811]: ");
+}
+
+#[test]
+fn a_mention_is_told_from_a_report_behind_a_name() {
+    check_mentions("0: ");
+    check_mentions("trainer-1  | ");
+    check_mentions("(Worker pid=307) INFO 01-05 10:00:{n} [core.py:396] ");
+}
+
+#[test]
+fn a_mention_is_told_from_a_report_in_the_output_of_grep() {
+    check_mentions("logs/job.out:{n}:");
 }

@@ -1,0 +1,43 @@
+//! Tells text that mentions an error from a report that it happened.
+//!
+//! A mention is the name of something else, a piece of source, or a sentence of a manual. A missed
+//! failure is as bad as a false alarm, so each test looks for positive signs of a mention, and
+//! whatever shows none counts as a report.
+
+mod line_start;
+mod listing;
+mod name;
+mod prose;
+mod source;
+mod syntax;
+
+use crate::rules::regex;
+use crate::site::Site;
+
+pub use name::is_part_of_another_name;
+
+/// Whether the text speaks of the error without saying that it happened.
+pub fn is_mention(site: &Site) -> bool {
+    name::is_of_a_test(site)
+        || source::is_source(site)
+        || listing::is_listed(site)
+        || prose::is_prose(site)
+}
+
+/// Whether the text has what programs put before a complaint: `RuntimeError:`, `[ERROR]`, `a.cu:4`.
+fn has_label(text: &str) -> bool {
+    regex!(
+        r"(?i:error|exception|warning|fatal|fail(?:ed|ure)?|panic(?:ked)?|what\(\))(?:s? ?[:\]]|=)",
+        r"|(?:Error|Exception)\(|\b(?:ERROR|WARN|WARNING|FATAL|FAILED|CRITICAL|NVRM|[EFW]\d{4})\b",
+        r"|\.(?:cuh?|cc|cpp|c):\d+(?:\]|:? [A-Za-z])",
+    )
+    .is_match(text)
+}
+
+fn contains_any(text: &str, parts: &[&str]) -> bool {
+    parts.iter().any(|part| text.contains(part))
+}
+
+fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
+}
