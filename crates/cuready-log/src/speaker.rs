@@ -41,6 +41,8 @@ pub fn is_raised_by_cuda(lines: &[Line], hit: &Hit, code: &Code) -> bool {
 pub fn is_from_hip(site: &Site) -> bool {
     /// How far from an error's text its name may be.
     const NEAR: usize = 100;
+    /// How many processes may write between two lines of one.
+    const MAX_RANKS: usize = 8;
     let (before, after) = (site.before(), site.after());
     if site.phrase().starts_with("CUDA_ERROR") || site.phrase().starts_with("cudaError") {
         return false;
@@ -55,7 +57,7 @@ pub fn is_from_hip(site: &Site) -> bool {
     let next = below.next().unwrap_or_default();
     hip.iter().max() > cuda.iter().max()
         || [": hipError", "(hipError"].iter().any(|sign| after.contains(sign))
-        || next.contains("Search for `hipError")
+        || site.later().take(MAX_RANKS).any(|line| line.contains("Search for `hipError"))
         || (next.contains("current device")
             && below
                 .next()

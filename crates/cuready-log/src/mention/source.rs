@@ -2,9 +2,9 @@
 
 use regex_lite::Match;
 
-use super::has_label;
 use super::line_start::starts_like_source;
 use super::syntax::{NEAR, Nesting, calls, is_code};
+use super::{contains_any, has_label};
 use crate::rules::regex;
 use crate::site::{Site, is_word};
 
@@ -68,8 +68,11 @@ fn is_among_source(site: &Site) -> bool {
     let nesting = Nesting::after(&site.before()[site.margin..]);
     let code = site.text[site.margin..].trim_start();
     let has_syntax = is_item(site) || code.starts_with('"') || code.contains(['=', '(', '{']);
+    // A structured log has each message in a string, and its neighbours may be a traceback's.
+    let is_field = contains_any(site.before(), &["\":", "=\""]);
     (site.is_name() || nesting.is_in_string())
         && has_syntax
+        && !is_field
         && is_surrounded()
         && !is_complaint(&nesting)
 }

@@ -246,6 +246,16 @@ fn a_failure_is_found_after_many_mentions_of_it() {
 }
 
 #[test]
+fn a_message_in_a_field_is_not_taken_for_the_source_around_it() {
+    let source = "    return self.forward(x)";
+    let lines = [source, source, "CUDA driver is a stub library", source, source];
+    for record in [r#"{"rank":0,"msg":"TEXT"}"#, r#"rank=0 msg="TEXT""#] {
+        let log = lines.map(|line| record.replace("TEXT", line)).join("\n");
+        assert_eq!(explain(log).findings(), ["error driver-stub"]);
+    }
+}
+
+#[test]
 fn an_error_of_hip_silences_only_the_lines_near_it() {
     let log = |gap: usize| {
         format!("HIP error: invalid argument\n{}NCCL: unhandled cuda error\n", "step\n".repeat(gap))
