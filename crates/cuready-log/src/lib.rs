@@ -90,6 +90,7 @@ impl Log {
 
     fn read_text(name: &str, text: impl Read) -> Self {
         let (mut log, binary_line) = skim::read(name, text);
+        mention::set_aside_source(&mut log);
         // A failure in the text is an answer, whatever the other bytes hold.
         let has_failure = log.sightings.iter().any(|sighting| sighting.rule.role <= Role::Echoes);
         if let Some(line) = binary_line.filter(|_| !has_failure) {
@@ -128,9 +129,4 @@ impl Sighting {
     pub fn value(&self, name: &str) -> Option<&str> {
         self.values.iter().find(|(other, _)| *other == name).map(|(_, value)| value.as_str())
     }
-}
-
-/// Builds the tables, which the first log would otherwise wait for.
-pub fn prepare() {
-    phrases::Phrases::get();
 }

@@ -9,12 +9,14 @@ mod listing;
 mod name;
 mod prose;
 mod source;
+mod source_file;
 mod syntax;
 
 use crate::rules::regex;
 use crate::site::Site;
 
 pub use name::is_part_of_another_name;
+pub use source_file::set_aside_source;
 
 /// Whether the text speaks of the error without saying that it happened.
 pub fn is_mention(site: &Site) -> bool {

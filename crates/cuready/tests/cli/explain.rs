@@ -368,3 +368,16 @@ fn a_fault_that_the_log_does_not_show_comes_second_or_not_at_all() {
     );
     assert_eq!(decided("no-module", "KeyError: 'cuda'").findings(), [""; 0]);
 }
+
+#[test]
+fn a_source_file_counts_only_for_a_complaint_that_was_pasted_into_it() {
+    let docstring = "The driver answers cudaErrorInsufficientDriver there.\n";
+    let padding = "\n".repeat(30);
+    let status = |name: &str, text: String| {
+        Scratch::of([(name, text)]).run(&format!("explain {name}")).status
+    };
+    assert_eq!(status("job.py", format!("{padding}{docstring}")), 0);
+    assert_eq!(status("job.log", format!("{padding}{docstring}")), 1);
+    assert_eq!(status("job.py", docstring.to_owned()), 1);
+    assert_eq!(status("job.py", format!("{padding}# RuntimeError: CUDA out of memory.\n")), 1);
+}
