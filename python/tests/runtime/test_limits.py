@@ -139,6 +139,8 @@ for spare in (20, 45, 70):
     # Its traceback holds the dataset, and so all that was cached.
     del caught
     gc.collect()
+# glibc keeps 64 MiB of addresses for each thread that has allocated, which can be all the room.
+resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
 assert Dataset(dict(x=x)).sum("x") == x.sum()
 """
     simulate(script, CUREADY_BACKEND="cpu")

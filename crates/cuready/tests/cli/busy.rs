@@ -1,5 +1,6 @@
 //! A busy machine must not make a healthy driver look sick, since a finding can drain a node.
 
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,11 +13,13 @@ use crate::fake_host::FakeHost;
 
 const AT_ONCE: usize = 32;
 
-/// The findings of one check, or its complaint. With `is_held_up` it gets only moments to run while its probes run
-/// freely, as a starved process does.
+/// The findings of one check, or its complaint. With `is_held_up` it gets only moments to run
+/// while its probes run freely, as a starved process does.
 fn findings(host: &FakeHost, is_held_up: bool) -> Value {
-    let mut child =
-        host.command("check --json").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut command = host.command("check --json");
+    // When a shell leaves the tests in the background, the kernel hangs up on a group with a stopped member.
+    command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
     while is_held_up && child.try_wait().unwrap().is_none() {
         kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
         thread::sleep(Duration::from_millis(25));
@@ -24,7 +27,8 @@ fn findings(host: &FakeHost, is_held_up: bool) -> Value {
         thread::sleep(Duration::from_millis(1));
     }
     let output = child.wait_with_output().unwrap();
-    let complaint = |_| String::from_utf8_lossy(&output.stderr).into();
+    let complaint =
+        |_| format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr)).into();
     serde_json::from_slice(&output.stdout)
         .map_or_else(complaint, |report: Value| report["findings"].clone())
 }
