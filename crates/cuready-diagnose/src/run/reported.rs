@@ -5,7 +5,7 @@ use cuready_host::Snapshot;
 use cuready_log::{Log, Sighting};
 
 use super::messages::{Topic, first_cause};
-use super::{CODE_CAUSES, Run, Suspect, code, keeps_log, libcuda};
+use super::{CODE_CAUSES, Run, Suspect, code, keeps_log, libcuda, one_warning};
 use crate::log::Reading;
 
 /// A program can get over these and still use its GPU.
@@ -71,5 +71,20 @@ pub fn findings(
         // The driver refused nothing, so the message was a quotation unless something bears it out.
         findings.retain(|finding| is_in(&known, finding) || NEVER_LOGGED.contains(&finding.cause));
     }
+    if run.has_failed && may_have_got_over(run, logs, &findings) {
+        return one_warning(
+            findings,
+            "the program went on after this, so it may not be why it failed",
+        );
+    }
     findings
+}
+
+/// Whether the program seems to have caught the error and failed later for another reason. An
+/// exception that nobody caught is printed with its class, whatever a launcher prints after it.
+fn may_have_got_over(run: &Run, logs: &[Log], findings: &[Finding]) -> bool {
+    let mut sightings = logs.iter().flat_map(|log| &log.sightings);
+    run.messages.ends_on_other_matter()
+        && findings.iter().all(|finding| SURVIVABLE.contains(&finding.cause))
+        && !sightings.any(|seen| seen.rule.role.is_trouble() && seen.text.contains("Error: "))
 }

@@ -393,3 +393,14 @@ fn a_libcuda_that_is_opened_in_a_programs_last_moment_is_not_missed() {
     assert_finds(&in_program, &["sh", "-c", &command], &["error driver-stub likely"], &["stubs"]);
     assert_finds(stub, &["sh", "-c", &command], &[], &[]);
 }
+
+#[test]
+fn an_error_that_the_program_got_over_is_not_blamed_for_a_later_failure() {
+    let later = ["say:epoch 1", "say:epoch 2", "say:epoch 3", "say:KeyError: 'x'", "1"];
+    for (first, label) in [
+        ("say:smaller batch: CUDA out of memory.", "warning out-of-memory likely"),
+        ("say:torch.OutOfMemoryError: CUDA out of memory.", "error out-of-memory likely"),
+    ] {
+        assert_finds("", &[&["./app", "libcuda.so.1", first], &later[..]].concat(), &[label], &[]);
+    }
+}
