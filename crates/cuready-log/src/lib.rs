@@ -92,7 +92,7 @@ impl Log {
         let (mut log, binary_line) = skim::read(name, text);
         mention::set_aside_source(&mut log);
         // A failure in the text is an answer, whatever the other bytes hold.
-        let has_failure = log.sightings.iter().any(|sighting| sighting.rule.role <= Role::Echoes);
+        let has_failure = log.sightings.iter().any(|sighting| sighting.rule.role.is_failure());
         if let Some(line) = binary_line.filter(|_| !has_failure) {
             log.damage.get_or_insert(format!(
                 "line {line} holds binary data, which cannot be read; unpack it, or convert it to UTF-8"

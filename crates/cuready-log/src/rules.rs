@@ -132,6 +132,11 @@ impl Role {
     pub fn is_trouble(self) -> bool {
         self <= Self::Warns
     }
+
+    /// Whether the line reports a failure, and not just a warning.
+    pub fn is_failure(self) -> bool {
+        self <= Self::Echoes
+    }
 }
 
 impl Rule {

@@ -28,7 +28,7 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CUDA_PROCESSES: usize = 256;
 const MAX_OTHER_PROCESSES: usize = 16;
 /// A process that has used more processor time, in hundredths of a second, was looked at often.
-const BRIEF: u64 = 5;
+const BRIEF_CPU_TIME: u64 = 5;
 
 /// The thread that looks.
 pub struct Descendants {
@@ -85,7 +85,7 @@ impl Tree {
         self.with_cuda.into_iter().chain(self.without_cuda).collect()
     }
 
-    /// Whether there were any.
+    /// Starts to follow the descendants that have appeared. Gives whether there were any.
     fn find_new(&mut self) -> bool {
         let all = procfs::pids();
         self.others.retain(|pid| all.contains(pid));
@@ -116,9 +116,8 @@ impl Tree {
             return true;
         };
         let program = program_of(pid);
-        if observed
-            .as_ref()
-            .is_some_and(|known| program.as_ref().is_some_and(|new| known.runs_other_than(new)))
+        if let (Some(known), Some(current)) = (&observed, &program)
+            && known.process.program() != current
         {
             self.retire(observed.take());
         }
@@ -178,14 +177,10 @@ impl Observed {
         Some(Self { process, sizes: Vec::new(), paths: HashSet::new() })
     }
 
-    fn runs_other_than(&self, program: &str) -> bool {
-        self.process.launch.program != program
-    }
-
     /// `None` if nothing is new.
     fn update(&mut self, pid: i32, stat: &Stat) -> Option<()> {
         let process = &mut self.process;
-        process.is_brief = stat.processor_time() < BRIEF;
+        process.is_brief = stat.processor_time() < BRIEF_CPU_TIME;
         let status = procfs::text(pid, "status")?;
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
         let user = field("Uid:")?.split_whitespace().nth(1)?.parse().ok();

@@ -8,12 +8,11 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::terminal::Terminal;
-use crate::{procfs, wait};
+use crate::procfs;
+use crate::terminal::{Terminal, is_readable};
 
 /// How often to look at the stand-in's modes, and at keys that nobody has read.
 const PERIOD: Duration = Duration::from_millis(25);
@@ -49,7 +48,7 @@ impl Keyboard {
     }
 
     /// Copies the modes, and moves a key if one is wanted. Gives the time until the next call.
-    pub fn attend(&mut self, terminal: &Terminal) -> Duration {
+    pub fn forward_key(&mut self, terminal: &Terminal) -> Duration {
         terminal.copy_modes();
         let wants_keys = terminal.wants_keys();
         self.has_pager = self.has_pager.filter(|_| wants_keys);
@@ -75,10 +74,6 @@ impl Keyboard {
             PERIOD
         }
     }
-}
-
-fn is_readable(terminal: &OwnedFd) -> bool {
-    wait(&mut [PollFd::new(terminal, PollFlags::IN)], Some(Duration::ZERO)).unwrap_or(false)
 }
 
 /// Whether the last key has been taken from the stand-in, and someone waits for another.

@@ -38,7 +38,7 @@ use crate::job::Job;
 pub use crate::job::end_like;
 use crate::output::Outputs;
 pub use crate::printed::Printed;
-pub use crate::process::{Doubt, Process, Processes};
+pub use crate::process::{Process, Processes, Suspicion};
 use crate::signals::Signals;
 
 /// The errors of a start for which there were too few processes, descriptors or bytes of memory.
@@ -113,7 +113,7 @@ pub fn watch(command: &[OsString], inherited: &Inherited) -> Result<Watched, Err
     Ok(Watched { status, outputs: outputs.finish(), driver_logs: driver_log.finish(), processes })
 }
 
-/// Turns this process into the program, which takes nothing that starting it directly would not.
+/// Replaces this process with the program, which needs no further process, thread or descriptor.
 /// It returns only if the program cannot be started.
 pub fn run_unwatched(command: &[OsString], inherited: &Inherited) -> io::Error {
     let start = SigSet::thread_get_mask()

@@ -94,7 +94,9 @@ impl Outputs {
     }
 
     pub fn started(&self, program: Pid) {
-        self.relays().filter_map(Relay::terminal).for_each(|terminal| terminal.serve(program));
+        self.relays()
+            .filter_map(Relay::terminal)
+            .for_each(|terminal| terminal.set_program(program));
     }
 
     pub fn resize(&self) {

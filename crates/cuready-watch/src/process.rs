@@ -11,7 +11,7 @@ use cuready_loader::{Candidate, LIBCUDA, Loader, Source, family, file_name, is_c
 use indexmap::IndexSet;
 use regex_lite::Regex;
 
-use crate::shell::start_of;
+use crate::shell::read_script;
 
 /// A shared library's name or path, within an argument or a script.
 static LIBRARY: LazyLock<Regex> =
@@ -61,7 +61,7 @@ impl Launch {
 /// How much reason there is to think that CUDA failed. The more there is, the more is presumed of
 /// programs that were not seen for long enough.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Doubt {
+pub enum Suspicion {
     /// The command ended well, or was told to.
     None,
     /// It failed.
@@ -124,14 +124,16 @@ impl Process {
     }
 
     /// The libraries that it may have opened by name after the last look at it.
-    fn presumed_libraries(&self, doubt: Doubt) -> Vec<String> {
+    fn presumed_libraries(&self, suspicion: Suspicion) -> Vec<String> {
         let mut names = self.launch.libraries.clone();
         // Closing a context takes long enough for a last look.
-        if doubt > Doubt::None && !self.has_context {
-            names.extend(self.launch.script.iter().flat_map(|path| libraries_in(&start_of(path))));
+        if suspicion > Suspicion::None && !self.has_context {
+            names.extend(
+                self.launch.script.iter().flat_map(|path| libraries_in(&read_script(path))),
+            );
         }
         // A linker is given the stub's path too, and a packaging tool its name.
-        names.retain(|name| doubt == Doubt::CudaError || name == LIBCUDA);
+        names.retain(|name| suspicion == Suspicion::CudaError || name == LIBCUDA);
         names
     }
 
@@ -143,9 +145,9 @@ impl Process {
     }
 
     /// Adds the files that the loader gives a program that is started in this way.
-    fn complete(&mut self, doubt: Doubt) {
-        let named = self.presumed_libraries(doubt);
-        if !self.is_brief && (doubt == Doubt::None || named.is_empty()) {
+    fn complete(&mut self, suspicion: Suspicion) {
+        let named = self.presumed_libraries(suspicion);
+        if !self.is_brief && (suspicion == Suspicion::None || named.is_empty()) {
             return;
         }
         let loader = self.launch.loader();
@@ -157,7 +159,7 @@ impl Process {
         }
         // The CUDA runtime opens the driver at its first call.
         let has_runtime = map.files().any(|file| family(file_name(file)) == Some("cudart"));
-        if doubt > Doubt::None && self.is_brief && (has_runtime || self.names_driver()) {
+        if suspicion > Suspicion::None && self.is_brief && (has_runtime || self.names_driver()) {
             map.open(LIBCUDA, "libcudart");
         }
         let has_libcuda = self.libcuda().is_some();
@@ -190,16 +192,16 @@ impl Processes {
     }
 
     /// Those that loaded a CUDA library.
-    pub fn with_cuda(self, doubt: Doubt) -> Vec<Process> {
+    pub fn with_cuda(self, suspicion: Suspicion) -> Vec<Process> {
         let mut all = self.seen;
         for Named { launch, has_run } in self.named {
             let is_known = all.iter().any(|process| process.launch.program == launch.program);
-            if !is_known && (has_run || doubt == Doubt::CudaError) {
+            if !is_known && (has_run || suspicion == Suspicion::CudaError) {
                 all.push(Process::of(launch));
             }
         }
         for process in all.iter_mut().filter(|process| process.shares_our_files) {
-            process.complete(doubt);
+            process.complete(suspicion);
         }
         all.retain(Process::uses_cuda);
         all

@@ -123,7 +123,7 @@ impl Copier {
             }
             let timeout = match source {
                 Source::Pipe(_) => None,
-                Source::Terminal(terminal, keyboard) => Some(keyboard.attend(terminal)),
+                Source::Terminal(terminal, keyboard) => Some(keyboard.forward_key(terminal)),
             };
             let mut sources = vec![
                 PollFd::new(source, PollFlags::IN),

@@ -124,7 +124,7 @@ impl Reader {
             [word, ..] if word == "set" => {}
             [word, folder, ..] if word == "cd" => shell.folder.push(folder),
             [word, path, ..] if word == "." || word == "source" => {
-                self.script(&start_of(&shell.folder.join(path)), shell);
+                self.script(&read_script(&shell.folder.join(path)), shell);
             }
             [program, arguments @ ..] => {
                 self.program(program, arguments, state);
@@ -141,10 +141,10 @@ impl Reader {
             let is_inline = |option: &String| !option.starts_with("--") && option.contains('c');
             match arguments[..at].iter().any(is_inline) {
                 true => arguments[at].clone(),
-                false => start_of(&state.folder.join(&arguments[at])),
+                false => read_script(&state.folder.join(&arguments[at])),
             }
         } else {
-            let text = start_of(&path);
+            let text = read_script(&path);
             let interpreter = text.strip_prefix("#!").and_then(|rest| rest.lines().next());
             if !interpreter.is_some_and(|line| line.split_whitespace().any(is_shell)) {
                 let (program, arguments) = (path.to_str()?.into(), arguments.iter());
@@ -165,7 +165,7 @@ impl Reader {
 }
 
 /// Only a regular file is read: what is taken from a pipe, as in `bash <(...)`, the shell would miss.
-pub fn start_of(path: &Path) -> String {
+pub fn read_script(path: &Path) -> String {
     let mut bytes = Vec::new();
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(MAX_SCRIPT_LEN).read_to_end(&mut bytes));

@@ -16,7 +16,7 @@ use crate::witness::{Sent, Witness};
 /// Slurm, systemd and `pkill` signal one process after another. This is their time to reach the rest.
 const BROADCAST_TIME: Duration = Duration::from_millis(40);
 /// After this, a signal that the witness got and we did not was not meant for us.
-const MEMORY: Duration = Duration::from_secs(1);
+const REPORT_LIFETIME: Duration = Duration::from_secs(1);
 
 /// While this lives, all signals wait here and do not act on this process.
 pub struct Signals {
@@ -81,7 +81,8 @@ impl Signals {
             }
         }
         self.witnessed.retain(|(sent, when)| {
-            when.elapsed() < MEMORY && (sent.signal >= libc::SIGRTMIN() || !handled.contains(sent))
+            when.elapsed() < REPORT_LIFETIME
+                && (sent.signal >= libc::SIGRTMIN() || !handled.contains(sent))
         });
     }
 

@@ -40,6 +40,11 @@ fn modes(settings: &Termios) -> Modes {
     (settings.input_modes, settings.output_modes, settings.local_modes)
 }
 
+/// Whether a read would return at once.
+pub fn is_readable(terminal: &OwnedFd) -> bool {
+    wait(&mut [PollFd::new(terminal, PollFlags::IN)], Some(Duration::ZERO)).unwrap_or(false)
+}
+
 impl Terminal {
     /// Also gives the end for the program.
     pub fn like(real: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd)> {
@@ -61,7 +66,7 @@ impl Terminal {
         Ok(rustix::fs::open(&self.path, flags, Mode::empty())?)
     }
 
-    pub fn serve(&self, program: Pid) {
+    pub fn set_program(&self, program: Pid) {
         let _ = self.program.set(program);
     }
 
@@ -111,7 +116,7 @@ impl Terminal {
             return len;
         }
         // A pair can be cut in two by the end of a read.
-        while len < buffer.len() && buffer[..len].ends_with(b"\r") && self.has_output() {
+        while len < buffer.len() && buffer[..len].ends_with(b"\r") && is_readable(&self.master) {
             let Ok(1) = rustix::io::read(&self.master, &mut buffer[len..=len]) else { break };
             len += 1;
         }
@@ -123,10 +128,6 @@ impl Terminal {
             }
         }
         kept
-    }
-
-    fn has_output(&self) -> bool {
-        wait(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(Duration::ZERO)).unwrap_or(false)
     }
 
     /// Leaves the adding of carriage returns to the real terminal, for a reader that copies blindly.

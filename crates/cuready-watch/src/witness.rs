@@ -21,8 +21,8 @@ use crate::{sys, wait};
 
 /// Asks for a [`CAUGHT_UP`], after every signal so far has been reported.
 const CATCH_UP: i32 = 0;
-/// Any other message is the program's process number. It says that cuready is about to stop, and
-/// must be woken once the program runs again. This one says that it has been.
+/// Says that cuready is running again. Before it stops, it sends the program's process number, so
+/// that the witness wakes it when the program is continued.
 const AWAKE: i32 = -1;
 const CAUGHT_UP: Sent = Sent { signal: 0, sender: 0 };
 

@@ -31,6 +31,9 @@ pub fn gather(run: &Run, processes: &[Process]) -> io::Result<Vec<Suspect>> {
         suspect.inventory.link(&loader, &[]);
     }
     let kernels = run.messages.kernels();
+    if kernels.is_empty() {
+        return Ok(suspects);
+    }
     let may_hold = |suspect: &&mut Suspect| suspect.tie <= Tie::Loaded && suspect.has_code();
     workers::in_pool(workers::SCANNERS, || {
         suspects.par_iter_mut().filter(may_hold).for_each(|suspect| {

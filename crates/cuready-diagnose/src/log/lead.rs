@@ -24,10 +24,6 @@ pub struct Lead {
     pub signs: Vec<Sign>,
 }
 
-fn is_failure(sign: &Sign) -> bool {
-    sign.role <= Role::Echoes
-}
-
 /// Whether `deeper` tells why `sign` was seen.
 fn explains(deeper: &Sign, sign: &Sign) -> bool {
     let cause = &deeper.causes[0];
@@ -51,7 +47,7 @@ pub fn gather(signs: Vec<Sign>) -> Vec<Lead> {
         sign.role = Role::Warns;
         sign.causes.truncate(1);
     }
-    troubles.retain(|sign| is_failure(sign) || !sign.causes.iter().all(is_excluded));
+    troubles.retain(|sign| sign.role.is_failure() || !sign.causes.iter().all(is_excluded));
     troubles.sort_by_key(|sign| sign.role.max(Role::Suggests));
     let mut leads = Vec::new();
     while !troubles.is_empty() && leads.len() < MAX_LEADS {
@@ -62,7 +58,7 @@ pub fn gather(signs: Vec<Sign>) -> Vec<Lead> {
         let mut lead = Lead::of(chain);
         if lead.is_failure {
             lead.narrow(
-                clues.iter().chain(troubles.iter().filter(|it| !is_failure(it))),
+                clues.iter().chain(troubles.iter().filter(|it| !it.role.is_failure())),
                 is_excluded,
             );
         }

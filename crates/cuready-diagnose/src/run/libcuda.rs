@@ -22,7 +22,7 @@ pub struct LoadedDriver {
 
 impl LoadedDriver {
     /// Whether it is the one that a check of the host loads.
-    pub fn is_hosts(&self, host: &Snapshot) -> bool {
+    pub fn is_host_library(&self, host: &Snapshot) -> bool {
         host.probe.library.as_ref().is_some_and(|own| own.real_path == self.file.real_path)
     }
 }
@@ -43,7 +43,7 @@ pub fn findings(run: &Run, said: Option<&Reading>, snapshot: &Snapshot) -> Vec<F
     let finding = |driver: &LoadedDriver| {
         let fault = match &driver.probe {
             _ if driver.file.is_stub() => plain(Cause::DriverStub),
-            _ if driver.is_hosts(snapshot) => return None,
+            _ if driver.is_host_library(snapshot) => return None,
             Some(probe) if probe.has_succeeded() => return None,
             probe => probe
                 .as_ref()

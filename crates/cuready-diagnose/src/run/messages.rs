@@ -5,7 +5,7 @@
 //! entry in its log is no failure until something else bears it out.
 
 use cuready_finding::{Cause, Scope};
-use cuready_log::{Log, Role, Sighting};
+use cuready_log::{Log, Sighting};
 
 use super::CODE_CAUSES;
 
@@ -58,7 +58,7 @@ pub fn first_cause(sighting: &Sighting) -> Cause {
 pub struct Messages {
     logs: Vec<Log>,
     /// For each of those, whether it is the driver's.
-    is_drivers: Vec<bool>,
+    is_driver_log: Vec<bool>,
     last_lines: Vec<String>,
 }
 
@@ -83,9 +83,9 @@ impl Messages {
         self.add(log, false);
     }
 
-    fn add(&mut self, log: Log, is_drivers: bool) {
+    fn add(&mut self, log: Log, is_driver_log: bool) {
         self.logs.push(log);
-        self.is_drivers.push(is_drivers);
+        self.is_driver_log.push(is_driver_log);
     }
 
     /// All of them, with everything that the rules saw.
@@ -94,9 +94,9 @@ impl Messages {
     }
 
     /// Whether the program or the driver wrote anything that reads as a CUDA failure.
-    pub fn mention_failure(&self) -> bool {
+    pub fn has_failure_message(&self) -> bool {
         let mut sightings = self.logs.iter().flat_map(|log| &log.sightings);
-        sightings.any(|sighting| sighting.rule.role <= Role::Echoes)
+        sightings.any(|sighting| sighting.rule.role.is_failure())
     }
 
     /// The kernels that the driver could not load.
@@ -109,15 +109,20 @@ impl Messages {
         self.last_lines.is_empty()
     }
 
-    /// Whether the program's last words are about something other than the GPU.
-    pub(super) fn ends_on_other_matter(&self) -> bool {
+    /// Whether the program's last lines are about something other than the GPU.
+    pub(super) fn last_lines_are_unrelated(&self) -> bool {
         let is_of_gpu = |line: &String| GPU_WORDS.iter().any(|word| line.contains(word));
         !self.is_silent() && !self.last_lines.iter().any(is_of_gpu)
     }
 
+    /// The logs with no trouble but the driver's entries on this topic.
+    pub(super) fn driver_entries(&self, topic: Topic) -> Vec<Log> {
+        self.keeping(|_| false, |entry| Topic::of(entry) == topic)
+    }
+
     /// Whether the driver logged a failure of this kind.
     pub(super) fn driver_logged(&self, topic: Topic) -> bool {
-        let logs = self.keeping(|_| false, |entry| Topic::of(entry) == topic);
+        let logs = self.driver_entries(topic);
         logs.iter().flat_map(|log| &log.sightings).any(|sighting| sighting.rule.role.is_trouble())
     }
 
@@ -128,11 +133,11 @@ impl Messages {
         of_driver: impl Fn(&Sighting) -> bool,
     ) -> Vec<Log> {
         let mut logs = self.logs.clone();
-        for (log, is_drivers) in logs.iter_mut().zip(&self.is_drivers) {
+        for (log, is_driver_log) in logs.iter_mut().zip(&self.is_driver_log) {
             log.sightings.retain(|sighting| {
                 if !sighting.rule.role.is_trouble() {
                     true
-                } else if *is_drivers || sighting.text.contains(DRIVER_MARK) {
+                } else if *is_driver_log || sighting.text.contains(DRIVER_MARK) {
                     of_driver(sighting)
                 } else {
                     of_program(sighting)

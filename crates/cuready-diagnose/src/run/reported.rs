@@ -71,7 +71,7 @@ pub fn findings(
         // The driver refused nothing, so the message was a quotation unless something bears it out.
         findings.retain(|finding| is_in(&known, finding) || NEVER_LOGGED.contains(&finding.cause));
     }
-    if run.has_failed && may_have_got_over(run, logs, &findings) {
+    if run.has_failed && may_have_recovered(run, logs, &findings) {
         return one_warning(
             findings,
             "the program went on after this, so it may not be why it failed",
@@ -82,9 +82,9 @@ pub fn findings(
 
 /// Whether the program seems to have caught the error and failed later for another reason. An
 /// exception that nobody caught is printed with its class, whatever a launcher prints after it.
-fn may_have_got_over(run: &Run, logs: &[Log], findings: &[Finding]) -> bool {
+fn may_have_recovered(run: &Run, logs: &[Log], findings: &[Finding]) -> bool {
     let mut sightings = logs.iter().flat_map(|log| &log.sightings);
-    run.messages.ends_on_other_matter()
+    run.messages.last_lines_are_unrelated()
         && findings.iter().all(|finding| SURVIVABLE.contains(&finding.cause))
         && !sightings.any(|seen| seen.rule.role.is_trouble() && seen.text.contains("Error: "))
 }

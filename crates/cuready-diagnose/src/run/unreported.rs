@@ -5,7 +5,6 @@
 
 use cuready_finding::{Cause, Confidence, Finding, Severity};
 use cuready_host::Snapshot;
-use cuready_log::Log;
 
 use super::messages::Topic;
 use super::{CODE_CAUSES, Run, Suspect, Tie, code, keeps_log, libcuda, one_warning};
@@ -30,10 +29,10 @@ pub fn findings(run: &Run, snapshot: &Snapshot, suspects: &[Suspect]) -> Vec<Fin
 impl Case<'_> {
     fn own_libcuda(&self) -> Vec<Finding> {
         let found = libcuda::findings(self.run, None, self.snapshot);
-        if self.run.has_failed && !self.run.messages.ends_on_other_matter() {
+        if self.run.has_failed && !self.run.messages.last_lines_are_unrelated() {
             found.into_iter().map(|finding| finding.at_best(Confidence::Likely)).collect()
         } else {
-            self.doubted(found)
+            self.as_warning(found)
         }
     }
 
@@ -42,21 +41,21 @@ impl Case<'_> {
         if self.run.had_context {
             return Vec::new();
         }
-        let logs = self.logged(Topic::Start);
+        let logs = self.run.messages.driver_entries(Topic::Start);
         let reading = self.run.read(&logs, self.snapshot);
         let of_host = self.run.host_findings(&reading, self.snapshot);
         let found = self.run.decide(reading, self.snapshot, &of_host);
         let is_confirmed = |finding: &Finding| of_host.iter().any(|own| own.cause == finding.cause);
-        if found.iter().all(is_confirmed) && !self.run.messages.ends_on_other_matter() {
+        if found.iter().all(is_confirmed) && !self.run.messages.last_lines_are_unrelated() {
             found
         } else {
-            self.doubted(found)
+            self.as_warning(found)
         }
     }
 
     /// The driver logged that code did not load, and a file falls short.
     fn code(&self) -> Vec<Finding> {
-        let logs = self.logged(Topic::Code);
+        let logs = self.run.messages.driver_entries(Topic::Code);
         let blame = |weakest: Tie| {
             let reading = self.run.read(&logs, self.snapshot);
             let tied = self.suspects.iter().filter(|suspect| suspect.tie <= weakest);
@@ -69,14 +68,18 @@ impl Case<'_> {
         match blame(Tie::Program) {
             // Big programs load libraries that they never call, so such a file is only a lead.
             found if found.is_empty() && self.run.has_failed_silently() => {
-                self.doubted(possible(blame(Tie::Nearby)))
+                self.as_warning(possible(blame(Tie::Nearby)))
             }
             found => found,
         }
     }
 
     fn fault(&self) -> Vec<Finding> {
-        self.doubted(self.run.read(&self.logged(Topic::Fault), self.snapshot).findings(None))
+        self.as_warning(
+            self.run
+                .read(&self.run.messages.driver_entries(Topic::Fault), self.snapshot)
+                .findings(None),
+        )
     }
 
     /// Allocators try again with less, so this counts only when there is nothing else to go on.
@@ -84,7 +87,11 @@ impl Case<'_> {
         if !self.run.has_failed_silently() {
             return Vec::new();
         }
-        self.doubted(self.run.read(&self.logged(Topic::Memory), self.snapshot).findings(None))
+        self.as_warning(
+            self.run
+                .read(&self.run.messages.driver_entries(Topic::Memory), self.snapshot)
+                .findings(None),
+        )
     }
 
     /// What a check finds, where the driver could not have logged it.
@@ -100,19 +107,15 @@ impl Case<'_> {
             found.extend(code::findings(self.run, self.suspects, self.snapshot, is_of_code));
         }
         found.retain(|finding| finding.severity == Severity::Error);
-        if self.run.messages.ends_on_other_matter() {
-            self.doubted(possible(found))
+        if self.run.messages.last_lines_are_unrelated() {
+            self.as_warning(possible(found))
         } else {
             possible(found).into_iter().map(|finding| finding.evidence([UNCERTAIN])).collect()
         }
     }
 
-    fn logged(&self, topic: Topic) -> Vec<Log> {
-        self.run.messages.keeping(|_| false, |entry| Topic::of(entry) == topic)
-    }
-
     /// For a program that did not fail, the caller makes a warning of every finding.
-    fn doubted(&self, found: Vec<Finding>) -> Vec<Finding> {
+    fn as_warning(&self, found: Vec<Finding>) -> Vec<Finding> {
         if self.run.has_failed { one_warning(found, UNCERTAIN) } else { found }
     }
 }

@@ -11,7 +11,7 @@ use cuready_diagnose::run::{LoadedDriver, Messages, Run};
 use cuready_host::Plan;
 use cuready_host::probe::Task;
 use cuready_log::Log;
-use cuready_watch::{Doubt, Error, Inherited, Process, Watched};
+use cuready_watch::{Error, Inherited, Process, Suspicion, Watched};
 use indexmap::{IndexMap, IndexSet};
 
 use super::check::{gather, plan};
@@ -20,9 +20,10 @@ use crate::report::{Command, Report, to_json};
 use crate::{Installation, Output, Status, about, markdown, suspects, text};
 
 /// The signals with which a user or a scheduler ends a program.
-const ORDERS: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGPIPE, libc::SIGTERM];
+const STOP_SIGNALS: [i32; 5] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGPIPE, libc::SIGTERM];
 /// What a shell exits with when Ctrl-C or `kill` has ended its program.
-const ORDERED_STATUSES: [i32; 2] = [128 + libc::SIGINT, 128 + libc::SIGTERM];
+const STOP_STATUSES: [i32; 2] = [128 + libc::SIGINT, 128 + libc::SIGTERM];
 
 pub fn run(
     args: &RunArgs,
@@ -76,9 +77,9 @@ pub fn run(
 
 /// Whether it ended badly, and not because it was told to.
 fn has_failed(status: ExitStatus) -> bool {
-    let was_ordered = status.signal().is_some_and(|signal| ORDERS.contains(&signal))
-        || status.code().is_some_and(|code| ORDERED_STATUSES.contains(&code));
-    !status.success() && !was_ordered
+    let was_stopped = status.signal().is_some_and(|signal| STOP_SIGNALS.contains(&signal))
+        || status.code().is_some_and(|code| STOP_STATUSES.contains(&code));
+    !status.success() && !was_stopped
 }
 
 fn report(
@@ -89,16 +90,16 @@ fn report(
     complaints: &mut String,
 ) -> Report {
     let Watched { status, outputs, driver_logs, processes } = watched;
-    let (has_failed, has_driver_spoken) = (has_failed(status), !driver_logs.is_empty());
+    let (has_failed, has_driver_log) = (has_failed(status), !driver_logs.is_empty());
     let mut messages = Messages::default();
     outputs.into_iter().for_each(|output| messages.add_output(output.log, &output.tail));
     driver_logs.into_iter().for_each(|log| messages.add_driver_log(log));
     messages.add_command(&words);
     let processes = processes.with_cuda(match has_failed {
-        _ if has_driver_spoken => Doubt::CudaError,
-        true if messages.mention_failure() => Doubt::CudaError,
-        true => Doubt::Failed,
-        false => Doubt::None,
+        _ if has_driver_log => Suspicion::CudaError,
+        true if messages.has_failure_message() => Suspicion::CudaError,
+        true => Suspicion::Failed,
+        false => Suspicion::None,
     });
     let loaded: IndexSet<_> = processes.iter().flat_map(|process| &process.files).collect();
     let run = Run {
@@ -143,14 +144,15 @@ fn diagnose(
     let trace = |user: &Process| Some(LoadedDriver { file: user.trace_libcuda()?, probe: None });
     let (users, mut drivers): (Vec<_>, Vec<_>) =
         users.into_values().filter_map(|user| Some((user, trace(user)?))).unzip();
-    let suspects = suspects::gather(&Run { drivers: &drivers, ..run }, processes)?;
-    if !(Run { drivers: &drivers, ..run }).is_suspect(&suspects) {
+    let before_probes = Run { drivers: &drivers, ..run };
+    let suspects = suspects::gather(&before_probes, processes)?;
+    if !before_probes.is_suspect(&suspects) {
         return Ok(Report::of_logs(logs, Vec::new()));
     }
     let host = gather(plan, &[], None, installation)?.host;
     let deadline = Instant::now() + plan.timeout;
     for (driver, user) in drivers.iter_mut().zip(users) {
-        if user.is_ours && !driver.is_hosts(&host) && !driver.file.is_stub() {
+        if user.is_ours && !driver.is_host_library(&host) && !driver.file.is_stub() {
             let path = &driver.file.path;
             driver.probe = installation.prober().try_library(path, plan.task, deadline).ok();
         }

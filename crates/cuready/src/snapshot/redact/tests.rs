@@ -37,7 +37,7 @@ const SURROUNDINGS: [&str; 20] = [
 const VARIABLES: [&str; 5] =
     ["CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "NVCC_APPEND_FLAGS", "CUDA_{}"];
 
-struct Garden {
+struct Planting {
     secret: String,
     /// They pick the variants and the surroundings.
     choices: Vec<usize>,
@@ -46,7 +46,7 @@ struct Garden {
     planted: RefCell<Vec<&'static str>>,
 }
 
-impl Garden {
+impl Planting {
     fn pick<T: Copy>(&self, items: &[T]) -> T {
         let turn = self.used.replace(self.used.get() + 1);
         items[self.choices[turn % self.choices.len()] % items.len()]
@@ -56,7 +56,7 @@ impl Garden {
 /// Gives any type a value that is as full as the type allows.
 #[derive(Clone, Copy)]
 struct Planter<'a> {
-    garden: &'a Garden,
+    planting: &'a Planting,
     field: &'static str,
     texts: &'static [&'static str],
 }
@@ -91,8 +91,8 @@ impl<'de> Deserializer<'de> for Planter<'_> {
         if self.field == "images" {
             return visitor.visit_str("sm_80 - plain");
         }
-        self.garden.planted.borrow_mut().push(self.field);
-        visitor.visit_string(self.garden.pick(self.texts).replace("{}", &self.garden.secret))
+        self.planting.planted.borrow_mut().push(self.field);
+        visitor.visit_string(self.planting.pick(self.texts).replace("{}", &self.planting.secret))
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -136,7 +136,7 @@ impl<'de> Deserializer<'de> for Planter<'_> {
         variants: Names,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let entry = MapDeserializer::new([(self.garden.pick(variants), self)].into_iter());
+        let entry = MapDeserializer::new([(self.planting.pick(variants), self)].into_iter());
         visitor.visit_enum(MapAccessDeserializer::new(entry))
     }
 
@@ -168,10 +168,10 @@ proptest! {
         secret in secrets(),
         choices in prop::collection::vec(0..840_usize, 101),
     ) {
-        let garden = Garden { secret, choices, used: Cell::new(0), planted: RefCell::default() };
-        let planter = Planter { garden: &garden, field: "", texts: &SURROUNDINGS };
+        let planting = Planting { secret, choices, used: Cell::new(0), planted: RefCell::default() };
+        let planter = Planter { planting: &planting, field: "", texts: &SURROUNDINGS };
         let saved = Saved::deserialize(planter).unwrap();
-        let (secret, planted) = (garden.secret.to_lowercase(), garden.planted.take());
+        let (secret, planted) = (planting.secret.to_lowercase(), planting.planted.take());
         for field in ["variables", "unopened", "kernel_log", "message", "lacking", "files"] {
             prop_assert!(planted.contains(&field), "nothing was planted in {field}");
         }
