@@ -1,0 +1,1 @@
+//! Changes a Python environment so that the change can be undone.

@@ -1,0 +1,1 @@
+//! Reads requirement files, projects and lock files.

@@ -1,0 +1,1 @@
+//! Container images, read straight from a registry.

@@ -1,0 +1,1 @@
+//! What the releases of widely used packages hold.

@@ -1,0 +1,1 @@
+//! Has uv resolve requirements to wheels.
