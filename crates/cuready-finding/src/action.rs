@@ -73,6 +73,9 @@ pub struct Install {
     /// Whether to install them even if they are installed already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reinstall: bool,
+    /// Whether to leave out the packages that they require, which another step installs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_deps: bool,
     /// Whether to build them from their source, against the packages that are installed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_source: bool,

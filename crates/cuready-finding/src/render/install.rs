@@ -61,10 +61,11 @@ pub(super) fn install(install: &Install, shell: Shell, python: Option<&str>) -> 
     let no_cache =
         (!install.build_variables.is_empty() || install.from_source).then_some("--no-cache-dir");
     let mut words: Vec<_> = options.iter().copied().chain(no_cache).map(str::to_owned).collect();
+    if install.no_deps || install.from_source {
+        words.push("--no-deps".to_owned());
+    }
     if install.from_source {
-        words.extend(
-            ["--no-deps", "--no-build-isolation", "--no-binary", ":all:"].map(str::to_owned),
-        );
+        words.extend(["--no-build-isolation", "--no-binary", ":all:"].map(str::to_owned));
     }
     words.extend(install.packages.iter().map(|package| spelled(package, installer)));
     for (option, url) in [("--index-url", &install.index), ("--find-links", &install.links)] {
