@@ -23,16 +23,6 @@ fn joined(first: Requirement, second: Requirement) -> Requirement {
     Requirement { extras, version_or_url: Some(VersionOrUrl::VersionSpecifier(versions)), ..first }
 }
 
-/// The requirements of a scanned wheel itself, and not of the packages that it vendors.
-fn wheel_requirements(wheel: &Inventory) -> Vec<String> {
-    let is_at_top = |location: &str| {
-        let inside = location.strip_prefix(&wheel.target).and_then(|rest| rest.strip_prefix('!'));
-        inside.is_some_and(|folder| !folder.contains(['/', '!']))
-    };
-    let own = wheel.metadata.iter().find(|(location, _)| is_at_top(location));
-    own.map(|(_, metadata)| metadata.requirements.clone()).unwrap_or_default()
-}
-
 /// The normalised name of a scanned wheel's project.
 fn project(wheel: &Inventory) -> String {
     normalised_name(wheel.target.split('-').next().unwrap_or_default())
@@ -51,7 +41,7 @@ impl Index {
         if !wheel.binaries.is_empty() {
             return None;
         }
-        let required = self.required(&wheel_requirements(wheel), &wanted.0.extras);
+        let required = self.required(wheel.wheel_requirements(), &wanted.0.extras);
         let names = || required.iter().map(|requirement| requirement.name.as_ref());
         let leads_to = |reach: Reach| names().any(|name| reach.includes(name, wanted.name()));
         let reach =
@@ -90,7 +80,7 @@ impl Index {
         wanted: &Wanted,
         framework: &str,
     ) -> Result<Vec<Release>> {
-        let required = self.required(&wheel_requirements(wheel), &wanted.0.extras).into_iter();
+        let required = self.required(wheel.wheel_requirements(), &wanted.0.extras).into_iter();
         let of_framework = required.filter(|requirement| requirement.name.as_ref() == framework);
         let Some(requirement) = of_framework.reduce(joined) else { return Ok(Vec::new()) };
         let mut releases = self.releases(&Wanted(requirement))?;
@@ -109,7 +99,7 @@ impl Index {
         reach: Reach,
         pin: Option<(&str, &Release)>,
     ) -> Result<()> {
-        let (root, of_wheel) = (project(inventory), wheel_requirements(inventory));
+        let (root, of_wheel) = (project(inventory), inventory.wheel_requirements().to_vec());
         let own =
             inventory.distributions.iter().map(|package| (package.name.clone(), of_wheel.clone()));
         let mut requirements: BTreeMap<_, _> = own.collect();
@@ -135,7 +125,7 @@ impl Index {
             };
             let new = level.par_iter().filter(|(name, _)| !requirements.contains_key(*name));
             for (name, found) in new.map(scan).collect::<Result<Vec<_>>>()? {
-                requirements.insert(name, wheel_requirements(&found));
+                requirements.insert(name, found.wheel_requirements().to_vec());
                 inventory.absorb(found);
             }
             let is_new = |(name, requirement): &(String, Requirement)| {

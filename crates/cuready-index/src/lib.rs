@@ -9,6 +9,7 @@ mod platform;
 mod release;
 mod search;
 mod settings;
+mod table;
 
 use std::sync::{Arc, OnceLock};
 

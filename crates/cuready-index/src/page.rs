@@ -29,6 +29,8 @@ pub struct Link {
     pub yanked: Option<String>,
     /// Its index as it may be shown, if an install command has to name that.
     pub index: Option<String>,
+    /// When it was published, as in `2026-01-21T16:24:43Z`.
+    pub uploaded: Option<String>,
 }
 
 impl Link {
@@ -52,7 +54,12 @@ impl Link {
             requires_python: None,
             yanked: None,
             index: None,
+            uploaded: None,
         }
+    }
+
+    pub fn sha256(&self) -> Option<&str> {
+        self.hash.as_ref().filter(|(kind, _)| kind == "sha256").map(|(_, value)| value.as_str())
     }
 }
 
@@ -65,6 +72,7 @@ struct File {
     hashes: BTreeMap<String, String>,
     size: Option<u64>,
     requires_python: Option<String>,
+    upload_time: Option<String>,
     #[serde(default)]
     yanked: Value,
 }
@@ -98,7 +106,8 @@ fn of_json(bytes: &[u8], base: &Url) -> std::result::Result<Listing, AttemptErro
             _ => None,
         };
         let (name, size, requires_python) = (file.filename, file.size, file.requires_python);
-        Some(Link { name, hash: hash.or(link.hash), size, requires_python, yanked, ..link })
+        let (hash, uploaded) = (hash.or(link.hash), file.upload_time);
+        Some(Link { name, hash, size, requires_python, yanked, uploaded, ..link })
     };
     Ok((meta["api-version"].as_str().map(Into::into), files.into_iter().filter_map(link).collect()))
 }

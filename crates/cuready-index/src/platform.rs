@@ -172,6 +172,11 @@ impl Platform {
         Some((system.is_some(), python, system, wheel.build))
     }
 
+    /// Whether the wheel is for this system, whatever its Python.
+    pub(crate) fn is_its_system(&self, wheel: &WheelName) -> bool {
+        wheel.tags[2].split('.').any(|tag| self.rank_system(tag).is_some())
+    }
+
     fn rank_python(&self, tag: &str, abi: &str) -> Option<(u8, u64)> {
         let (kind, digits) =
             tag.split_at_checked(3).filter(|parts| matches!(parts.0, "cp3" | "py3"))?;

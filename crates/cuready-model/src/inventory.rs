@@ -210,6 +210,33 @@ pub struct NeededLibrary {
 }
 
 impl Inventory {
+    /// A wheel of this name, with its distribution and that one's `Requires-Dist` lines, and no files yet.
+    pub fn of_wheel(wheel: &str, name: &str, version: &str, requirements: Vec<String>) -> Self {
+        let location = format!("{wheel}!{}-{version}.dist-info", name.replace('-', "_"));
+        let metadata = Metadata { requirements, installer: None };
+        Self {
+            target: wheel.to_owned(),
+            metadata: BTreeMap::from([(location.clone(), metadata)]),
+            distributions: vec![Arc::new(Package {
+                location,
+                name: name.to_owned(),
+                version: Some(version.to_owned()),
+            })],
+            ..Self::default()
+        }
+    }
+
+    /// If this is one wheel's scan, the wheel's own requirements, and not those of what it vendors.
+    pub fn wheel_requirements(&self) -> &[String] {
+        let is_at_top = |location: &str| {
+            let inside =
+                location.strip_prefix(&self.target).and_then(|rest| rest.strip_prefix('!'));
+            inside.is_some_and(|folder| !folder.contains(['/', '!']))
+        };
+        let own = self.metadata.iter().find(|(location, _)| is_at_top(location));
+        own.map_or(&[], |(_, metadata)| &metadata.requirements)
+    }
+
     /// Whether the target is the package of this name: asked for by name, or given as its wheel or
     /// its folder.
     pub fn is_for_package(&self, name: &str) -> bool {
