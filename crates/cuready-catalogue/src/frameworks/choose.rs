@@ -34,19 +34,19 @@ fn numbers(version: &str) -> Option<Vec<u32>> {
 }
 
 impl Framework {
-    /// The build to install: one of the installed release if any runs, and otherwise the newest that
-    /// does. `None` if no listed build runs.
-    pub fn choose<'a>(&self, wanted: Wanted<'a>) -> Option<Choice<'a>> {
+    /// The builds that run on the GPUs with the driver, in the order of preference. They are
+    /// conda-forge's if conda manages the framework and it has any, and otherwise the others.
+    pub fn builds_that_run(&self, wanted: Wanted) -> impl Iterator<Item = &'static Build> + Clone {
         let is_condas = |build: &Build| build.channel == Channel::CondaForge;
         let uses_conda = wanted.is_conda && self.builds.iter().any(is_condas);
-        let mut running =
-            self.builds.iter().filter(|build| is_condas(build) == uses_conda && build.runs(wanted));
-        let installed = wanted.installed.and_then(|version| version.split('+').next());
-        let same = installed.and_then(|version| {
-            let build = running.clone().find(|build| build.has_release(version))?;
-            Some(Choice { build, version, keeps_release: true })
-        });
-        same.or_else(|| {
+        self.builds.iter().filter(move |build| is_condas(build) == uses_conda && build.runs(wanted))
+    }
+
+    /// The build to install with one command: one of the installed release if any runs, and
+    /// otherwise the newest that does. `None` if no listed build runs.
+    pub fn choose<'a>(&self, wanted: Wanted<'a>) -> Option<Choice<'a>> {
+        let mut running = self.builds_that_run(wanted).filter(|build| build.installs_in_one_step());
+        same_release(running.clone(), wanted).or_else(|| {
             running.next().map(|build| Choice {
                 build,
                 version: build.releases.1,
@@ -54,10 +54,26 @@ impl Framework {
             })
         })
     }
+
+    /// A build of the installed release that runs, even if it takes two steps to install.
+    pub fn choose_same_release<'a>(&self, wanted: Wanted<'a>) -> Option<Choice<'a>> {
+        same_release(self.builds_that_run(wanted), wanted)
+    }
+}
+
+fn same_release<'a>(
+    mut builds: impl Iterator<Item = &'static Build>,
+    wanted: Wanted<'a>,
+) -> Option<Choice<'a>> {
+    let version = wanted.installed?.split('+').next()?;
+    let build = builds.find(|build| build.has_release(version))?;
+    Some(Choice { build, version, keeps_release: true })
 }
 
 impl Build {
-    fn has_release(&self, version: &str) -> bool {
+    /// Whether this final release is one of its own. A label such as `+cpu` is ignored.
+    pub fn has_release(&self, version: &str) -> bool {
+        let version = version.split('+').next().unwrap_or(version);
         let [Some(first), Some(last), Some(version)] =
             [self.releases.0, self.releases.1, version].map(numbers)
         else {

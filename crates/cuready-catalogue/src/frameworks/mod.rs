@@ -74,6 +74,12 @@ pub enum Channel {
     PyPi,
     /// PyTorch's index for the CUDA release. Its versions end in a label such as `+cu126`.
     PyTorchIndex,
+    /// Its makers' index, which also has the packages that it requires. Its versions have no
+    /// label, so an installer takes another build of the same release for this one.
+    Index(&'static str),
+    /// The same, but the packages that it requires must come from PyPI in a step of their own.
+    /// [`Build::also`] and [`Build::cudnn`] name those that differ between its builds.
+    WheelsOnly(&'static str),
     /// PyPI, with further wheels on this page.
     Links(&'static str),
     /// conda-forge.
@@ -193,6 +199,17 @@ impl Build {
 
     /// The index that has it, if PyPI does not.
     pub fn index(&self) -> Option<String> {
-        self.label().map(|label| format!("https://download.pytorch.org/whl/{label}"))
+        match self.channel {
+            Channel::PyTorchIndex => {
+                self.label().map(|label| format!("https://download.pytorch.org/whl/{label}"))
+            }
+            Channel::Index(url) | Channel::WheelsOnly(url) => Some(url.to_owned()),
+            Channel::PyPi | Channel::Links(_) | Channel::CondaForge => None,
+        }
+    }
+
+    /// Whether one command installs it together with the packages that it requires.
+    pub fn installs_in_one_step(&self) -> bool {
+        !matches!(self.channel, Channel::WheelsOnly(_))
     }
 }

@@ -1,10 +1,12 @@
 //! One entry for each framework. The builds are those for Linux on x86-64, as of December 2026.
 //!
-//! A framework's builds are in the order of preference: newest releases first.
+//! A framework's builds are in the order of preference: newest releases first, and after them the
+//! builds that only let an installed release stay. No wheel from a maker's own index has been
+//! scanned, so those rows list only the releases and targets that their sources confirm.
 
 use cuready_arch::{Capability, CudaVersion};
 
-use super::Channel::{CondaForge, Links, PyPi, PyTorchIndex};
+use super::Channel::{CondaForge, Index, Links, PyPi, PyTorchIndex, WheelsOnly};
 use super::Usage::{Misused, Skipped};
 use super::{Build, BuildTool, Framework, LeastCapability, LibraryUse};
 use crate::releases::{EVERY_RELEASE, Releases};
@@ -54,6 +56,16 @@ const fn torch(
     Build { releases, cuda, targets, python, package: "torch", channel: PyTorchIndex, ..ON_PYPI }
 }
 
+const fn paddle(
+    releases: (&'static str, &'static str),
+    cuda: CudaVersion,
+    targets: &'static str,
+    index: &'static str,
+) -> Build {
+    let (package, python) = ("paddlepaddle-gpu", "3.9 to 3.13");
+    Build { releases, cuda, targets, python, package, channel: Index(index), ..ON_PYPI }
+}
+
 /// A least capability below which the framework stops with an error.
 const fn enforced(capability: u32, releases: Releases) -> Option<LeastCapability> {
     Some(LeastCapability { capability: Capability(capability), releases, is_enforced: true })
@@ -65,14 +77,16 @@ const fn documented(capability: u32, releases: Releases) -> Option<LeastCapabili
 }
 
 const TURING_ON: &str = "75 80 86 90 100 120";
+const VOLTA_ON: &str = "70 75 80 86 90 100 120";
 const MAXWELL_TO_HOPPER: &str = "50 60 70 75 80 86 90";
 
 /// PyTorch, whose extensions are built in the same way as itself.
 ///
 /// The targets of each release's default build are from its wheel on PyPI. The others are from
-/// `manywheel/build_cuda.sh` in pytorch/builder and pytorch/pytorch, and the releases on each index
-/// from `generate_binary_build_matrix.py` in pytorch/test-infra. conda-forge's are from
-/// `recipe/build.sh` in its pytorch-cpu-feedstock.
+/// `manywheel/build_cuda.sh` in pytorch/builder and pytorch/pytorch, from `build_env_setup.py` and
+/// `torch/cuda/__init__.py`, which took its place, and from pytorch/pytorch#182250 and #188443. The
+/// releases on each index are from `generate_binary_build_matrix.py` on the release branches of
+/// pytorch/test-infra. conda-forge's are from `recipe/build.sh` in its pytorch-cpu-feedstock.
 pub const TORCH: Framework = Framework {
     name: "PyTorch",
     module: "torch",
@@ -88,10 +102,21 @@ pub const TORCH: Framework = Framework {
         torch(("2.15", "2.16.0"), CudaVersion::new(13, 2), TURING_ON, "3.11 to 3.15"),
         torch(("2.9", "2.14.1"), CudaVersion::new(13, 0), TURING_ON, "3.10 to 3.14"),
         // Of the builds for CUDA 12, this one serves the most GPUs and is published for longest.
-        torch(("2.6", "2.14.1"), CudaVersion::new(12, 6), MAXWELL_TO_HOPPER, "3.10 to 3.14"),
-        torch(("2.7", "2.11.0"), CudaVersion::new(12, 8), TURING_ON, "3.10 to 3.14"),
+        torch(("2.7", "2.14.1"), CudaVersion::new(12, 6), MAXWELL_TO_HOPPER, "3.10 to 3.14"),
+        torch(("2.11", "2.11.0"), CudaVersion::new(12, 8), TURING_ON, "3.10 to 3.14"),
+        torch(("2.8", "2.10.0"), CudaVersion::new(12, 8), VOLTA_ON, "3.10 to 3.14"),
+        torch(("2.7", "2.7.1"), CudaVersion::new(12, 8), TURING_ON, "3.9 to 3.13"),
+        // PyPI's 2.6 and its extensions have this build's C++ ABI, which the one for 12.6 changed.
+        torch(("2.4", "2.6.0"), CudaVersion::new(12, 4), MAXWELL_TO_HOPPER, "3.9 to 3.13"),
+        torch(("2.6", "2.6.0"), CudaVersion::new(12, 6), MAXWELL_TO_HOPPER, "3.9 to 3.13"),
         torch(("2.1", "2.5.1"), CudaVersion::new(12, 1), MAXWELL_TO_HOPPER, "3.9 to 3.12"),
         torch(("2.0", "2.7.1"), CudaVersion::new(11, 8), "37 50 60 70 75 80 86 90", "3.9 to 3.13"),
+        // Its makers do not support these after 2.8, and made none for 2.12.0.
+        torch(("2.12.1", "2.13.0"), CudaVersion::new(12, 9), TURING_ON, "3.10 to 3.14"),
+        torch(("2.11", "2.11.0"), CudaVersion::new(12, 9), TURING_ON, "3.10 to 3.14"),
+        torch(("2.8", "2.10.0"), CudaVersion::new(12, 9), VOLTA_ON, "3.10 to 3.14"),
+        torch(("2.12", "2.14.1"), CudaVersion::new(13, 2), TURING_ON, "3.10 to 3.14"),
+        torch(("2.15", "2.15.0"), CudaVersion::new(13, 4), TURING_ON, "3.11 to 3.14"),
         Build {
             releases: ("2.10", "2.13"),
             cuda: CudaVersion::new(13, 0),
@@ -224,7 +249,8 @@ pub const FRAMEWORKS: &[Framework] = &[
         ],
         ..PLAIN
     },
-    // From the code in its wheels on PyPI.
+    // From the code in its wheels on PyPI. The targets on its feeds are from
+    // `build_linux_python_package.sh` in microsoft/onnxruntime, and its pull requests 26516 and 31992.
     Framework {
         name: "ONNX Runtime",
         module: "onnxruntime",
@@ -277,6 +303,51 @@ pub const FRAMEWORKS: &[Framework] = &[
                 targets: "52 60 61 70 75 80 p80",
                 package: "onnxruntime-gpu",
                 python: "3.8 to 3.12",
+                cudnn: Some(8),
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("1.27.1", "1.29.0"),
+                cuda: CudaVersion::new(12, 8),
+                targets: "60 70 75 80 86 90a",
+                package: "onnxruntime-gpu",
+                channel: WheelsOnly(
+                    "https://aiinfra.pkgs.visualstudio.com/PublicPackages/_packaging/onnxruntime-cuda-12/pypi/simple/",
+                ),
+                python: "3.11 to 3.14",
+                cudnn: Some(9),
+                also: &[
+                    ("nvidia-cuda-runtime-cu12", "12"),
+                    ("nvidia-cuda-nvrtc-cu12", "12"),
+                    ("nvidia-cublas-cu12", "12"),
+                    ("nvidia-cufft-cu12", "11"),
+                    ("nvidia-curand-cu12", "10"),
+                ],
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("1.26", "1.26.0"),
+                cuda: CudaVersion::new(13, 0),
+                targets: "75 80 86 89 90a 120a",
+                package: "onnxruntime-gpu",
+                channel: WheelsOnly(
+                    "https://aiinfra.pkgs.visualstudio.com/PublicPackages/_packaging/onnxruntime-cuda-13/pypi/simple/",
+                ),
+                python: "3.11 to 3.14",
+                cudnn: Some(9),
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("1.20.1", "1.20.1"),
+                cuda: CudaVersion::new(11, 8),
+                targets: "52 60 61 70 75 80 p80",
+                package: "onnxruntime-gpu",
+                channel: WheelsOnly(
+                    "https://aiinfra.pkgs.visualstudio.com/PublicPackages/_packaging/onnxruntime-cuda-11/pypi/simple/",
+                ),
+                python: "3.10 to 3.13",
                 cudnn: Some(8),
                 needs_toolkit: true,
                 ..ON_PYPI
@@ -381,7 +452,9 @@ pub const FRAMEWORKS: &[Framework] = &[
         ],
         ..PLAIN
     },
-    // From the code in its wheel on PyPI. The targets of the later releases, on its own index, are not known.
+    // From the code in its wheel on PyPI. The script that builds the wheels on its own indexes is not
+    // public. Their rows have the targets of `cmake/cuda.cmake` in PaddlePaddle/Paddle that are confirmed
+    // by the installation guides of FastDeploy and PaddleOCR-VL, or by PaddlePaddle/PaddleX#4682.
     Framework {
         name: "PaddlePaddle",
         module: "paddle",
@@ -391,16 +464,36 @@ pub const FRAMEWORKS: &[Framework] = &[
             variable: None,
             command: "cmake -DWITH_GPU=ON -DCUDA_ARCH_NAME=Manual -DCUDA_ARCH_BIN={sm} ..",
         },
-        builds: &[Build {
-            releases: ("2.6", "2.6.2"),
-            cuda: CudaVersion::new(11, 8),
-            targets: "61 70 75 80 86",
-            package: "paddlepaddle-gpu",
-            python: "3.8 to 3.12",
-            cudnn: Some(8),
-            needs_toolkit: true,
-            ..ON_PYPI
-        }],
+        builds: &[
+            paddle(
+                ("3.0", "3.3.1"),
+                CudaVersion::new(12, 6),
+                "70 75 80 86 89 90",
+                "https://www.paddlepaddle.org.cn/packages/stable/cu126/",
+            ),
+            paddle(
+                ("3.2.1", "3.3.1"),
+                CudaVersion::new(12, 9),
+                "75 80 86 89 90 120",
+                "https://www.paddlepaddle.org.cn/packages/stable/cu129/",
+            ),
+            paddle(
+                ("3.0", "3.2.0"),
+                CudaVersion::new(11, 8),
+                "61 70 75 80 86",
+                "https://www.paddlepaddle.org.cn/packages/stable/cu118/",
+            ),
+            Build {
+                releases: ("2.6", "2.6.2"),
+                cuda: CudaVersion::new(11, 8),
+                targets: "61 70 75 80 86",
+                package: "paddlepaddle-gpu",
+                python: "3.8 to 3.12",
+                cudnn: Some(8),
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+        ],
         other_builds: Some("https://www.paddlepaddle.org.cn/packages/stable/"),
         ..PLAIN
     },

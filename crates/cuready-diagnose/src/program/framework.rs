@@ -117,16 +117,17 @@ impl<'a> Replacement<'a> {
 
         let choice = self.choose(self.wanted());
         let keeps_release = choice.is_some_and(|choice| choice.keeps_release);
-        let mut finding = match other_builds.filter(|_| !keeps_release) {
-            Some(url) => finding.advice(format!(
-                "Install the CUDA build that suits this GPU and driver from {url}"
-            )),
+        let mut finding = match choice {
+            Some(choice) => self.add_install(finding, choice),
             None => finding,
         };
-        if let Some(choice) = choice {
-            finding = self.add_install(finding, choice);
-        }
         if !keeps_release {
+            if let Some(url) = other_builds {
+                let start = if choice.is_some() { "Or install" } else { "Install" };
+                finding = finding.advice(format!(
+                    "{start} the CUDA build that suits this GPU and driver from {url}"
+                ));
+            }
             finding = self.add_newer_driver(finding, choice.is_some());
         }
         match (finding.fixes.is_empty(), self.gpus.iter().any(|gpu| gpu.is_tegra())) {
@@ -151,10 +152,8 @@ impl<'a> Replacement<'a> {
         finding: Finding,
         differs: impl Fn(&Build) -> bool,
     ) -> Finding {
-        let is_sure =
-            |choice: &Choice| choice.keeps_release || self.framework.other_builds.is_none();
         let is_other = |choice: &Choice| differs(choice.build) && !self.is_installed(choice);
-        match self.choose(self.wanted()).filter(|choice| is_sure(choice) && is_other(choice)) {
+        match self.choose(self.wanted()).filter(is_other) {
             Some(choice) => self.add_install(finding, choice),
             None => finding,
         }
@@ -164,7 +163,7 @@ impl<'a> Replacement<'a> {
     /// its others have, and installing the wheel again would not change that.
     fn is_installed(&self, Choice { build, keeps_release, .. }: &Choice) -> bool {
         *keeps_release
-            && build.channel == Channel::PyPi
+            && matches!(build.channel, Channel::PyPi | Channel::Index(_))
             && self.faulty.is_some_and(|package| package.name == build.distribution())
             && build
                 .images()
@@ -229,9 +228,32 @@ impl<'a> Replacement<'a> {
         }
         let install = match build.channel {
             Channel::CondaForge => self.with_conda(choice),
-            Channel::PyPi | Channel::PyTorchIndex | Channel::Links(_) => self.with_pip(choice),
+            _ => self.with_pip(choice),
         };
-        finding.action(text, Action::Install(install), &self.setup)
+        let finding = finding.action(text, Action::Install(install), &self.setup);
+        match self.framework.choose_same_release(self.wanted()).filter(|_| !keeps_release) {
+            Some(same) => self.add_two_steps(finding, same),
+            None => finding,
+        }
+    }
+
+    /// Adds the installed release from an index that lacks NVIDIA's libraries. Its other
+    /// requirements are met already, since they are the same for each build of a release.
+    fn add_two_steps(&self, finding: Finding, choice: Choice) -> Finding {
+        let cuda = choice.build.cuda;
+        let mut wheel = Install { no_deps: true, ..self.with_pip(choice) };
+        let libraries = wheel.packages.split_off(1);
+        let libraries = Install::new(self.setup.python_installer.for_pypi(), libraries);
+        let mut text =
+            format!("Or keep the release, and take its makers' own build with CUDA {cuda}");
+        if choice.build.needs_toolkit {
+            text += &format!(", which needs an installed CUDA {} toolkit", cuda.major);
+        }
+        finding.action(text, Action::Install(wheel), &self.setup).action(
+            "With that build, also install these libraries, which its index lacks",
+            Action::Install(libraries),
+            &self.setup,
+        )
     }
 
     fn companions(&self) -> impl Iterator<Item = &&'a Package> {
@@ -241,7 +263,8 @@ impl<'a> Replacement<'a> {
     /// The series of cuDNN to hold the build to. `None` where the newest, which it would get anyway, suits.
     fn cudnn_series(&self, build: &Build) -> Option<String> {
         let series = CUDNN.series(build.cudnn?, &self.gpus);
-        (build.needs_toolkit || !CUDNN.is_newest(&series)).then_some(series)
+        let brings_cudnn = !build.needs_toolkit && build.installs_in_one_step();
+        (!brings_cudnn || !CUDNN.is_newest(&series)).then_some(series)
     }
 
     fn with_conda(&self, Choice { build, version, .. }: Choice) -> Install {

@@ -67,7 +67,7 @@ fn another_build_comes_before_a_rebuild() {
 
 #[test]
 fn the_wheel_that_is_installed_is_not_advised_again() {
-    let build = &Framework::of_module("paddle").unwrap().builds[0];
+    let build = Framework::of_module("paddle").unwrap().builds.last().unwrap();
     let mut for_ampere = build.images();
     for_ampere.retain(|image| image.target.capability.major() == 8);
     let mut paddle = environment("pip", &[("paddlepaddle-gpu", build.releases.1)]);
@@ -88,4 +88,57 @@ fn the_wheel_that_is_installed_is_not_advised_again() {
 fn a_jetson_gets_no_desktop_build() {
     let fixes = &findings(&environment("pip", &[("torch", "2.9.1+cpu")]), &[87], 540)[0].fixes;
     assert!(fixes.len() == 1 && fixes[0].text.contains("JetPack"), "{fixes:?}");
+}
+
+#[test]
+fn each_release_of_torch_gets_an_index_that_has_it_for_the_gpus() {
+    let cases: [(_, &[u32], _, _); 6] = [
+        ("2.6.0", &[61], 550, "2.6.0+cu124"),
+        // Only some releases of the builds with CUDA 12.8 have both Volta and Blackwell.
+        ("2.9.1", &[70, 120], 580, "2.9.1+cu128"),
+        ("2.11.0", &[70, 120], 580, "2.10.0+cu128"),
+        ("2.13.0", &[120], 575, "2.13.0+cu129"),
+        ("2.12.0", &[120], 575, "2.11.0+cu128"),
+        ("2.16.0", &[61], 580, "2.14.1+cu126"),
+    ];
+    for (installed, gpus, driver, advised) in cases {
+        let torch = environment("pip", &[("torch", &format!("{installed}+cpu"))]);
+        let label = advised.split_once('+').unwrap().1;
+        assert_eq!(
+            commands(&torch, gpus, driver)[0],
+            format!("pip install torch=={advised} {PYTORCH_INDEX}/{label}")
+        );
+    }
+}
+
+#[test]
+fn paddle_comes_from_the_index_that_has_code_for_the_gpu() {
+    let paddle = environment("pip", &[("paddlepaddle", "3.3.1")]);
+    for (gpu, version, index) in [(90, "3.3.1", 126), (120, "3.3.1", 129), (61, "3.2.0", 118)] {
+        assert_eq!(
+            commands(&paddle, &[gpu], 580)[0],
+            format!(
+                "pip uninstall paddlepaddle && pip install paddlepaddle-gpu=={version} \
+                 --index-url https://www.paddlepaddle.org.cn/packages/stable/cu{index}/"
+            )
+        );
+    }
+}
+
+#[test]
+fn an_index_without_dependencies_comes_second_and_in_two_steps() {
+    let commands = commands(&environment("pip", &[("onnxruntime", "1.29.0")]), &[70], 550);
+    let [older, wheel, libraries] = &commands[..] else { panic!("{commands:#?}") };
+    assert!(older.contains("'onnxruntime-gpu[cuda,cudnn]==1.26.0'"), "{older}");
+    assert_eq!(
+        wheel,
+        "pip uninstall onnxruntime && pip install --no-deps onnxruntime-gpu==1.29.0 --index-url \
+         https://aiinfra.pkgs.visualstudio.com/PublicPackages/_packaging/onnxruntime-cuda-12/pypi/simple/"
+    );
+    assert_eq!(
+        libraries,
+        "pip install 'nvidia-cudnn-cu12==9.10.*' 'nvidia-cuda-runtime-cu12==12.*' \
+         'nvidia-cuda-nvrtc-cu12==12.*' 'nvidia-cublas-cu12==12.*' 'nvidia-cufft-cu12==11.*' \
+         'nvidia-curand-cu12==10.*'"
+    );
 }
