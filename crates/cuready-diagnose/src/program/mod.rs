@@ -33,6 +33,7 @@ pub use self::framework::install_framework;
 pub use self::library::{Fitting, Library};
 pub use self::linkage::{Surroundings, of_file};
 pub use self::package::{Assessment, Part, Standing};
+pub use self::remedy::is_search;
 pub(crate) use self::remedy::{dropped, older_build, setup_for, toolkits, update_driver};
 use self::unit::Program;
 pub use self::unit::Unit;

@@ -3,11 +3,13 @@
 use cuready_arch::{Branch, Capability, Driver, Gpu};
 use cuready_catalogue::frameworks::{BuildTool, Framework, TORCH};
 use cuready_catalogue::libraries::Library;
-use cuready_finding::{Action, Cause, Finding, Installer, Requirement, Setup, Subject};
+use cuready_finding::{Action, Cause, Finding, Installer, Operation, Requirement, Setup, Subject};
 use cuready_model::inventory::{Form, Inventory, Package};
 
 use super::Machine;
 use super::unit::Unit;
+
+const FIND: &str = "find";
 
 /// The toolkits that can build for a GPU, for use in a sentence.
 pub fn toolkits(gpu: Capability) -> String {
@@ -30,11 +32,17 @@ pub fn setup_for(package: Option<&Package>, inventory: &Inventory, setup: &Setup
 pub fn search(package: &Package, machine: Machine) -> Action {
     // A leading hyphen would make the name an option.
     let name = package.name.trim_start_matches('-').to_owned();
-    let mut arguments = vec!["find".to_owned(), name, "--gpu".to_owned(), machine.gpu.to_string()];
+    let mut arguments = vec![FIND.to_owned(), name, "--gpu".to_owned(), machine.gpu.to_string()];
     if let Some(driver) = machine.driver {
         arguments.extend(["--driver".to_owned(), driver.branch().to_string()]);
     }
     Action::cuready(arguments)
+}
+
+/// Whether the action runs `cuready find`, which `find` itself must not advise.
+pub fn is_search(action: &Action) -> bool {
+    matches!(action, Action::Run { operation: Operation::Cuready(arguments) }
+        if arguments.first().is_some_and(|command| command == FIND))
 }
 
 /// How a library that is not NVIDIA's is probably built.
