@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cuready_cache::{Digest as Key, INVENTORIES, digest};
-use cuready_http::address::shown;
+use cuready_http::address::{self, shown};
 use cuready_http::{Client, HEAD_LEN, RemoteFile, read_ahead};
 use cuready_model::inventory::Inventory;
 use sha2::digest::DynDigest;
 
 use crate::page::Link;
-use crate::{Result, fail, failure};
+use crate::{Index, Result, fail, failure};
 
 /// Stands for the scanner's code, so that a cached scan is used only by the scanner that made it.
 /// `build.rs` computes it.
@@ -52,6 +52,15 @@ impl cuready_scan::Ranges for ByRanges<'_> {
     }
 }
 
+impl Index {
+    /// Scans the file at a URL from start to end, so that a hash in the URL is always checked. This
+    /// suits an archive of which every member is needed, such as a conda package.
+    pub fn scan_whole_file(&self, url: &str) -> Result<Inventory> {
+        let url = self.client.take_credentials(address::read(url, "it")?);
+        Link::at(url).fetch(&self.client, false)
+    }
+}
+
 impl Link {
     /// The cache's key. If the hash was not checked against the whole file, the server may have lied
     /// about it, so the key then includes the server.
@@ -73,6 +82,10 @@ impl Link {
     }
 
     pub fn scan(&self, client: &Arc<Client>) -> Result<Inventory> {
+        self.fetch(client, true)
+    }
+
+    fn fetch(&self, client: &Arc<Client>, may_skip_members: bool) -> Result<Inventory> {
         // A server's page can link to a local file too, so none is opened from here.
         if let ("file", Ok(path)) = (self.url.scheme(), self.url.to_file_path()) {
             return fail!(
@@ -96,8 +109,10 @@ impl Link {
         let read = (&mut whole).take(HEAD_LEN).read_to_end(&mut head);
         remote.check()?;
         read.map_err(|error| failure!("{error}"))?;
-        let is_partial =
-            remote.serves_ranges && remote.size > Some(HEAD_LEN) && head.starts_with(b"PK\x03\x04");
+        let is_partial = may_skip_members
+            && remote.serves_ranges
+            && remote.size > Some(HEAD_LEN)
+            && head.starts_with(b"PK\x03\x04");
         let inventory = match is_partial {
             true => cuready_scan::scan_remote_zip(&self.name, &ByRanges(&remote)),
             false => self.stream(&head, whole, &remote)?,

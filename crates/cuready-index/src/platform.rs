@@ -142,6 +142,21 @@ impl System {
     pub fn arm() -> Self {
         Self { family: Family::Glibc, machine: "aarch64".to_owned(), libc: None }
     }
+
+    /// Its processor, as a wheel's tag spells it: `x86_64` on Linux is `amd64` on Windows.
+    pub fn machine(&self) -> &str {
+        &self.machine
+    }
+
+    /// Whether it is Windows, and not Linux.
+    pub fn is_windows(&self) -> bool {
+        self.family == Family::Windows
+    }
+
+    /// The version of its glibc, if it has that and the version is known.
+    pub fn glibc(&self) -> Option<(u64, u64)> {
+        self.libc.filter(|_| self.family == Family::Glibc)
+    }
 }
 
 impl Platform {
