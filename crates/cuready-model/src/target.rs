@@ -22,6 +22,13 @@ pub enum Target {
         /// The rest, such as `torch==2.9.1`, which may not be valid.
         requirement: String,
     },
+    /// A package on a conda channel.
+    Conda {
+        /// `conda:`, in whichever case it was typed.
+        prefix: String,
+        /// The rest, a match spec such as `conda-forge::cupy=13.*`, which may not be valid.
+        spec: String,
+    },
     /// A file on a server. This holds the URL as it was typed, which may not be valid.
     Url(String),
 }
@@ -81,6 +88,7 @@ impl Target {
             "pypi" => {
                 Some(Self::Pypi { prefix: format!("{scheme}:"), requirement: rest.to_owned() })
             }
+            "conda" => Some(Self::Conda { prefix: format!("{scheme}:"), spec: rest.to_owned() }),
             "http" | "https" => Some(Self::Url(text.to_owned())),
             _ => may_hold_secret.then(|| Self::Url(text.to_owned())),
         }
@@ -95,6 +103,7 @@ impl Target {
             Self::Pypi { requirement, .. } => {
                 (Medium::Network, Some(split_name(requirement.trim()).0))
             }
+            Self::Conda { spec, .. } => (Medium::Network, Some(conda_name(spec))),
             Self::Url(_) => (Medium::Network, None),
         };
         Origin { medium, package: package.map(str::to_owned) }
@@ -124,6 +133,11 @@ pub fn split_name(text: &str) -> (&str, &str) {
     text.split_at(text.find(|letter| !is_in_name(letter)).unwrap_or(text.len()))
 }
 
+/// The package's name in one of conda's match specs: `cupy` in `conda-forge::cupy=13.*`.
+pub fn conda_name(spec: &str) -> &str {
+    split_name(spec.rsplit_once("::").map_or(spec, |(_, rest)| rest).trim()).0
+}
+
 /// A package's name in the form in which names are compared (PEP 503): `My_.Kit` is `my-kit`.
 pub fn normalised_name(name: &str) -> String {
     let parts: Vec<_> = name.split(['-', '_', '.']).filter(|part| !part.is_empty()).collect();
@@ -144,6 +158,8 @@ mod tests {
         assert!(parse("-") == Target::StandardInput);
         let pypi = Target::Pypi { prefix: "PyPI:".into(), requirement: "torch==2.9.1".into() };
         assert!(parse("PyPI:torch==2.9.1") == pypi);
+        let conda = Target::Conda { prefix: "conda:".into(), spec: "nvidia::nccl=2".into() };
+        assert!(parse("conda:nvidia::nccl=2") == conda);
         for url in ["https://example.org/k.whl", "HTTP:oops", "ftp://bob:secret@example.org/k"] {
             assert!(parse(url) == Target::Url(url.into()), "{url}");
         }
@@ -175,6 +191,9 @@ mod tests {
             assert!(is_for_kit(target, Origin::default()), "{target}");
         }
         for target in ["pypi:my.kit >=1", "https://example.org/my_kit-1.0-py3-none-any.whl"] {
+            assert!(is_for_kit(target, parse(target).origin()), "{target}");
+        }
+        for target in ["conda:my-kit", "conda:https://example.org/channel::my_kit=1=cuda*"] {
             assert!(is_for_kit(target, parse(target).origin()), "{target}");
         }
         for target in ["my-kit-extras", "pypi:my", "my_kit/lib", "-"] {

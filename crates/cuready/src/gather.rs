@@ -16,7 +16,7 @@ use cuready_scan::{Environment, Progress};
 
 use crate::args::{Format, HostArgs, MachineArgs};
 use crate::error::{Error, Result};
-use crate::network::Network;
+use crate::network::{self, Network};
 use crate::{Installation, scanning, verbose, workers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -111,10 +111,14 @@ pub fn host_and_targets(
     // The driver takes a third of a second to start, which is time enough for most scans. But a
     // scan must not use up the threads that are allowed, or a healthy driver would fail to start.
     let scans_meanwhile = (!wanted.targets.is_empty() || wanted.is_whole_environment())
+        && !wanted.targets.iter().any(|target| network::depends_on_driver(target))
         && workers::can_start(workers::count(workers::SCANNERS) + PROBE_THREADS);
     thread::scope(|scope| {
         let scanning = scans_meanwhile.then(|| thread::Builder::new().spawn_scoped(scope, scan));
         let host = cuready_host::gather(options, &installation.prober()).map_err(Error::Probe);
+        if let (Ok(host), Some(network)) = (&host, wanted.network) {
+            network.set_driver(&host.probe);
+        }
         let scanned = match scanning {
             Some(Ok(thread)) => {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

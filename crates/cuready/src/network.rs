@@ -1,11 +1,14 @@
 //! Targets on servers and package indexes. No setting is read until there is such a target.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use cuready_arch::Gpu;
+use cuready_arch::{Branch, CudaVersion, Driver, Gpu};
+use cuready_conda::{Request, Solver};
 use cuready_index::{Error, Index, Options, System, redacted};
+use cuready_model::host::Probe;
 use cuready_model::inventory::{Inventory, Problem};
 use cuready_model::target::{Medium, Target};
 use indexmap::IndexMap;
@@ -18,7 +21,9 @@ use crate::report::Wheel;
 pub struct Network {
     options: Options,
     index: OnceLock<Result<Index, Error>>,
-    /// The wheel that was chosen for each `pypi:` target, by the target's name in reports.
+    /// The newest CUDA release of the driver that is asked about. conda's solver chooses by it.
+    cuda: OnceLock<CudaVersion>,
+    /// The file that was chosen for each `pypi:` or `conda:` target, by the target's name in reports.
     chosen: Mutex<HashMap<String, Wheel>>,
 }
 
@@ -29,6 +34,7 @@ pub fn shown(target: &Target) -> String {
         Target::Path(path) => path.to_string_lossy().into_owned(),
         Target::Installed(package) => package.argument.clone(),
         Target::Pypi { prefix, requirement } => format!("{prefix}{}", redacted(requirement)),
+        Target::Conda { prefix, spec } => format!("{prefix}{}", cuready_conda::redacted(spec)),
         Target::Url(url) => redacted(url),
     }
 }
@@ -40,6 +46,12 @@ pub fn require_local(argument: &Path) -> error::Result<()> {
         Medium::Network => Err(error::Error::RemoteTarget(shown(&target))),
         Medium::Disk | Medium::Pipe => Ok(()),
     }
+}
+
+/// Whether what an argument stands for depends on the driver, so that it cannot be scanned before
+/// [`Network::set_driver`].
+pub fn depends_on_driver(argument: &Path) -> bool {
+    matches!(cuready_scan::parse_target(argument), Target::Conda { .. })
 }
 
 /// The requirement in an argument that can only be a package on an index, so that `pypi:` is optional.
@@ -65,18 +77,33 @@ pub fn options(args: &IndexArgs, gpus: &[Gpu]) -> Options {
     }
 }
 
-pub fn problem(path: &str, error: &Error) -> Problem {
+pub fn problem(path: &str, error: &impl Display) -> Problem {
     Problem { path: path.to_owned(), package: None, offset: None, message: error.to_string() }
 }
 
 impl Network {
     pub fn new(args: &IndexArgs) -> Self {
-        Self::for_gpus(args, &[])
+        Self::for_machine(args, &[], None)
     }
 
-    /// Chooses the wheels that a machine with these GPUs would install.
-    pub fn for_gpus(args: &IndexArgs, gpus: &[Gpu]) -> Self {
-        Self { options: options(args, gpus), index: OnceLock::new(), chosen: Mutex::default() }
+    /// Chooses the packages that a machine with these GPUs would install. Without a driver, it has
+    /// the newest that serves them all.
+    pub fn for_machine(args: &IndexArgs, gpus: &[Gpu], driver: Option<&Driver>) -> Self {
+        let last_branch = gpus.iter().filter_map(|gpu| gpu.capability.last_driver()).min();
+        let cuda = driver.map(Driver::branch).or(last_branch).and_then(Branch::cuda);
+        Self {
+            options: options(args, gpus),
+            index: OnceLock::new(),
+            cuda: cuda.map_or_else(OnceLock::new, OnceLock::from),
+            chosen: Mutex::default(),
+        }
+    }
+
+    /// Names the driver once a host has been asked for it.
+    pub fn set_driver(&self, probe: &Probe) {
+        if let Some(cuda) = probe.cuda {
+            self.cuda.get_or_init(|| cuda);
+        }
     }
 
     fn index(&self) -> Result<&Index, Error> {
@@ -88,9 +115,33 @@ impl Network {
         let scanned = self.index().and_then(|index| index.scan_package(requirement));
         let wheel = scanned.as_ref().ok().and_then(|(_, release)| Wheel::of(release));
         if let Some(wheel) = wheel {
-            self.chosen.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), wheel);
+            self.remember(&name, wheel);
         }
         named(name, scanned.map(|(inventory, _)| inventory))
+    }
+
+    /// Scans the build that conda would choose for the match spec. Reports call it `name`.
+    pub fn scan_conda(&self, name: String, spec: &str) -> Inventory {
+        let scan = || -> Result<_, Box<dyn std::error::Error>> {
+            let cuda = self.cuda.get().copied();
+            let request = Request::new(vec![spec.to_owned()], &self.options, cuda);
+            let with_dependencies = self.options.with_dependencies;
+            let (inventory, package) = cuready_conda::scan_spec(
+                &Solver::find()?,
+                &request,
+                with_dependencies,
+                self.index()?,
+            )?;
+            let wheel = package.file_name().to_owned();
+            self.remember(&name, Wheel { version: package.version, wheel, yanked: None });
+            Ok(inventory)
+        };
+        let scanned = scan();
+        named(name, scanned)
+    }
+
+    fn remember(&self, name: &str, chosen: Wheel) {
+        self.chosen.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), chosen);
     }
 
     /// Scans the file at a URL. Reports call it `name`.
@@ -115,7 +166,7 @@ impl Network {
 }
 
 /// The inventory under the target's name. If the scan failed, the inventory holds only the reason.
-fn named(name: String, scanned: Result<Inventory, Error>) -> Inventory {
+fn named(name: String, scanned: Result<Inventory, impl Display>) -> Inventory {
     let unread =
         |error| Inventory { problems: vec![problem(&name, &error)], ..Inventory::default() };
     let inventory = scanned.unwrap_or_else(unread);

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use cuready_model::inventory::Inventory;
 use cuready_model::path::file_name;
-use cuready_model::target::Target;
+use cuready_model::target::{Origin, Target};
 use cuready_scan::{Environment, Progress};
 use indicatif::DecimalBytes;
 use rayon::prelude::*;
@@ -37,7 +37,10 @@ pub fn scan_all(
         if arguments.len() == 1 || !file_name(&inventory.target).contains(".so") {
             cuready_scan::add_linked_code(&mut inventory, is_argument, &progress);
         }
-        Ok(Inventory { origin: target.origin(), ..inventory })
+        // A source may know the package by another name than was typed, as `torch` for conda's `pytorch`.
+        let Origin { medium, package } = target.origin();
+        inventory.origin = Origin { medium, package: inventory.origin.package.or(package) };
+        Ok(inventory)
     };
     workers::run(
         workers::SCANNERS,
@@ -63,6 +66,7 @@ fn scan(
         Target::Path(path) => cuready_scan::scan_path(path, progress),
         Target::Installed(package) => cuready_scan::scan_installed(package, python, progress),
         Target::Pypi { requirement, .. } => network()?.scan_package(name, requirement),
+        Target::Conda { spec, .. } => network()?.scan_conda(name, spec),
         Target::Url(url) => network()?.scan_url(name, url),
     })
 }

@@ -76,6 +76,7 @@ fn machine(
 ) -> Result<SnapshotFile> {
     if let Some(path) = &args.from {
         let mut file = snapshot::read(path)?;
+        network.set_driver(&file.host.probe);
         // These are judged by their GPU code alone: their libraries are on the other machine.
         file.targets.extend(scanning::scan_all(
             &args.targets,

@@ -19,7 +19,8 @@ use crate::{Installation, markdown, repair_trials, scanning, text};
 
 pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> Result<Output> {
     let gpus: Vec<Gpu> = args.gpus.iter().map(|typed| typed.gpu.clone()).collect();
-    let (network, python) = (Network::for_gpus(&args.index, &gpus), installation.python());
+    let network = Network::for_machine(&args.index, &gpus, args.driver.as_ref());
+    let python = installation.python();
     // The baseline comes first, so that a mistake in it shows before a long scan.
     let asked = Question { gpus: &gpus, driver: args.driver.as_ref(), ..Question::default() };
     let read_baseline = |old| baseline::read(old, &asked, &args.ignore, &python, &network);

@@ -3,6 +3,7 @@
 mod busy;
 #[path = "../common/mod.rs"]
 mod common;
+mod conda;
 mod differential;
 mod environments;
 mod explain;
