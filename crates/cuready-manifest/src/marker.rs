@@ -1,10 +1,11 @@
 //! Evaluates environment markers, such as `sys_platform == 'linux' and extra == 'cu128'`.
 //!
-//! `pep508_rs` is given one comparison at a time. Given a whole marker, it recurses without a limit
-//! and builds a decision diagram, which can grow exponentially with the extras of a lock file. It
-//! also lacks the `'name' in extras` of `pylock.toml`.
+//! The markers of `pep508_rs` are not used. Its parser recurses without a limit, and builds a
+//! decision diagram that can grow exponentially with the extras of a lock file. It takes a
+//! comparison that it cannot read for true, and lacks the `'name' in extras` of `pylock.toml`.
 
-use pep508_rs::{ExtraName, MarkerEnvironment, MarkerTree};
+use pep508_rs::pep440_rs::{Version, VersionSpecifier};
+use pep508_rs::{ExtraName, MarkerEnvironment, MarkerValue};
 
 use crate::error::Result;
 use crate::file::Position;
@@ -35,6 +36,63 @@ impl<'a> Markers<'a> {
             position.error(format!("{} is not {example}", quoted(marker.trim())))
         })
     }
+
+    /// `None` if the comparison makes no sense.
+    fn compare(self, left: &str, operator: &str, right: &str) -> Option<bool> {
+        let has = |names: &[ExtraName], name| {
+            Some(unquoted(name)?.parse().is_ok_and(|name| names.contains(&name)))
+        };
+        match (left, operator, right) {
+            (_, "not in", _) => self.compare(left, "in", right).map(|holds| !holds),
+            (_, "in", "extras") => has(self.extras, left),
+            (_, "in", "dependency_groups") => has(self.groups, left),
+            ("extra", "==" | "!=", name) | (name, "==" | "!=", "extra") => {
+                Some(has(self.extras, name)? == (operator == "=="))
+            }
+            _ => {
+                let is_version =
+                    |side: &str| matches!(side.parse(), Ok(MarkerValue::MarkerEnvVersion(_)));
+                let are_versions = is_version(left) || is_version(right);
+                let (left, right) = (self.value(left)?, self.value(right)?);
+                Some(match operator {
+                    "in" => right.contains(&left),
+                    "===" => left == right,
+                    _ if are_versions => return compare_versions(&left, operator, &right),
+                    "==" => left == right,
+                    "!=" => left != right,
+                    "<" => left < right,
+                    "<=" => left <= right,
+                    ">" => left > right,
+                    ">=" => left >= right,
+                    _ => return None,
+                })
+            }
+        }
+    }
+
+    /// The value of a quoted string or of a variable.
+    fn value(self, token: &str) -> Option<String> {
+        match token.parse() {
+            Ok(MarkerValue::MarkerEnvVersion(key)) => {
+                Some(self.environment.get_version(&key).to_string())
+            }
+            Ok(MarkerValue::MarkerEnvString(key)) => {
+                Some(self.environment.get_string(&key).to_owned())
+            }
+            _ => unquoted(token).map(str::to_owned),
+        }
+    }
+}
+
+fn unquoted(token: &str) -> Option<&str> {
+    token.strip_prefix(['\'', '"'])?.strip_suffix(['\'', '"'])
+}
+
+fn compare_versions(left: &str, operator: &str, right: &str) -> Option<bool> {
+    // Older pips took `>= "3.6.*"`, and such files are still about.
+    let right = if operator.starts_with(['<', '>']) { right.trim_end_matches(".*") } else { right };
+    let specifier: VersionSpecifier = format!("{operator}{right}").parse().ok()?;
+    Some(specifier.contains(&left.parse::<Version>().ok()?))
 }
 
 /// Each method returns `None` for a syntax error.
@@ -91,22 +149,11 @@ impl<'a> Parser<'a> {
         if depth < DEEPEST_NESTING && self.eat("(") {
             return self.any(depth + 1).filter(|_| self.eat(")"));
         }
-        let Markers { environment, extras, groups } = self.markers;
         let left = self.token()?;
-        let not = if self.eat("not") { "not " } else { "" };
-        let (operator, right) = (self.token()?, self.token()?);
-        match (operator, right) {
-            ("in", "extras" | "dependency_groups") => {
-                let name = left.trim_matches(['\'', '"']).parse().ok()?;
-                let chosen = if right == "extras" { extras } else { groups };
-                Some(chosen.contains(&name) == not.is_empty())
-            }
-            // `pep508_rs` panics at `'linux' ~= sys_platform`.
-            ("~=", _) if !right.starts_with(['\'', '"']) => None,
-            _ => {
-                let tree: MarkerTree = format!("{left} {not}{operator} {right}").parse().ok()?;
-                Some(tree.evaluate(environment, extras))
-            }
-        }
+        let operator = match self.eat("not") {
+            true => self.eat("in").then_some("not in")?,
+            false => self.token()?,
+        };
+        self.markers.compare(left, operator, self.token()?)
     }
 }

@@ -27,6 +27,27 @@ intel ; platform_machine not in 'arm64 aarch64'
 }
 
 #[test]
+fn markers_compare_versions_as_versions() {
+    for (marker, holds) in [
+        ("python_version > '3.9'", true),
+        ("'3.9' > python_version", false),
+        ("python_full_version ~= '3.10.0'", false),
+        ("python_full_version ~= '3.10'", true),
+        ("python_full_version == '3.12.*'", true),
+        ("python_version < '3.8.*'", false),
+        ("python_version not in '3.11, 3.12'", false),
+        ("platform.machine == 'x86_64' and extra != 'a'", true),
+        ("os_name == 'posix' or os_name == 'nt' and extra == 'a'", true),
+    ] {
+        assert_eq!(
+            show("r.txt", &format!("a; {marker}")),
+            if holds { "a" } else { "" },
+            "{marker}"
+        );
+    }
+}
+
+#[test]
 fn options_name_the_indexes() {
     let text = "-ihttps://a.test/simple\n--extra-index=https://me:pw@b.test/cu121 --pre\n\
         -f 'my wheels'\n--find-links https://c.test/all.html\n--trusted-host b.test\n\
@@ -131,6 +152,7 @@ fn errors_give_the_line_and_the_cause() {
         ("pip install torch", "without the command"),
         ("torch; linux", "`linux` is not an environment marker"),
         ("torch; 'linux' ~= sys_platform", "is not an environment marker"),
+        ("torch; python_version < 'three'", "is not an environment marker"),
         ("--no-deps", "pip has no option `--no-deps`"),
         ("-f", "`-f` needs a value"),
         ("-f 'a", "a quotation mark is not closed"),
