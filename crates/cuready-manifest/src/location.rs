@@ -61,6 +61,9 @@ pub fn local_path(text: &str) -> PathBuf {
 
 /// The absolute URL for a URL, or for a path that starts at the file's folder.
 pub fn url(text: &str, position: Position) -> Result<Url> {
+    if text.trim().is_empty() {
+        return Err(position.error("a URL or a path is empty"));
+    }
     if let Some(name) = text.split_once("${").and_then(|(_, rest)| rest.split_once('}')) {
         return Err(position.error(format!("the variable {} has no value here", quoted(name.0))));
     }
@@ -75,6 +78,16 @@ pub fn url(text: &str, position: Position) -> Result<Url> {
     // pip starts some paths at the working folder, which need not be the file's.
     file_url(if beside_file.exists() || !path.exists() { &beside_file } else { &path })
         .ok_or_else(|| position.error(format!("{} is neither a URL nor a path", quoted(text))))
+}
+
+/// The URL of an index. Without a scheme it must be a folder, and is else a mistyped URL.
+pub fn index_url(text: &str, position: Position) -> Result<Url> {
+    let url = url(text, position)?;
+    if url.scheme() == "file" && !url.to_file_path().is_ok_and(|path| path.exists()) {
+        let cause = "is neither a URL that starts with https:// nor a folder that exists";
+        return Err(position.error(format!("the index {} {cause}", quoted(text))));
+    }
+    Ok(url)
 }
 
 fn file_url(path: &Path) -> Option<Url> {

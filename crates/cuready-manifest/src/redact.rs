@@ -23,7 +23,8 @@ fn shortened(text: &str, limit: usize) -> String {
 /// Works on text and not on parsed URLs, since errors are about those that do not parse.
 fn without_secrets(text: &str) -> String {
     let mut parts = text.split("://");
-    let mut shown = parts.next().unwrap_or_default().to_owned();
+    let words = parts.next().unwrap_or_default().split_inclusive([' ', '`']);
+    let mut shown: String = words.map(without_password).collect();
     for mut rest in parts {
         shown.push_str("://");
         if let Some(end) = end_of_credentials(rest) {
@@ -45,6 +46,15 @@ fn without_secrets(text: &str) -> String {
         shown.push_str(after);
     }
     shown
+}
+
+/// For `user:password@host`, in a URL whose `://` is missing or mistyped.
+fn without_password(word: &str) -> String {
+    match word.find(':').zip(word.rfind('@')) {
+        // Not `git@host:repository@revision`.
+        Some((colon, at)) if !word[..colon].contains('@') => format!("{HIDDEN}{}", &word[at..]),
+        _ => word.to_owned(),
+    }
 }
 
 /// The offset of the `@` that ends the credentials, in what follows a URL's `://`.
@@ -77,6 +87,8 @@ mod tests {
             ("https://a.org/b.zip?token=x ; os_name", "https://a.org/b.zip?**** ; os_name"),
             ("https://a.org/t/tok/main", "https://a.org/t/****/main"),
             ("`http://a:b@c.d` and `http://e:f@g.h`", "`http://****@c.d` and `http://****@g.h`"),
+            ("`https:/me:pw@a.org` or me:pw@a.org", "`****@a.org` or ****@a.org"),
+            ("git+git@a.org:b/c.git@v1", "git+git@a.org:b/c.git@v1"),
             ("a\u{1b}[2J\nb", "a [2J b"),
         ] {
             assert_eq!(printable(text), shown);

@@ -64,28 +64,25 @@ impl<'a> Reader<'a> {
         }
         // After a requirement, pip checks options such as `--index-url` and then ignores them.
         let written = lines::split_at_word(written, '-').0;
-        let parse = |text| Dependency::parse(text, self.markers, position);
-        match parse(requirement) {
-            Ok(None) => Ok(()),
-            Ok(Some(dependency)) if written == requirement => {
-                dependency.add(role, position, self.manifest)
-            }
-            Ok(Some(dependency)) => Dependency { text: written.to_owned(), ..dependency }.add(
-                role,
-                position,
-                self.manifest,
-            ),
-            Err(error) if written == requirement => Err(error),
-            Err(_) => Err(position.error(format!(
-                "{} is not a requirement once its variables are replaced",
-                quoted(written)
-            ))),
+        let dependency =
+            Dependency::parse(requirement, self.markers, position).map_err(|error| {
+                let cause = "is not a requirement once its variables are replaced";
+                if written == requirement {
+                    error
+                } else {
+                    position.error(format!("{} {cause}", quoted(written)))
+                }
+            })?;
+        let Some(mut dependency) = dependency else { return Ok(()) };
+        if written != requirement {
+            dependency.text = written.to_owned();
         }
+        dependency.add(role, position, self.manifest)
     }
 
     fn option(&mut self, kind: Kind, value: &str, written: &str, position: Position) -> Result<()> {
         let indexes = &mut self.manifest.indexes;
-        let url = || location::url(value, position).map(String::from);
+        let index = || location::index_url(value, position).map(String::from);
         match kind {
             Kind::Requirements => self.include(value, Role::Requirement, position)?,
             Kind::Constraints => self.include(value, Role::Constraint, position)?,
@@ -93,9 +90,9 @@ impl<'a> Reader<'a> {
                 self.manifest.skip(written, SkipReason::Repository);
             }
             Kind::Editable => self.manifest.skip(written, SkipReason::Folder),
-            Kind::IndexUrl => indexes.default = Some(url()?),
-            Kind::ExtraIndexUrl => indexes.extra.push(url()?),
-            Kind::FindLinks => indexes.find_links.push(url()?),
+            Kind::IndexUrl => indexes.default = Some(index()?),
+            Kind::ExtraIndexUrl => indexes.extra.push(index()?),
+            Kind::FindLinks => indexes.find_links.push(location::url(value, position)?.into()),
             Kind::TrustedHost => indexes.trusted_hosts.push(value.to_owned()),
             Kind::NoIndex => indexes.no_index = true,
             Kind::Pre => indexes.allows_previews = true,

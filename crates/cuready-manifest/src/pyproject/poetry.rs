@@ -57,7 +57,7 @@ impl PoetrySource {
 
     fn url(&self, file: &File) -> Result<String> {
         match &self.url {
-            Some(url) => location::url(url.get_ref(), file.at(url)).map(String::from),
+            Some(url) => location::index_url(url.get_ref(), file.at(url)).map(String::from),
             None if self.is_pypi() => Ok(PYPI.to_owned()),
             None => Err(file.at(&self.name).error("this source has no `url`")),
         }

@@ -30,7 +30,7 @@ impl UvIndex {
     /// With the credentials that uv takes from `UV_INDEX_NAME_USERNAME` and `..._PASSWORD`, since
     /// the index's name is not passed on.
     fn url(&self, file: &File) -> Result<String> {
-        let mut url = location::url(self.url.get_ref(), file.at(&self.url))?;
+        let mut url = location::index_url(self.url.get_ref(), file.at(&self.url))?;
         let variable = |part| {
             let name = self.name.as_ref()?.to_uppercase().replace(['-', '.'], "_");
             // The setters escape every character but this one.

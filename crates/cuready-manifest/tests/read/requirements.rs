@@ -153,6 +153,8 @@ fn errors_give_the_line_and_the_cause() {
         ("torch; linux", "`linux` is not an environment marker"),
         ("torch; 'linux' ~= sys_platform", "is not an environment marker"),
         ("torch; python_version < 'three'", "is not an environment marker"),
+        ("-i me:secret@a.test/simple", "the index `****@a.test/simple` is neither a URL"),
+        ("-f ''", "a URL or a path is empty"),
         ("--no-deps", "pip has no option `--no-deps`"),
         ("-f", "`-f` needs a value"),
         ("-f 'a", "a quotation mark is not closed"),
