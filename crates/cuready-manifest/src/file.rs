@@ -14,6 +14,7 @@ use crate::redact::quoted;
 
 /// The lock file of a project with a thousand packages has about 5 MiB.
 const LARGEST_FILE_IN_MIB: u64 = 32;
+pub const NO_BREAK_SPACE: char = '\u{a0}';
 
 pub struct File {
     /// As the user or the including file gave it.
@@ -104,7 +105,11 @@ impl File {
 
 impl Position<'_> {
     pub fn error(self, cause: impl Display) -> Error {
-        Error::new(&self.file.path, Some(self.line), cause)
+        let text = self.file.text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default();
+        // Text that is copied from a web page has them, and they look like spaces.
+        let hint =
+            if text.contains(NO_BREAK_SPACE) { "; the line has a no-break space" } else { "" };
+        Error::new(&self.file.path, Some(self.line), format!("{cause}{hint}"))
     }
 
     /// `what` is what the text should be, such as "a version".

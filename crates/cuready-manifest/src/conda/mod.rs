@@ -7,7 +7,7 @@ use pep508_rs::pep440_rs::VersionSpecifiers;
 
 use self::yaml::{Node, Value};
 use crate::error::{Error, Result};
-use crate::file::File;
+use crate::file::{File, NO_BREAK_SPACE};
 use crate::manifest::{Conda, Manifest, Role};
 use crate::pip;
 use crate::redact::quoted;
@@ -18,7 +18,10 @@ pub fn read(file: &File, environment: &MarkerEnvironment, manifest: &mut Manifes
         _ => Vec::new(),
     };
     let dependencies = section(&sections, "dependencies", file)?.ok_or_else(|| {
-        file.error("it has no `dependencies:` list, so it is not a conda environment")
+        match file.text.lines().position(|line| line.contains(NO_BREAK_SPACE)) {
+            Some(index) => file.line(index + 1).error("no `dependencies:` list was found"),
+            None => file.error("it has no `dependencies:` list, so it is not a conda environment"),
+        }
     })?;
     let mut conda = Conda::default();
     for channel in section(&sections, "channels", file)?.unwrap_or_default() {

@@ -95,6 +95,9 @@ pub fn read(
             continue;
         }
         let name = package.name.get_ref();
+        if name.as_ref().is_empty() {
+            return Err(file.at(&package.name).error("the package's name is empty"));
+        }
         if chosen.insert(name, package).is_some() && allows_python {
             let cause = format!("`{name}` is locked twice for this platform");
             return Err(file.at(&package.name).error(cause));

@@ -60,6 +60,15 @@ fn files_from_windows_read_the_same() {
 }
 
 #[test]
+fn a_no_break_space_is_named() {
+    for (name, text) in [("a.toml", "\na\u{a0}= 1"), ("a.yml", "\ndependencies:\u{a0}[a]")] {
+        let error = show(name, text);
+        assert!(error.starts_with(&format!("DIR/{name}:2: ")), "{error}");
+        assert!(error.ends_with("; the line has a no-break space"), "{error}");
+    }
+}
+
+#[test]
 fn what_is_no_text_file_is_refused_at_once() {
     let folder = Folder::with(&[("folder/a", ""), ("binary", "\x7fELF\0\0")]);
     assert!(Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success());

@@ -76,6 +76,7 @@ fn errors_give_the_line_and_the_cause() {
             "'darwin'\"]",
             "2: the lock was made for other platforms than Python 3.12.4 on linux x86_64",
         ),
+        ("\"old\"", "''", "31: the package's name is empty"),
         ("name = \"old\"", "name = \"apex\"", "31: `apex` is locked twice for this platform"),
     ] {
         assert_eq!(
