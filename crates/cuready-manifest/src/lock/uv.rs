@@ -39,7 +39,7 @@ pub fn read(
         if members.binary_search(&index).is_ok() {
             manifest.extras.extend(package.optional_dependencies.keys().cloned());
             manifest.extras.extend(package.metadata.provides_extras.iter().cloned());
-        } else if add_package(package, file, manifest)? || package.source.registry.is_some() {
+        } else if add_package(package, file, manifest)? {
             continue;
         }
         // No installer is given this package, so its requirements stand in for it.

@@ -91,6 +91,24 @@ fn the_graph_is_followed_through_forks_and_extras() {
 }
 
 #[test]
+fn a_package_without_wheels_leaves_its_dependencies() {
+    let text = r#"version = 1
+[[package]]
+name = "demo"
+source = { virtual = "." }
+dependencies = [{ name = "flash-attn" }]
+metadata.requires-dist = [{ name = "flash-attn" }]
+[[package]]
+name = "flash-attn"
+version = "2.7"
+source = { registry = "https://pypi.org/simple" }
+dependencies = [{ name = "torch" }]
+"#;
+    let text = text.to_owned() + &package("torch", "2.7", "https://pypi.org/simple", "");
+    assert_lines(show("uv.lock", &text), &["torch", "locked torch 2.7", "NoWheel flash-attn"]);
+}
+
+#[test]
 fn wheels_on_disk_get_absolute_urls() {
     let text = r#"version = 1
 [[package]]
