@@ -48,7 +48,8 @@ pub fn read(
     if let Some(poetry) = &poetry {
         poetry.read(environment, manifest)?;
         // Since Poetry 2, its own list only adds details to the standard one, if there is one.
-        has_poetry_list = project.dependencies.is_none() && !poetry.table.dependencies.is_empty();
+        has_poetry_list = project.dependencies.as_ref().is_none_or(Vec::is_empty)
+            && !poetry.table.dependencies.is_empty();
         if has_poetry_list {
             poetry.add_dependencies(markers, manifest)?;
         }

@@ -1,6 +1,6 @@
 //! `[tool.poetry]`: <https://python-poetry.org/docs/dependency-specification/>.
 
-use pep508_rs::pep440_rs::VersionSpecifiers;
+use pep508_rs::pep440_rs::{Operator, VersionSpecifier, VersionSpecifiers};
 use pep508_rs::{MarkerEnvironment, PackageName};
 
 use super::poetry_versions;
@@ -24,25 +24,31 @@ fn ranges(text: &str, position: Position) -> Result<Vec<VersionSpecifiers>> {
     })
 }
 
-/// The one of Poetry's alternatives that holds this Python, if any does.
-fn range_with_python(
-    ranges: &[VersionSpecifiers],
-    environment: &MarkerEnvironment,
-) -> Option<VersionSpecifiers> {
-    let (full, minor) = (environment.python_full_version(), environment.python_version());
-    // `python = "3.10"` means any 3.10.
-    let is_minor = |range: &VersionSpecifiers| range.to_string() == format!("=={}", minor.version);
-    match ranges.iter().any(is_minor) {
-        true => format!("=={}.*", minor.version).parse().ok(),
-        false => ranges.iter().find(|range| range.contains(&full.version)).cloned(),
-    }
+/// Like [`ranges`], but a bare `3.10` means any 3.10.
+fn python_ranges(text: &str, position: Position) -> Result<Vec<VersionSpecifiers>> {
+    let widen = |range: VersionSpecifiers| match &range[..] {
+        [only] if *only.operator() == Operator::Equal && only.version().release().len() < 3 => {
+            VersionSpecifier::equals_star_version(only.version().clone()).into()
+        }
+        _ => range,
+    };
+    Ok(ranges(text, position)?.into_iter().map(widen).collect())
+}
+
+/// Whether text such as `linux || darwin` or `!= win32` allows this `sys.platform`.
+fn allows_platform(text: &str, platform: &str) -> bool {
+    let allows = |term: &str| match term.trim().strip_prefix("!=") {
+        Some(other) => other.trim() != platform,
+        None => [platform, "*"].contains(&term.trim_matches(['=', ' '])),
+    };
+    text.split('|').any(|alternative| alternative.split(',').all(allows))
 }
 
 fn applies(entry: &PoetryDependency, markers: Markers, position: Position) -> Result<bool> {
     let environment = markers.environment;
-    let pythons = ranges(entry.python.as_deref().unwrap_or("*"), position)?;
-    Ok(range_with_python(&pythons, environment).is_some()
-        && entry.platform.as_ref().is_none_or(|platform| platform == environment.sys_platform())
+    let pythons = python_ranges(entry.python.as_deref().unwrap_or("*"), position)?;
+    Ok(pythons.iter().any(|range| range.contains(environment.python_full_version()))
+        && allows_platform(entry.platform.as_deref().unwrap_or("*"), environment.sys_platform())
         && markers.hold(entry.markers.as_deref(), position)?)
 }
 
@@ -72,8 +78,10 @@ impl Settings<'_> {
             && let [PoetryDependency { version: Some(text), .. }] = &entry.get_ref().0[..]
             && manifest.requires_python.is_none()
         {
-            let mut ranges = ranges(text, self.file.at(entry))?;
-            manifest.requires_python = range_with_python(&ranges, environment).or(ranges.pop());
+            // Of several alternatives, the one with this Python, or else the last.
+            let ranges = python_ranges(text, self.file.at(entry))?;
+            let own = ranges.iter().find(|range| range.contains(environment.python_full_version()));
+            manifest.requires_python = own.or(ranges.last()).cloned();
         }
         let urls = |priorities: [&str; 2]| {
             let sources = self.table.source.iter();

@@ -59,6 +59,19 @@ fn beside_the_standard_list_it_only_adds_details() {
 }
 
 #[test]
+fn pythons_and_platforms_are_ranges_too() {
+    let text = r#"project.dependencies = []
+[tool.poetry.dependencies]
+python = "3.10"
+a = { platform = "!=darwin", python = "3.12" }
+b = { platform = "darwin || linux" }
+c = { platform = "!= darwin, != linux" }"#;
+    let folder = Folder::with(&[("pyproject.toml", text)]);
+    assert_lines(folder.show("pyproject.toml"), &["a", "b"]);
+    assert_eq!(folder.read("pyproject.toml").requires_python.unwrap().to_string(), "==3.10.*");
+}
+
+#[test]
 fn a_bad_range_gets_its_line() {
     assert_eq!(
         show("pyproject.toml", "[tool.poetry.dependencies]\na = '1'\nb = 'latest'"),
