@@ -15,7 +15,7 @@ use crate::{Index, Result, fail, failure};
 
 /// Stands for the scanner's code, so that a cached scan is used only by the scanner that made it.
 /// `build.rs` computes it.
-const SCANNER: &str = env!("SCANNER_DIGEST");
+pub const SCANNER: &str = env!("SCANNER_DIGEST");
 
 /// The strongest first.
 pub const HASHES: [&str; 6] = ["sha256", "sha512", "sha384", "sha224", "sha1", "md5"];

@@ -16,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 pub use cuready_http::address::redacted;
 use cuready_http::{Client, address};
 use cuready_model::inventory::Inventory;
+pub use fetch::SCANNER;
 pub use platform::{Platform, Python, System};
 pub use release::{Release, Wanted};
 pub use search::{Outcome, next_to_scan};

@@ -105,6 +105,9 @@ impl FromStr for System {
         let parse = || {
             let (head, rest) = if text.starts_with("x86_64") {
                 ("linux", text)
+            } else if let Some(rest) = text.strip_prefix("linux/") {
+                // Docker's spelling, as in `linux/amd64` and `linux/arm64/v8`.
+                ("linux", rest.trim_end_matches("/v8"))
             } else {
                 text.split_once('_').unwrap_or(("linux", text))
             };
