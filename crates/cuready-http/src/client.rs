@@ -20,6 +20,19 @@ pub struct Client {
     pub(crate) downloaded: AtomicU64,
     pub(crate) budget: u64,
     pub(crate) opened: AtomicU64,
+    login: Option<Box<dyn Login>>,
+}
+
+/// Gets credentials when a server asks for them. A token can expire in the middle of a long
+/// download, so this may be called at any request.
+pub trait Login: Send + Sync {
+    /// Answers a 401 by giving the client credentials, with [`Client::authorize`]. Returns whether
+    /// it did, in which case the request is made once more.
+    fn answer(
+        &self,
+        client: &Client,
+        refusal: &Response,
+    ) -> std::result::Result<bool, AttemptError>;
 }
 
 /// The response at the end of any redirects.
@@ -38,6 +51,11 @@ impl Response {
     /// A header's value, if it is there and is text.
     pub fn header(&self, name: &str) -> Option<&str> {
         Some(self.inner.headers().get(name)?.to_str().ok()?.trim())
+    }
+
+    /// Every value of a header that can come more than once.
+    pub fn headers(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.inner.headers().get_all(name).iter().filter_map(|value| value.to_str().ok())
     }
 
     /// The body, as it arrives.
@@ -73,7 +91,12 @@ impl Client {
     /// A client that stops reading files once it has downloaded more than `budget` bytes of them.
     pub fn new(settings: Settings, budget: Option<u64>) -> Self {
         let (connector, budget) = (Connector::new(settings), budget.unwrap_or(u64::MAX));
-        Self { connector, downloaded: 0.into(), budget, opened: 0.into() }
+        Self { connector, downloaded: 0.into(), budget, opened: 0.into(), login: None }
+    }
+
+    /// The same client, which asks `login` for credentials whenever a request is refused.
+    pub fn with_login(self, login: impl Login + 'static) -> Self {
+        Self { login: Some(Box::new(login)), ..self }
     }
 
     /// The bytes of files downloaded so far.
@@ -103,6 +126,33 @@ impl Client {
 
     /// Makes one attempt at a GET request, through any redirects.
     pub fn get(
+        &self,
+        url: &Url,
+        headers: &[(&str, &str)],
+    ) -> std::result::Result<Response, AttemptError> {
+        let response = self.follow_redirects(url, headers)?;
+        match &self.login {
+            Some(login) if response.status() == 401 && login.answer(self, &response)? => {
+                self.follow_redirects(url, headers)
+            }
+            _ => Ok(response),
+        }
+    }
+
+    /// Makes one attempt at posting a form. No redirect is followed, since the form may hold a secret.
+    pub fn post_form(
+        &self,
+        url: &Url,
+        fields: &[(&str, &str)],
+    ) -> std::result::Result<Response, AttemptError> {
+        let agent = self.connector.agent(url);
+        let agent = agent.map_err(|error| AttemptError::Permanent(error.to_string()))?;
+        let inner = agent.post(url.as_str()).send_form(fields.iter().copied())?;
+        tracing::debug!(status = inner.status().as_u16(), "POST {}", shown(url));
+        Ok(Response { inner, url: url.clone() })
+    }
+
+    fn follow_redirects(
         &self,
         url: &Url,
         headers: &[(&str, &str)],

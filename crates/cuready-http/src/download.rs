@@ -78,8 +78,18 @@ impl RemoteFile {
     /// Opens the file, and returns a reader of all of it too. If the server sends ranges, only
     /// [`HEAD_LEN`] bytes are requested until that reader goes past them.
     pub fn open(client: &Arc<Client>, url: &Url) -> Result<(Self, impl Read + Send + 'static)> {
+        Self::open_with_head(client, url, HEAD_LEN)
+    }
+
+    /// The same, with `head_len` bytes in the first request. A caller that knows the file's size
+    /// and will read all of it saves a request so.
+    pub fn open_with_head(
+        client: &Arc<Client>,
+        url: &Url,
+        head_len: u64,
+    ) -> Result<(Self, impl Read + Send + 'static + use<>)> {
         let (response, size) = client.with_retries(url, || {
-            let mut response = request(client, url, Some(0..HEAD_LEN))?;
+            let mut response = request(client, url, Some(0..head_len.max(1)))?;
             // Some servers refuse ranges, or do not know the size.
             if matches!(response.status(), 400 | 416 | 501)
                 || response.status() == 206 && !matches!(content_range(&response), Some((0, _)))

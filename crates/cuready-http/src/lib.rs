@@ -12,7 +12,7 @@ mod retry;
 
 use std::path::PathBuf;
 
-pub use client::{Client, Response};
+pub use client::{Client, Login, Response};
 pub use connect::{Credentials, Settings, variable};
 pub use download::{HEAD_LEN, RemoteFile, read_ahead};
 pub use retry::AttemptError;

@@ -31,7 +31,7 @@ impl From<ureq::Error> for AttemptError {
             // These would quote the address, with whatever secret its query holds.
             BadUri(_) | Http(_) => Self::Permanent("it is not a valid address".into()),
             Io(error) if is_tls(&error) => Self::Permanent(format!(
-                "TLS failed: {error}; pip's `cert` setting adds certificates"
+                "TLS failed: {error}; to trust another certificate, name its file in SSL_CERT_FILE"
             )),
             Io(error) => Self::Temporary(error.to_string(), None),
             Timeout(_) => Self::Temporary("it did not answer in time".into(), None),
