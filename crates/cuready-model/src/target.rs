@@ -29,6 +29,8 @@ pub enum Target {
         /// The rest, a match spec such as `conda-forge::cupy=13.*`, which may not be valid.
         spec: String,
     },
+    /// A container image on a registry. This holds `docker://REF` as it was typed, which may not be valid.
+    Image(String),
     /// A file on a server. This holds the URL as it was typed, which may not be valid.
     Url(String),
 }
@@ -89,6 +91,7 @@ impl Target {
                 Some(Self::Pypi { prefix: format!("{scheme}:"), requirement: rest.to_owned() })
             }
             "conda" => Some(Self::Conda { prefix: format!("{scheme}:"), spec: rest.to_owned() }),
+            "docker" => Some(Self::Image(text.to_owned())),
             "http" | "https" => Some(Self::Url(text.to_owned())),
             _ => may_hold_secret.then(|| Self::Url(text.to_owned())),
         }
@@ -104,7 +107,7 @@ impl Target {
                 (Medium::Network, Some(split_name(requirement.trim()).0))
             }
             Self::Conda { spec, .. } => (Medium::Network, Some(conda_name(spec))),
-            Self::Url(_) => (Medium::Network, None),
+            Self::Image(_) | Self::Url(_) => (Medium::Network, None),
         };
         Origin { medium, package: package.map(str::to_owned) }
     }
@@ -160,6 +163,7 @@ mod tests {
         assert!(parse("PyPI:torch==2.9.1") == pypi);
         let conda = Target::Conda { prefix: "conda:".into(), spec: "nvidia::nccl=2".into() };
         assert!(parse("conda:nvidia::nccl=2") == conda);
+        assert!(parse("docker://ubuntu:24.04") == Target::Image("docker://ubuntu:24.04".into()));
         for url in ["https://example.org/k.whl", "HTTP:oops", "ftp://bob:secret@example.org/k"] {
             assert!(parse(url) == Target::Url(url.into()), "{url}");
         }

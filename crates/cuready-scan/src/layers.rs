@@ -49,16 +49,24 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    /// Attestations, signatures and other artifacts are listed as layers too, but are not tars.
     fn is_file_system(&self) -> bool {
-        let is_tar =
-            |media_type: &String| media_type.split(['.', '+', '/', '-']).any(|word| word == "tar");
-        self.media_type.as_ref().is_none_or(is_tar)
+        self.media_type.as_deref().is_none_or(is_file_system)
     }
 
     fn path(&self) -> String {
-        format!("blobs/{}", self.digest.replace(':', "/"))
+        blob_path(&self.digest)
     }
+}
+
+/// Whether a layer of this media type holds files. Attestations, signatures and other artifacts are
+/// listed as layers too, but are not tars.
+pub fn is_file_system(media_type: &str) -> bool {
+    media_type.split(['.', '+', '/', '-']).any(|word| word == "tar")
+}
+
+/// Where a saved image keeps the blob with this digest.
+pub fn blob_path(digest: &str) -> String {
+    format!("blobs/{}", digest.replace(':', "/"))
 }
 
 fn is_blob(path: &str) -> bool {

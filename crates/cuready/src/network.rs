@@ -11,20 +11,22 @@ use cuready_index::{Error, Index, Options, System, redacted};
 use cuready_model::host::Probe;
 use cuready_model::inventory::{Inventory, Problem};
 use cuready_model::target::{Medium, Target};
+use cuready_registry::Registries;
 use indexmap::IndexMap;
 
 use crate::args::IndexArgs;
 use crate::error;
-use crate::report::Wheel;
+use crate::report::{Chosen, Image, Wheel};
 
-/// Downloads and scans remote targets, and remembers which wheel each package stood for.
+/// Downloads and scans remote targets, and remembers which file or image each stood for.
 pub struct Network {
     options: Options,
     index: OnceLock<Result<Index, Error>>,
     /// The newest CUDA release of the driver that is asked about. conda's solver chooses by it.
     cuda: OnceLock<CudaVersion>,
-    /// The file that was chosen for each `pypi:` or `conda:` target, by the target's name in reports.
-    chosen: Mutex<HashMap<String, Wheel>>,
+    registries: Registries,
+    /// What was chosen for each package and image, by the target's name in reports.
+    chosen: Mutex<HashMap<String, Chosen>>,
 }
 
 /// A target's name in reports and errors, which leaves out any credentials.
@@ -35,6 +37,7 @@ pub fn shown(target: &Target) -> String {
         Target::Installed(package) => package.argument.clone(),
         Target::Pypi { prefix, requirement } => format!("{prefix}{}", redacted(requirement)),
         Target::Conda { prefix, spec } => format!("{prefix}{}", cuready_conda::redacted(spec)),
+        Target::Image(text) => cuready_registry::redacted(text),
         Target::Url(url) => redacted(url),
     }
 }
@@ -95,6 +98,7 @@ impl Network {
             options: options(args, gpus),
             index: OnceLock::new(),
             cuda: cuda.map_or_else(OnceLock::new, OnceLock::from),
+            registries: Registries::default(),
             chosen: Mutex::default(),
         }
     }
@@ -115,7 +119,7 @@ impl Network {
         let scanned = self.index().and_then(|index| index.scan_package(requirement));
         let wheel = scanned.as_ref().ok().and_then(|(_, release)| Wheel::of(release));
         if let Some(wheel) = wheel {
-            self.remember(&name, wheel);
+            self.remember(&name, Chosen::File(wheel));
         }
         named(name, scanned.map(|(inventory, _)| inventory))
     }
@@ -133,14 +137,25 @@ impl Network {
                 self.index()?,
             )?;
             let wheel = package.file_name().to_owned();
-            self.remember(&name, Wheel { version: package.version, wheel, yanked: None });
+            let file = Wheel { version: package.version, wheel, yanked: None };
+            self.remember(&name, Chosen::File(file));
             Ok(inventory)
         };
         let scanned = scan();
         named(name, scanned)
     }
 
-    fn remember(&self, name: &str, chosen: Wheel) {
+    /// Scans the image that `docker://REF` names. Reports call it `name`.
+    pub fn scan_image(&self, name: String, target: &str) -> Inventory {
+        let scanned = self.registries.scan(target, self.options.system.as_ref()).map(|image| {
+            let chosen = Image { digest: image.digest, platform: image.platform };
+            self.remember(&name, Chosen::Image(chosen));
+            image.inventory
+        });
+        named(name, scanned)
+    }
+
+    fn remember(&self, name: &str, chosen: Chosen) {
         self.chosen.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), chosen);
     }
 
@@ -151,14 +166,15 @@ impl Network {
 
     /// The bytes downloaded so far, and the size of the files that they are from.
     pub fn bytes(&self) -> (u64, u64) {
+        let (downloaded, size) = self.registries.bytes();
         match self.index.get() {
-            Some(Ok(index)) => (index.downloaded(), index.opened()),
-            _ => (0, 0),
+            Some(Ok(index)) => (downloaded + index.downloaded(), size + index.opened()),
+            _ => (downloaded, size),
         }
     }
 
-    /// The wheels that were chosen, by target and in the targets' order.
-    pub fn wheels(&self, inventories: &[Inventory]) -> IndexMap<String, Wheel> {
+    /// The wheels, conda packages and images that were chosen, by target and in the targets' order.
+    pub fn wheels(&self, inventories: &[Inventory]) -> IndexMap<String, Chosen> {
         let chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
         let targets = inventories.iter().map(|inventory| &inventory.target);
         targets.filter_map(|target| Some((target.clone(), chosen.get(target)?.clone()))).collect()

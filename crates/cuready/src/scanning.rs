@@ -67,6 +67,7 @@ fn scan(
         Target::Installed(package) => cuready_scan::scan_installed(package, python, progress),
         Target::Pypi { requirement, .. } => network()?.scan_package(name, requirement),
         Target::Conda { spec, .. } => network()?.scan_conda(name, spec),
+        Target::Image(text) => network()?.scan_image(name, text),
         Target::Url(url) => network()?.scan_url(name, url),
     })
 }

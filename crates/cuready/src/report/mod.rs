@@ -1,5 +1,6 @@
 //! The JSON output. These types are a contract: add fields, and never rename or remove one.
 
+mod chosen;
 mod device;
 mod file;
 mod host;
@@ -22,6 +23,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::chosen::{Chosen, Image};
 pub use self::device::{Device, PROPERTIES, Unit, Value};
 use self::file::File;
 pub use self::host::{Gpu, Host, Kernel};
@@ -92,9 +94,12 @@ pub struct Report {
 pub struct Target {
     /// As it was given, but for an address's credentials and query.
     pub target: String,
-    /// What was chosen for `pypi:NAME`.
+    /// What was chosen for `pypi:NAME` or `conda:NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     release: Option<Wheel>,
+    /// What was chosen for `docker://REF`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<Image>,
     /// Its verdict, by GPU. Empty if some of it could not be read.
     pub verdicts: IndexMap<String, Verdict>,
     /// The oldest driver branch under which it runs on some GPU, if its code sets one.
@@ -137,6 +142,7 @@ impl Report {
         let targets = targets.map(|((inventory, assessments), oldest)| Target {
             target: inventory.target.clone(),
             release: None,
+            image: None,
             verdicts: by_gpu(
                 assessments.iter().filter_map(|(gpu, on_gpu)| Some((*gpu, on_gpu.verdict?))),
             ),
@@ -200,10 +206,14 @@ impl Report {
         Self { errors: problems.iter().map(ReadError::of).collect(), ..self }
     }
 
-    pub fn with_wheels(mut self, wheels: &IndexMap<String, Wheel>) -> Self {
-        self.targets
-            .iter_mut()
-            .for_each(|target| target.release = wheels.get(&target.target).cloned());
+    pub fn with_wheels(mut self, chosen: &IndexMap<String, Chosen>) -> Self {
+        for target in &mut self.targets {
+            match chosen.get(&target.target).cloned() {
+                Some(Chosen::File(file)) => target.release = Some(file),
+                Some(Chosen::Image(image)) => target.image = Some(image),
+                None => {}
+            }
+        }
         self
     }
 

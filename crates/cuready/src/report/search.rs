@@ -11,7 +11,7 @@ use serde::Serialize;
 pub struct Wheel {
     /// The release's version.
     pub version: String,
-    /// The wheel's file name.
+    /// The file name of the wheel, or of the conda package.
     pub wheel: String,
     /// The reason, which can be empty, if it is yanked.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,27 +1,11 @@
 //! `cuready find`: the releases down to the answer, what the search cost, and the install command.
 
 use cuready_diagnose::program::Verdict;
-use indexmap::IndexMap;
 use indicatif::DecimalBytes;
 
 use super::grid::{self, Cell};
-use super::{
-    BOLD, DIM, DOUBTFUL, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style,
-};
-use crate::report::{Candidate, Release, Report, Search, Status, Wheel};
-
-/// The wheel that each `pypi:NAME` stands for.
-pub fn wheels(wheels: &IndexMap<String, Wheel>) -> String {
-    let describe = |(target, chosen): (&String, &Wheel)| {
-        let yanked = chosen
-            .yanked
-            .as_ref()
-            .map(|why| format!(", which is yanked{}{why}", if why.is_empty() { "" } else { ": " }));
-        paint(DIM, &format!("{target} is {}", chosen.wheel))
-            + &line(DOUBTFUL, &yanked.unwrap_or_default())
-    };
-    wheels.iter().map(describe).collect()
-}
+use super::{BOLD, DIM, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style};
+use crate::report::{Candidate, Release, Report, Search, Status};
 
 pub fn find(report: &Report, machine: &str) -> String {
     let Some(search) = &report.search else { return String::new() };

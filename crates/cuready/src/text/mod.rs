@@ -1,6 +1,7 @@
 //! Output for people. It is always styled here; the output stream strips the styles if it is not a terminal.
 
 mod check;
+mod chosen;
 mod devices;
 mod diff;
 mod explain;
@@ -18,10 +19,11 @@ pub use cuready_finding::{doubt, escaped, is_unsafe};
 use cuready_model::inventory::Problem;
 
 pub use self::check::{check, gpu_outcome};
+pub use self::chosen::wheels;
 pub use self::devices::devices;
 pub use self::diff::diff;
 pub use self::explain::{explain, page, run};
-pub use self::find::{find, wheels};
+pub use self::find::find;
 pub use self::repair::repair;
 pub use self::scan::{ScanView, scan};
 pub use self::sizes::SizeTables;

@@ -19,6 +19,8 @@ mod output;
 mod packages;
 mod published_builds;
 mod reference;
+mod registry;
+mod registry_faults;
 mod repair;
 mod repaired_files;
 mod run;
