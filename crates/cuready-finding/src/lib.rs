@@ -18,7 +18,7 @@ use serde::Serialize;
 
 pub use action::{Action, EnvChange, Install, Operation, Requirement, Version};
 pub use grade::{Confidence, Severity};
-pub use render::quoted;
+pub use render::{quoted, spelled};
 pub use setup::{ContainerRuntime, Installer, Setup, Shell};
 pub use subject::Subject;
 pub use text::{doubt, escaped, is_unsafe};

@@ -5,7 +5,7 @@ use cuready_model::path::folder_of;
 use crate::{Install, Installer, Requirement, Shell, Version};
 
 /// A requirement as the installer writes it.
-fn spelled(Requirement { name, version }: &Requirement, installer: Installer) -> String {
+pub fn spelled(Requirement { name, version }: &Requirement, installer: Installer) -> String {
     use Installer::{Apt, Conda, Dnf, Pacman, Pip, Uv};
     let Some(version) = version else { return name.clone() };
     match (installer, version) {

@@ -5,6 +5,7 @@ mod platform;
 mod rebuild;
 mod shell;
 
+pub use self::install::spelled;
 pub use self::shell::quoted;
 use crate::{Action, Setup, Shell};
 
