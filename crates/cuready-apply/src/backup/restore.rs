@@ -133,6 +133,7 @@ impl Restorer<'_> {
                 return Err(io::Error::from(ErrorKind::NotADirectory)).cannot("restore", &path);
             }
         }
+        above.iter().for_each(|folder| self.remove_stash_of(folder));
         for root in roots {
             self.clear(root, restored)?;
         }
@@ -149,6 +150,27 @@ impl Restorer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// While it uninstalls, pip renames a folder such as `docs` to `~ocs`. Outside the roots,
+    /// nothing else would remove that.
+    fn remove_stash_of(&self, folder: &Path) {
+        let Some(rest) = name_of(folder).get(1..) else { return };
+        let stash = folder.with_file_name(format!("~{rest}"));
+        if !self.manifest.entries.contains_key(&stash) {
+            self.remove_saved_files(&self.prefix.join(stash));
+        }
+    }
+
+    /// Removes only files that the backup has, and the folders that are then empty.
+    fn remove_saved_files(&self, path: &Path) {
+        let Ok(found) = path.symlink_metadata() else { return };
+        if found.is_dir() {
+            children(path).iter().flatten().for_each(|child| self.remove_saved_files(child));
+            let _ = fs::remove_dir(path);
+        } else if self.intact.contains(&file_id(&found)) {
+            let _ = fs::remove_file(path);
+        }
     }
 
     /// Takes away all at or below this path that is not as it was saved.

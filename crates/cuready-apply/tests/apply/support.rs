@@ -165,7 +165,7 @@ fn on_path(name: &str) -> Option<PathBuf> {
 
 /// Written so that the test harness does not hide it.
 pub fn skip(reason: &str) {
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
 }
 
 pub fn uv() -> Option<PathBuf> {
