@@ -34,6 +34,8 @@ pub fn command(
     refuse_redirection(uv, verb, runner)?;
     let mut command = isolated(uv);
     command.args(["pip", verb, "--no-system", "--python"]).arg(environment.python());
+    // Older releases refuse `--no-system` together with this.
+    command.env_remove("UV_SYSTEM_PYTHON");
     if let Step::Install(install) = step {
         command.args(["--only-binary=:all:", "--no-upgrade"]);
         command.args(install.reinstall.then_some("--reinstall")).args(index_options(install));
