@@ -14,6 +14,7 @@
 //! A restore only reads the backup and compares it with what is there, so it can be started again
 //! after being killed.
 
+mod attributes;
 mod contents;
 mod manifest;
 mod restore;

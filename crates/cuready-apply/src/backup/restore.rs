@@ -3,14 +3,13 @@
 //! Files that have not changed are not touched, so programs that run from them are not disturbed.
 
 use std::collections::HashSet;
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
-
+use super::attributes::{in_writable_folder, make_accessible, set_attributes};
 use super::contents::{ContentReader, FileId, Source, file_id};
 use super::manifest::{Content, Entry, Kind, Manifest, saved_at};
 use super::scope::{UV_LOCK, stray_files};
@@ -310,43 +309,4 @@ fn is_cache(path: &Path) -> bool {
 fn is_lasting(error: &io::Error) -> bool {
     use ErrorKind::{DirectoryNotEmpty, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), DirectoryNotEmpty | PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
-}
-
-/// Adds or removes `path`, even if the user has made its folder read-only.
-fn in_writable_folder(path: &Path, change: impl Fn() -> io::Result<()>) -> io::Result<()> {
-    match (change(), path.parent()) {
-        (Err(error), Some(folder)) if error.kind() == ErrorKind::PermissionDenied => {
-            make_accessible(folder).map_err(|_| error).and_then(|()| change())
-        }
-        (result, _) => result,
-    }
-}
-
-fn make_accessible(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(fs::metadata(folder)?.mode() | 0o700))
-}
-
-/// Sets what differs of the owner, the mode and the time. Only root can give a file away, and only
-/// its owner can set the others, so a refusal is no error.
-fn set_attributes(path: &Path, entry: &Entry) -> io::Result<()> {
-    let if_permitted = |result: io::Result<()>| match result {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
-        result => result,
-    };
-    let found = fs::symlink_metadata(path)?;
-    let (user, group) = entry.owner;
-    if (found.uid(), found.gid()) != entry.owner {
-        let _ = lchown(path, Some(user), Some(group)).or_else(|_| lchown(path, None, Some(group)));
-    }
-    if !found.is_symlink() && found.mode() & 0o7777 != entry.mode {
-        if_permitted(fs::set_permissions(path, Permissions::from_mode(entry.mode)))?;
-    }
-    if !entry.has_time_of(&found) {
-        let times = Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-            last_modification: Timespec { tv_sec: entry.modified.0, tv_nsec: entry.modified.1 },
-        };
-        if_permitted(utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(Into::into))?;
-    }
-    Ok(())
 }

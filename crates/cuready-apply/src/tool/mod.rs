@@ -127,6 +127,9 @@ impl Tool {
         environment: &Environment,
         runner: &Runner,
     ) -> Result<Command> {
+        if let Step::Install(_) = step {
+            refuse_linked_modules(&step.names(), environment.prefix())?;
+        }
         let mut command = match self.kind {
             Installer::Pip => pip::command(&self.program, step, environment.prefix(), runner)?,
             Installer::Uv => uv::command(&self.program, step, environment, runner)?,
@@ -140,6 +143,24 @@ impl Tool {
         };
         Ok(command)
     }
+}
+
+/// People link a checkout or a system's module into `site-packages` by hand, and an installer would
+/// write through the link. A package's folder is known only once it is downloaded, so it is guessed
+/// from the name: `onnxruntime-gpu` may fill `onnxruntime` or `onnxruntime_gpu`.
+fn refuse_linked_modules(names: &[&str], prefix: &Path) -> Result<()> {
+    let plain = |name: &str| name.to_lowercase().replace(['-', '.', '['], "_") + "_";
+    let sites = layout::site_packages(prefix);
+    for folder in sites.iter().flat_map(|site| layout::children(site)).flatten() {
+        if names.iter().any(|name| plain(name).starts_with(&plain(name_of(&folder))))
+            && let Ok(target) = folder.canonicalize()
+            && target.is_dir()
+            && !sites.iter().flat_map(|site| site.canonicalize()).any(|at| target.starts_with(at))
+        {
+            return Err(Error::LeadsOutside { folder, target });
+        }
+    }
+    Ok(())
 }
 
 /// A command whose Python sees only its own environment's packages, and so removes no others.

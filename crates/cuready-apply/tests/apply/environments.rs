@@ -1,6 +1,7 @@
 //! Which environments, installers and actions are accepted.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use cuready_apply::{Environment, Error, Interruption, Refusal};
 use cuready_finding::Installer::{Apt, Conda, Pip, Uv};
@@ -92,4 +93,16 @@ fn only_wheels_and_conda_packages_are_changed_and_only_by_name() {
     ] {
         assert!(matches!(transaction.run(&action), Err(Error::Unsupported { .. })), "{action:?}");
     }
+}
+
+#[test]
+fn a_package_is_not_installed_over_a_link_to_the_users_checkout() {
+    let sandbox = Sandbox::fake();
+    write_tree(&sandbox.root, [("checkout/__init__.py", "")]);
+    write_tree(&sandbox.site, [("pip/__main__.py", "")]);
+    symlink(sandbox.root.join("checkout"), sandbox.site.join("onnxruntime")).unwrap();
+    let mut transaction = sandbox.environment().begin().unwrap();
+    let mut is_refused =
+        |name| matches!(transaction.run(&install(Pip, name, "1")), Err(Error::LeadsOutside { .. }));
+    assert!(is_refused("onnxruntime") && is_refused("onnxruntime-gpu") && !is_refused("onnx"));
 }
