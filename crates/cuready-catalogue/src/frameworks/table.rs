@@ -76,6 +76,7 @@ const fn documented(capability: u32, releases: Releases) -> Option<LeastCapabili
     Some(LeastCapability { capability: Capability(capability), releases, is_enforced: false })
 }
 
+const AMPERE_ON: &str = "80 86 90 100 120";
 const TURING_ON: &str = "75 80 86 90 100 120";
 const VOLTA_ON: &str = "70 75 80 86 90 100 120";
 const MAXWELL_TO_HOPPER: &str = "50 60 70 75 80 86 90";
@@ -99,7 +100,9 @@ pub const TORCH: Framework = Framework {
         command: "{install} --no-build-isolation .",
     },
     builds: &[
-        torch(("2.15", "2.16.0"), CudaVersion::new(13, 2), TURING_ON, "3.11 to 3.15"),
+        torch(("2.16", "2.16.0"), CudaVersion::new(13, 2), TURING_ON, "3.11 to 3.15"),
+        // Its linear algebra has no code for Turing, though the rest has.
+        torch(("2.15", "2.15.0"), CudaVersion::new(13, 2), AMPERE_ON, "3.11 to 3.15"),
         torch(("2.9", "2.14.1"), CudaVersion::new(13, 0), TURING_ON, "3.10 to 3.14"),
         // Of the builds for CUDA 12, this one serves the most GPUs and is published for longest.
         torch(("2.7", "2.14.1"), CudaVersion::new(12, 6), MAXWELL_TO_HOPPER, "3.10 to 3.14"),
@@ -116,7 +119,7 @@ pub const TORCH: Framework = Framework {
         torch(("2.11", "2.11.0"), CudaVersion::new(12, 9), TURING_ON, "3.10 to 3.14"),
         torch(("2.8", "2.10.0"), CudaVersion::new(12, 9), VOLTA_ON, "3.10 to 3.14"),
         torch(("2.12", "2.14.1"), CudaVersion::new(13, 2), TURING_ON, "3.10 to 3.14"),
-        torch(("2.15", "2.15.0"), CudaVersion::new(13, 4), TURING_ON, "3.11 to 3.14"),
+        torch(("2.15", "2.15.0"), CudaVersion::new(13, 4), AMPERE_ON, "3.11 to 3.14"),
         Build {
             releases: ("2.10", "2.13"),
             cuda: CudaVersion::new(13, 0),
@@ -161,7 +164,15 @@ pub const FRAMEWORKS: &[Framework] = &[
         build_tool: XLA,
         builds: &[
             Build {
-                releases: ("0.7.2", "0.12.1"),
+                releases: ("0.12", "0.12.1"),
+                cuda: CudaVersion::new(13, 4),
+                targets: "75 80 90 100 120 p120",
+                package: "jax[cuda13]",
+                python: "3.12 or newer",
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("0.7.2", "0.11.2"),
                 cuda: CudaVersion::new(13, 0),
                 targets: "75 80 90 100 120 p120",
                 package: "jax[cuda13]",
@@ -169,7 +180,7 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
-                releases: ("0.6", "0.12.1"),
+                releases: ("0.7", "0.12.1"),
                 cuda: CudaVersion::new(12, 9),
                 targets: "52 60 70 80 90 100 120 p120",
                 package: "jax[cuda12]",
@@ -178,8 +189,17 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
+                releases: ("0.6", "0.6.2"),
+                cuda: CudaVersion::new(12, 8),
+                targets: "52 60 70 80 90 100 120 p120",
+                package: "jax[cuda12]",
+                python: "3.10 to 3.13",
+                cudnn: Some(9),
+                ..ON_PYPI
+            },
+            Build {
                 releases: ("0.4.30", "0.5.3"),
-                cuda: CudaVersion::new(12, 6),
+                cuda: CudaVersion::new(12, 3),
                 targets: "52 60 70 80 90 p90",
                 package: "jax[cuda12]",
                 python: "3.10 to 3.13",
@@ -203,7 +223,7 @@ pub const FRAMEWORKS: &[Framework] = &[
         ..PLAIN
     },
     // From `build_info.py` and the code in its wheels on PyPI. Most kernels have the highest target only as
-    // PTX, and from 2.18 on that is for sm_90a.
+    // PTX, and from 2.16 to 2.20 that is for sm_90a.
     Framework {
         name: "TensorFlow",
         module: "tensorflow",
@@ -212,18 +232,27 @@ pub const FRAMEWORKS: &[Framework] = &[
         build_tool: XLA,
         builds: &[
             Build {
-                releases: ("2.18", "2.22.1"),
+                releases: ("2.21", "2.22.1"),
                 cuda: CudaVersion::new(12, 5),
-                targets: "60 70 80 89 p90a",
+                targets: "60 70 80 89 p90",
                 package: "tensorflow[and-cuda]",
                 python: "3.10 to 3.14",
                 cudnn: Some(9),
                 ..ON_PYPI
             },
             Build {
+                releases: ("2.18", "2.20.0"),
+                cuda: CudaVersion::new(12, 5),
+                targets: "60 70 80 89 p90a",
+                package: "tensorflow[and-cuda]",
+                python: "3.9 to 3.13",
+                cudnn: Some(9),
+                ..ON_PYPI
+            },
+            Build {
                 releases: ("2.17", "2.17.1"),
                 cuda: CudaVersion::new(12, 3),
-                targets: "60 70 80 89 p90",
+                targets: "60 70 80 89 p90a",
                 package: "tensorflow[and-cuda]",
                 python: "3.9 to 3.12",
                 ..ON_PYPI
@@ -288,7 +317,16 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
-                releases: ("1.20.2", "1.20.2"),
+                releases: ("1.21.1", "1.22.0"),
+                cuda: CudaVersion::new(12, 2),
+                targets: "60 70 75 80 86 90 p90",
+                package: "onnxruntime-gpu[cuda,cudnn]",
+                python: "3.10 to 3.13",
+                cudnn: Some(9),
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("1.19.2", "1.20.2"),
                 cuda: CudaVersion::new(12, 2),
                 targets: "52 60 61 70 75 80 p80",
                 package: "onnxruntime-gpu",
@@ -298,12 +336,13 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
-                releases: ("1.18", "1.18.1"),
+                releases: ("1.17.1", "1.18.1"),
                 cuda: CudaVersion::new(11, 8),
                 targets: "52 60 61 70 75 80 p80",
                 package: "onnxruntime-gpu",
                 python: "3.8 to 3.12",
                 cudnn: Some(8),
+                also: &[("numpy", "1")],
                 needs_toolkit: true,
                 ..ON_PYPI
             },
@@ -387,7 +426,15 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
-                releases: ("3.1", "3.2.0"),
+                releases: ("3.2", "3.2.0"),
+                cuda: CudaVersion::new(12, 9),
+                targets: "50 60 70 80 90 100 120 p120",
+                package: "xgboost",
+                python: "3.10 or newer",
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("2.1.4", "3.1.3"),
                 cuda: CudaVersion::new(12, 8),
                 targets: "50 60 70 80 90 100 120 p120",
                 package: "xgboost",
@@ -395,11 +442,11 @@ pub const FRAMEWORKS: &[Framework] = &[
                 ..ON_PYPI
             },
             Build {
-                releases: ("2.1", "3.0.5"),
+                releases: ("2.1", "2.1.3"),
                 cuda: CudaVersion::new(12, 4),
                 targets: "50 60 70 80 90",
                 package: "xgboost",
-                python: "3.10 or newer",
+                python: "3.8 or newer",
                 ..ON_PYPI
             },
             Build {
@@ -425,7 +472,15 @@ pub const FRAMEWORKS: &[Framework] = &[
         },
         builds: &[
             Build {
-                releases: ("14.0", "14.2.0"),
+                releases: ("14.1", "14.2.0"),
+                cuda: CudaVersion::new(13, 2),
+                targets: "75 80 86 89 90 100f 120f p120",
+                package: "cupy-cuda13x[ctk]",
+                python: "3.10 or newer",
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("14.0", "14.0.1"),
                 cuda: CudaVersion::new(13, 0),
                 targets: "75 80 86 89 90 100f 120f p120",
                 package: "cupy-cuda13x[ctk]",
@@ -438,6 +493,60 @@ pub const FRAMEWORKS: &[Framework] = &[
                 targets: "50 52 60 61 70 75 80 86 89 90 100f 120f p100",
                 package: "cupy-cuda12x[ctk]",
                 python: "3.11 or newer",
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.6", "13.6.0"),
+                cuda: CudaVersion::new(13, 0),
+                targets: "75 80 86 89 90 100f 120f p120",
+                package: "cupy-cuda13x",
+                python: "3.9 to 3.13",
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.5", "13.6.0"),
+                cuda: CudaVersion::new(12, 9),
+                targets: "50 52 60 61 70 75 80 86 89 90 100f 120f p100",
+                package: "cupy-cuda12x",
+                python: "3.9 to 3.13",
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.4", "13.4.1"),
+                cuda: CudaVersion::new(12, 8),
+                targets: "50 52 60 61 70 75 80 86 89 90 100 120 p100",
+                package: "cupy-cuda12x",
+                python: "3.9 to 3.13",
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.3", "13.3.0"),
+                cuda: CudaVersion::new(12, 6),
+                targets: "50 52 60 61 70 75 80 86 89 90 p90",
+                package: "cupy-cuda12x",
+                python: "3.9 to 3.12",
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.1", "13.2.0"),
+                cuda: CudaVersion::new(12, 4),
+                targets: "50 52 60 61 70 75 80 86 89 90 p90",
+                package: "cupy-cuda12x",
+                python: "3.9 to 3.12",
+                needs_toolkit: true,
+                ..ON_PYPI
+            },
+            Build {
+                releases: ("13.0", "13.0.0"),
+                cuda: CudaVersion::new(12, 2),
+                targets: "50 52 60 61 70 75 80 86 89 90 p90",
+                package: "cupy-cuda12x",
+                python: "3.9 to 3.12",
+                needs_toolkit: true,
                 ..ON_PYPI
             },
             Build {
