@@ -227,6 +227,25 @@ impl Gpu {
             || name.iter().any(|word| SUPERCHIPS.contains(&word.as_str()))
     }
 
+    /// Whether its name is that of a data-centre product. A capability alone never tells, since
+    /// GeForce cards share most of them.
+    pub fn is_data_centre(&self) -> bool {
+        const MODELS: [&str; 23] = [
+            "t4", "a2", "a10", "a16", "a30", "a40", "a100", "a800", "l2", "l4", "l20", "l40",
+            "h20", "h100", "h200", "h800", "gh200", "b100", "b200", "b300", "gb200", "gb300",
+            "ax800",
+        ];
+        let Some(name) = self.name.as_deref() else { return false };
+        let Some(Self { name: Some(product), .. }) = Self::named_at_start(name) else {
+            return false;
+        };
+        let first = words(&product).swap_remove(0);
+        let model = first.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        // The A800 Active is a workstation's card.
+        (first == "tesla" || MODELS.contains(&model))
+            && !words(name).iter().any(|word| word == "active")
+    }
+
     fn by_name(name: &str) -> Option<Result<Self, GpuError>> {
         let model = Some(without_profile(name)).filter(|model| *model != name);
         Self::by_key(&key(name)).or_else(|| Self::by_key(&key(model?)))

@@ -196,3 +196,26 @@ fn drivers_are_read_by_version_or_release() {
     assert!(dropped("495", 35) && dropped("590", 70) && dropped("700", 70));
     assert!(!dropped("474.44", 35) && !dropped("582", 70) && !dropped("700", 75));
 }
+
+#[test]
+fn data_centre_gpus_are_told_by_the_names_that_drivers_report() {
+    let is_data_centre = |name: &str| {
+        cuready_arch::Gpu { name: Some(name.to_owned()), capability: Capability(80) }
+            .is_data_centre()
+    };
+    for name in
+        ["Tesla V100-SXM2-16GB", "NVIDIA A100-SXM4-40GB MIG 1g.5gb", "NVIDIA L4", "NVIDIA H200"]
+    {
+        assert!(is_data_centre(name), "{name}");
+    }
+    for name in [
+        "NVIDIA GeForce RTX 4090",
+        "NVIDIA RTX A2000",
+        "NVIDIA T400 4GB",
+        "NVIDIA A800 40GB Active",
+        "NVIDIA GB10",
+        "Graphics Device",
+    ] {
+        assert!(!is_data_centre(name), "{name}");
+    }
+}

@@ -2,6 +2,7 @@
 //! the host rules and the log rules all read it from here. Nothing here does I/O.
 
 pub mod causes;
+pub mod compat;
 pub mod formats;
 pub mod frameworks;
 pub mod libraries;

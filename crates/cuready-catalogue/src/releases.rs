@@ -14,7 +14,7 @@ pub fn release_numbers(version: &str) -> Vec<u32> {
 }
 
 /// Whether a version is in the range. A last release of 2.13 stands for each 2.13.x.
-pub fn is_among((first, last): Releases, version: &str) -> bool {
+pub fn is_among((first, last): (&str, &str), version: &str) -> bool {
     let [first, last, version] = [first, last, version].map(release_numbers);
     first <= version && version[..last.len().min(version.len())] <= last[..]
 }

@@ -23,5 +23,8 @@ pub fn findings(
     }
     let (passive, unsearched_folders) = &read_host();
     let setup = Setup::of(&passive.place);
-    of_file(file, Surroundings { passive, unsearched_folders, driver: None, gpus: &[], setup })
+    of_file(
+        file,
+        Surroundings { passive, unsearched_folders, driver: None, gpus: &[], setup, compat: None },
+    )
 }

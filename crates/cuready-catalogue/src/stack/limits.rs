@@ -80,3 +80,14 @@ pub fn companion_series(companion: &str, torch_version: &str) -> Option<String> 
         _ => None,
     }
 }
+
+/// The newest Python that a release of PyTorch and its companions all have wheels for, as the 12 of
+/// 3.12. It is from `generate_binary_build_matrix.py` in pytorch/test-infra.
+pub fn newest_python_of_torch(version: &str) -> u32 {
+    match release_numbers(version)[..] {
+        [2, ..=5, ..] => 12,
+        [2, 6..=8, ..] => 13,
+        [2, 9..=13, ..] => 14,
+        _ => 15,
+    }
+}

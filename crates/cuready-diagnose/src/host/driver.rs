@@ -141,7 +141,7 @@ fn differing(host: &HostFacts) -> Option<(DriverVersion, DriverVersion)> {
 }
 
 /// If libcuda is a forward-compatibility library, the driver branches that it says it works with.
-fn compat<'a>(host: &HostFacts<'a>) -> Option<&'a [u32]> {
+pub fn compat<'a>(host: &HostFacts<'a>) -> Option<&'a [u32]> {
     let library = host.probe.library.as_ref()?;
     let listed = host.libcuda().and_then(|found| found.compat_branches.as_deref());
     if library.real_path.contains("/compat/") || library.path.contains("/compat/") {

@@ -20,14 +20,19 @@ pub struct HostFacts<'a> {
 
 impl<'a> HostFacts<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let Snapshot { passive, probe, nvml, kernel_log, .. } = snapshot;
+        Self { events: kernel_log::events(&snapshot.kernel_log), ..Self::without_log(snapshot) }
+    }
+
+    /// For a rule that does not look at the kernel log, which takes time to read.
+    pub fn without_log(snapshot: &'a Snapshot) -> Self {
+        let Snapshot { passive, probe, nvml, .. } = snapshot;
         Self {
             snapshot,
             passive,
             probe,
             nvml,
             setup: Setup::of(&passive.place),
-            events: kernel_log::events(kernel_log),
+            events: Vec::new(),
         }
     }
 

@@ -24,6 +24,7 @@ mod startup;
 mod toolkit;
 mod unlisted;
 
+use cuready_arch::Branch;
 use cuready_finding::Finding;
 use cuready_model::host::{Snapshot, UnreadableSource};
 
@@ -46,6 +47,12 @@ pub fn findings(snapshot: &Snapshot) -> Vec<Finding> {
 /// What is wrong with the compilers and the search paths. None of it is an error.
 pub fn build_findings(snapshot: &Snapshot) -> Vec<Finding> {
     toolkit::findings(snapshot)
+}
+
+/// The kernel module's branch. `None` if a forward-compatibility libcuda is loaded on top of it.
+pub(crate) fn branch_without_compat(snapshot: &Snapshot) -> Option<Branch> {
+    let host = HostFacts::without_log(snapshot);
+    host.driver_version().filter(|_| driver::compat(&host).is_none())?.branch()
 }
 
 /// The sources of evidence that could not be read, each with the reason.

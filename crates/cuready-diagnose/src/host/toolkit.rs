@@ -9,7 +9,7 @@ use cuready_model::host::{Nvcc, Snapshot, TOOLKIT_VARIABLES};
 use cuready_model::path::folder_of;
 
 use super::by_rule;
-use crate::program::toolkits;
+use crate::program::{toolkits, update_driver};
 use crate::search_path::add_folder;
 
 /// The first release that accepts each GCC as its newest, for a toolkit whose header cannot be read.
@@ -156,7 +156,7 @@ fn against_driver(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
     let cause = if severity == Severity::Note { Cause::PtxTooNew } else { Cause::DriverTooOld };
     let finding =
         Finding::new(cause, summary).severity(severity).evidence([format!("this is {driver}")]);
-    let finding = finding.advice(format!("Install {}", needed.or_newer()));
+    let finding = update_driver(finding, needed, None);
     Some(match snapshot.passive.place.is_conda {
         true => finding.action(
             "Or use an older toolkit",

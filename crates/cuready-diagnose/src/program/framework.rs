@@ -8,7 +8,7 @@ use cuready_catalogue::libraries::CUDNN;
 use cuready_finding::{Action, Finding, Install, Installer, Requirement, Setup};
 use cuready_model::inventory::{Inventory, Package};
 
-use super::{Question, remedy};
+use super::{Question, other_release, remedy};
 use crate::listed;
 
 /// A framework whose build is to be replaced, and the machine that the new build must suit.
@@ -284,12 +284,17 @@ impl<'a> Replacement<'a> {
         // With its label a version differs from the installed one, so the installer replaces just
         // that package. Forcing it to reinstall would also upgrade every dependency.
         let mut packages = vec![Requirement::exactly(build.package, build.version_of(version))];
-        packages.extend(self.companions().map(|companion| match &companion.version {
-            Some(version) if keeps_release => {
-                Requirement::exactly(&companion.name, build.version_of(version))
-            }
-            _ => Requirement::any(&companion.name),
-        }));
+        let mut stale = Vec::new();
+        for installed in self.companions() {
+            let wanted = match keeps_release {
+                true => other_release::kept_companion(installed, version, build),
+                false => other_release::companion(&installed.name, version, Some(build)),
+            };
+            stale.extend(
+                other_release::looks_met(&wanted, installed).then(|| installed.name.clone()),
+            );
+            packages.push(wanted);
+        }
         let cudnn = self.cudnn_series(build).zip(CUDNN.pypi);
         packages.extend(cudnn.map(|(series, name)| {
             Requirement::series(format!("{name}-cu{}", build.cuda.major), series)
@@ -326,7 +331,7 @@ impl<'a> Replacement<'a> {
                 None
             },
             reinstall: looks_installed && replaces.is_empty(),
-            replaces,
+            replaces: [replaces, stale].concat(),
             ..Install::new(self.setup.python_installer.for_pypi(), packages)
         }
     }

@@ -12,7 +12,7 @@ use cuready_model::path::file_name;
 use indexmap::IndexMap;
 
 use super::unit::{Bundle, Importance, Program, Unit};
-use super::{Question, missing, remedy};
+use super::{CompatSite, Question, missing, remedy};
 use crate::search_path::{MissingLibraries, remove_folder};
 
 type Rule = fn(&LinkedFile, Surroundings) -> Option<Finding>;
@@ -38,6 +38,8 @@ pub struct Surroundings<'a> {
     pub gpus: &'a [Gpu],
     /// Where the fixes will be pasted.
     pub setup: Setup,
+    /// How a forward-compatibility package would be installed, if one may be.
+    pub(crate) compat: Option<CompatSite<'a>>,
 }
 
 impl<'a> Surroundings<'a> {
@@ -49,7 +51,19 @@ impl<'a> Surroundings<'a> {
             driver,
             gpus,
             setup,
+            compat: CompatSite::of_host(snapshot, gpus),
         }
+    }
+
+    /// Asks whether a target runs here.
+    pub(crate) fn question(self) -> Question<'a> {
+        let Self { gpus, driver, setup, .. } = self;
+        Question { gpus, driver, setup, is_real: true, require: None }
+    }
+
+    /// Adds NVIDIA's forward-compatibility package to the findings that ask for a newer driver.
+    pub(crate) fn offer_compat(self, findings: &mut [Finding]) {
+        self.compat.inspect(|site| site.offer(findings));
     }
 
     /// Adds the fixes that install libraries here.

@@ -3,6 +3,7 @@
 //! Each verdict is built from smaller ones: an image's ([`cuready_arch::fit`]), then a library's, a
 //! package's and a target's.
 
+mod compat;
 mod compiler;
 mod cpu_only;
 mod describe;
@@ -13,6 +14,7 @@ mod least_capability;
 mod library;
 mod linkage;
 mod missing;
+pub(crate) mod other_release;
 mod package;
 mod remedy;
 mod repeats;
@@ -29,6 +31,7 @@ use cuready_model::inventory::Inventory;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub(crate) use self::compat::CompatSite;
 pub use self::framework::install_framework;
 pub use self::library::{Fitting, Library};
 pub use self::linkage::{Surroundings, of_file};
@@ -178,19 +181,17 @@ impl<'a> Programs<'a> {
             answer.findings.extend(findings::unopened(program, question));
         }
         answer.findings.sort_by_key(|finding| finding.severity);
+        let inventories: Vec<_> = self.programs.iter().map(|program| program.inventory).collect();
+        let installed = other_release::Installed(&inventories);
+        other_release::add_fixes(&mut answer, installed, question);
+        CompatSite::described(question).inspect(|site| site.offer(&mut answer.findings));
         answer
     }
 
     /// The findings about CUDA libraries that will not load. On a machine with a GPU, also those
     /// about frameworks that were built without CUDA.
     pub(crate) fn library_findings(&self, around: Surroundings, has_gpu: bool) -> Vec<Finding> {
-        let question = Question {
-            gpus: around.gpus,
-            driver: around.driver,
-            setup: around.setup,
-            is_real: true,
-            require: None,
-        };
+        let question = around.question();
         repeats::distinct(self.programs.iter().flat_map(|program| {
             let cpu_only =
                 if has_gpu { cpu_only::findings(program, &question) } else { Vec::new() };

@@ -3,12 +3,15 @@
 use cuready_arch::{Branch, Capability, Driver, Gpu};
 use cuready_catalogue::frameworks::{BuildTool, Framework, TORCH};
 use cuready_catalogue::libraries::Library;
-use cuready_finding::{Action, Cause, Finding, Installer, Operation, Requirement, Setup, Subject};
+use cuready_finding::{
+    Action, Cause, Finding, Installer, Operation, Requirement, Setup, Subject, Version,
+};
 use cuready_model::inventory::{Form, Inventory, Package};
 
 use super::Machine;
 use super::unit::Unit;
 
+const DRIVER: &str = "nvidia-driver";
 const FIND: &str = "find";
 
 /// The toolkits that can build for a GPU, for use in a sentence.
@@ -108,7 +111,18 @@ pub fn rebuild(finding: Finding, unit: &Unit, machine: Machine, setup: &Setup) -
 
 /// Installs a driver of this branch or a later one.
 pub fn newer_driver(branch: Branch) -> Action {
-    Action::obtain(Requirement::at_least("nvidia-driver", branch.0))
+    Action::obtain(Requirement::at_least(DRIVER, branch.0))
+}
+
+/// The branch that an action of [`newer_driver`] asks for.
+pub fn driver_installed_by(action: &Action) -> Option<Branch> {
+    let Action::Install(install) = action else { return None };
+    match &install.packages[..] {
+        [Requirement { name, version: Some(Version::AtLeast(branch)) }] if name == DRIVER => {
+            branch.parse().ok().map(Branch)
+        }
+        _ => None,
+    }
 }
 
 /// Adds the driver that would do, unless the GPU's support ended before it.
@@ -129,7 +143,7 @@ pub fn update_driver(finding: Finding, needed: Branch, gpu: Option<Capability>) 
 
 /// The finding for a driver that came after `last`, the GPU's last branch.
 pub fn dropped(driver: &Driver, gpu: &Gpu, last: Branch) -> Finding {
-    let action = Action::obtain(Requirement::series("nvidia-driver", last));
+    let action = Action::obtain(Requirement::series(DRIVER, last));
     Finding::new(Cause::DriverWrongForGpu, format!("{driver} no longer supports {gpu}"))
         .about(Subject::gpus([gpu.capability]))
         .action(format!("Install a driver of branch {last}"), action, &Setup::default())

@@ -22,6 +22,7 @@ pub use self::messages::Messages;
 use self::messages::Topic;
 use crate::host;
 use crate::log::{CheckedHost, LogAnalysis};
+use crate::program::CompatSite;
 
 /// The first driver that logs its failures to `CUDA_LOG_FILE`.
 const FIRST_TO_LOG: CudaVersion = CudaVersion::new(12, 9);
@@ -86,13 +87,16 @@ impl Run<'_> {
             Some(logs) => reported::findings(self, &logs, snapshot, suspects),
             None => unreported::findings(self, snapshot, suspects),
         };
-        let findings = match self.has_failed {
+        let mut findings = match self.has_failed {
             true => findings,
             false => one_warning(
                 findings,
                 "the program did not fail, so it may have gone on without the GPU",
             ),
         };
+        let (gpus, _) = crate::check::machine(&snapshot.probe);
+        let site = CompatSite::of_host(snapshot, &gpus).filter(|_| self.ran_here());
+        site.inspect(|site| site.offer(&mut findings));
         findings.into_iter().map(|finding| self.name_program(finding)).collect()
     }
 

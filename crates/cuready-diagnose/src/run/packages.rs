@@ -31,6 +31,7 @@ impl Run<'_> {
     ) {
         let judge = Judge::of_host(machine);
         let Some(context) = judge.stack_context() else { return };
+        take_fixes_for_environment(&judge, findings);
         let has_gpu = !context.around.gpus.is_empty();
         let mut known = judge.programs.library_findings(context.around, has_gpu);
         known.retain(|finding| finding.cause == Cause::CpuOnlyBuild);
@@ -86,5 +87,22 @@ impl Run<'_> {
         let found = found.clone().severity(Severity::Error).at_best(at_best).led_by(line);
         findings.retain(|other| other.cause != found.cause && !SYMPTOMS.contains(&other.cause));
         findings.insert(0, found);
+    }
+}
+
+/// A file that failed was judged by itself. The release to install depends on the packages around it.
+fn take_fixes_for_environment(judge: &Judge, findings: &mut [Finding]) {
+    let mut known = None;
+    for finding in findings.iter_mut().filter(|finding| !finding.subject.gpus.is_empty()) {
+        let mut binaries = judge.targets.iter().flat_map(|target| &target.binaries);
+        let binary = binaries.find(|binary| Some(&binary.path) == finding.subject.file.as_ref());
+        let Some(package) = binary.and_then(|binary| binary.package.as_ref()) else { continue };
+        let known = known.get_or_insert_with(|| judge.answer().findings);
+        let same = known.iter().find(|other| {
+            other.cause == finding.cause && other.subject.package.as_ref() == Some(&package.name)
+        });
+        if let Some(same) = same {
+            finding.fixes.clone_from(&same.fixes);
+        }
     }
 }

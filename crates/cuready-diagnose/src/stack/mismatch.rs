@@ -12,6 +12,9 @@ use cuready_model::path::{file_name, folder_of};
 use cuready_model::stack::{CxxAbi, LoadFault, Member, MissingSymbols, UnmetRequirement};
 
 use super::{Context, Failure, pinned};
+use crate::program::other_release::{
+    Installed, companion, labelled_build, looks_met, version_beside,
+};
 
 pub fn findings(context: &Context) -> Vec<Finding> {
     let of_member = |member| {
@@ -187,9 +190,7 @@ fn undeclared_limit(context: &Context, member: &Member) -> Option<Finding> {
 
 /// The index of PyTorch's that a version such as `2.9.1+cu126` came from.
 fn index_of(package: &Package) -> Option<String> {
-    let (_, label) = package.version.as_ref()?.split_once('+')?;
-    let mut builds = TORCH.builds.iter().filter(|_| package.name == TORCH.module);
-    builds.find(|build| build.label().as_deref() == Some(label))?.index()
+    labelled_build(package)?.index()
 }
 
 /// Adds the fix that keeps the package's release, and installs the version that it requires.
@@ -231,7 +232,13 @@ fn for_framework(
         );
     }
     let is_companion = TORCH.companions.contains(&package.name.as_str());
-    if !is_declared && !is_companion && series.is_none() {
+    let targets: Vec<_> = context.targets.iter().collect();
+    let tabled = (framework.name == TORCH.module && !is_companion)
+        .then(|| {
+            version_beside(package, framework, Installed(&targets), &context.around.question())
+        })
+        .flatten();
+    if !is_declared && !is_companion && series.is_none() && tabled.is_none() {
         if needs_later_interface(context, package) {
             let name = &package.name;
             return finding.advice(format!(
@@ -245,14 +252,22 @@ fn for_framework(
             .action(text, Action::Install(install), &setup)
             .advice(format!("Or install its makers' wheel for {framework}, if they publish one"));
     }
-    let own = series.map_or(Requirement::any(&package.name), |series| {
-        Requirement::series(&package.name, series)
-    });
+    let own = match (tabled, series) {
+        _ if is_companion && framework.name == TORCH.module => {
+            let release = version.split('+').next().unwrap_or(version);
+            companion(&package.name, release, labelled_build(framework))
+        }
+        (Some(version), _) => Requirement::exactly(&package.name, version),
+        (None, Some(series)) => Requirement::series(&package.name, series),
+        (None, None) => Requirement::any(&package.name),
+    };
     let install = Install {
         // Of the packages that are built on PyTorch, its indexes are sure to have only its companions.
         index: index_of(framework).filter(|_| is_companion),
         // An installer would skip the same release from another index as already installed.
-        replaces: Vec::from_iter((!is_declared).then(|| package.name.clone())),
+        replaces: Vec::from_iter(
+            (!is_declared && looks_met(&own, package)).then(|| package.name.clone()),
+        ),
         ..Install::new(installer, [own, pinned(framework)])
     };
     let text = format!("Install the {} that is built for {framework}", package.name);

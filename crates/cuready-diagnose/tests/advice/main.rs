@@ -1,8 +1,11 @@
 //! The advice for programs: what it installs must run on the machine that it is given for.
 
 mod builds;
+mod compat;
 mod frameworks;
 mod libraries;
+mod releases;
+mod table;
 
 use std::sync::Arc;
 

@@ -249,7 +249,7 @@ fn run_names_the_package_behind_a_failed_import() {
     };
     let found = findings("import torchvision");
     assert_eq!((found.len(), text(&found[0]["cause"])), (1, "build-version-mismatch"));
-    assert!(found[0].to_string().contains("torchvision==0.24.*"), "{}", found[0]);
+    assert!(found[0].to_string().contains("torchvision==0.24.1"), "{}", found[0]);
     // A broken package that the program never imported is not why it failed.
     assert_eq!(findings("import cupy; cupy.ones() + 1"), [Value::Null; 0]);
 }
@@ -288,4 +288,20 @@ fn run_names_the_package_that_supplies_a_library_opened_by_name() {
     };
     assert!(said("libcublas.so.12").contains("pip install nvidia-cublas-cu12"));
     assert!(!said("libcufft.so.11").contains("nvidia-cublas-cu12"));
+}
+
+#[test]
+fn run_advises_the_release_that_suits_the_installed_torch() {
+    let Some(mut host) = with_cupy(CUPY) else { return };
+    host.step("torch 2.9.1+cu128; fatbin k 100; cc site/xformers/_C.so -DFATBIN=\"k\"");
+    host.put(
+        "site/xformers/__init__.py",
+        "import ctypes, time\nctypes.CDLL('libcuda.so.1'), ctypes.CDLL(__path__[0] + '/_C.so')\ntime.sleep(0.5)\n\
+         raise RuntimeError('CUDA error: no kernel image is available for execution on the device')",
+    );
+    host.step("installed xformers-0.0.35 xformers torch");
+    host.put("train.py", "import xformers");
+    let command = crate::cuready(["run", "--root", ".", "--", "python3", "train.py"]);
+    let stderr = run(&mut host.within(command)).stderr;
+    assert!(stderr.contains("pip install xformers==0.0.33.post2\n"), "{stderr}");
 }
