@@ -58,6 +58,7 @@ pub fn answer<'a>(snapshot: &Snapshot, programs: &'a Programs, question: &Questi
     let is_new = |new: &Finding| !found.iter().any(|old| old.remedy() == new.remedy());
     found.extend(builds.filter(is_new).collect::<Vec<_>>());
     found.sort_by_key(|finding| finding.severity);
+    around.offer_compat(&mut found);
     Answer { findings: found, ..answer }
 }
 

@@ -36,6 +36,7 @@ impl Run<'_> {
         let mut known = judge.programs.library_findings(context.around, has_gpu);
         known.retain(|finding| finding.cause == Cause::CpuOnlyBuild);
         context.add_findings(&mut known);
+        context.around.offer_compat(&mut known);
         let is_in_traceback = |finding: &Finding| {
             let member =
                 finding.subject.package.as_deref().and_then(|name| context.stack.member(name));

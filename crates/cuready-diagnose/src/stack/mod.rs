@@ -80,7 +80,6 @@ impl Context<'_> {
         findings.splice(at..at, kept);
         findings.sort_by_key(|finding| finding.severity);
         self.aim_fixes(findings);
-        self.around.offer_compat(findings);
     }
 
     /// A plain `pip install` would change another environment than one that is not activated.
