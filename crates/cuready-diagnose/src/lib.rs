@@ -11,6 +11,7 @@
 //! | What do these logs mean? | [`explain::findings`] |
 //! | Why did this command fail? | [`run::Run::findings`] |
 //! | Which release of this package runs? | [`find::ReleaseSearch::answer`] |
+//! | Do these packages run together? | [`find::Goal::judge_set`] |
 //! | Will this program get its libraries? | [`which::findings`] |
 //! | Does this build serve a GPU worse than the last? | [`shipping::Baseline::compare`] |
 //! | How do these machines differ? | [`compare::groups`] |

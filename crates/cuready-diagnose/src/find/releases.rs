@@ -1,28 +1,20 @@
-//! The entry points for `find`: whether one release of a package runs, and what a search through
-//! its releases has shown.
+//! What a search through one package's releases has shown.
 
-use std::cmp::Ordering;
-use std::collections::BTreeSet;
-use std::slice;
-
-use bytesize::ByteSize;
-use cuready_arch::{Driver, Image};
+use cuready_arch::Driver;
 use cuready_catalogue::frameworks::{Framework, Wanted};
 use cuready_finding::{
-    Action, Cause, Confidence, Finding, Fix, Install, Requirement, Scope, Setup, Severity, Subject,
+    Action, Cause, Confidence, Finding, Fix, Install, Requirement, Scope, Severity, Subject,
 };
 use cuready_model::inventory::{Inventory, Problem};
-use indexmap::IndexSet;
-use tracing::debug;
 
-use crate::chosen_gpu::ChosenGpu;
-use crate::listed;
-use crate::program::{Programs, Question, Standing, Verdict, install_framework};
+use super::explain::over_budget;
+use super::{Goal, JudgedRelease};
+use crate::program::{Verdict, install_framework};
 
 /// After this many wheels that cannot be read, the server is taken to be at fault.
 const MAX_UNREADABLE: usize = 3;
 
-/// A search for the newest release of a package that runs on one GPU. The caller fills in
+/// A search for the newest release of a package that runs on some GPUs. The caller fills in
 /// `releases` as it scans them.
 pub struct ReleaseSearch<'a> {
     /// The package's normalised name.
@@ -33,12 +25,8 @@ pub struct ReleaseSearch<'a> {
     pub platform: String,
     /// Whether the user or the GPU chose the system, which the catalogue's builds may not be made for.
     pub is_for_other_system: bool,
-    /// Where the install command will be pasted.
-    pub setup: Setup,
-    /// The GPU.
-    pub gpu: &'a ChosenGpu,
-    /// The worst verdict that is acceptable.
-    pub require: Option<Verdict>,
+    /// Where it must run, and how well.
+    pub goal: Goal<'a>,
     /// Whether each wheel is scanned with the CUDA libraries that it requires.
     pub with_dependencies: bool,
     /// How many bytes may be downloaded.
@@ -60,6 +48,7 @@ pub struct Release {
 }
 
 /// What is known of one release.
+#[derive(Clone)]
 pub enum ReleaseState {
     /// Its wheel was scanned.
     Scanned(JudgedRelease),
@@ -71,48 +60,6 @@ pub enum ReleaseState {
     NoWheel,
     /// Its wheel could not be fetched or read.
     Unreadable(Problem),
-}
-
-/// A release that was scanned.
-pub struct JudgedRelease {
-    /// Its verdict on the GPU.
-    pub verdict: Verdict,
-    /// The findings behind that verdict.
-    pub findings: Vec<Finding>,
-    /// How it fails, or `None` if it runs.
-    pub failure: Option<FailureKind>,
-    /// The GPU code of the libraries that decide its verdict.
-    pub images: BTreeSet<Image>,
-    /// The name of the framework that it brings with it, if that is what fails.
-    pub failing_framework: Option<String>,
-    /// The release of that framework with which it was judged, if an installer would take another.
-    pin: Option<Requirement>,
-}
-
-impl JudgedRelease {
-    /// Records that it runs with this `version` of its framework, where `by_default` shows that it
-    /// fails with the one that an installer would take.
-    pub fn pin(&mut self, framework: &str, version: &str, by_default: &Self) {
-        let summary =
-            format!("{framework} must be held to {version}, since its newer releases fail");
-        let why = by_default.findings.first();
-        let note = Finding::new(why.map_or(Cause::NoKernelImage, |why| why.cause), summary)
-            .about(Subject::package(framework))
-            .severity(Severity::Note)
-            .evidence(why.map(|why| format!("in the newest that is allowed, {}", why.summary)));
-        self.findings.push(note);
-        self.pin = Some(Requirement::exactly(framework, version));
-    }
-}
-
-/// How a release fails. One that runs may lie between two releases that fail in different ways, as
-/// between one that is too old for the GPU and one that has dropped it.
-#[derive(Clone, Copy, PartialEq)]
-pub struct FailureKind {
-    verdict: Verdict,
-    cause: Option<Cause>,
-    /// `Less` if all its code is for older GPUs, `Greater` if all is for newer ones, else `Equal`.
-    built_for: Ordering,
 }
 
 /// The result of a search.
@@ -151,53 +98,16 @@ impl ReleaseState {
 impl ReleaseSearch<'_> {
     /// Whether scanning cannot help: the driver does not support the GPU, or the server is failing.
     pub fn is_hopeless(&self) -> bool {
-        !self.gpu.question().machine(self.gpu.gpu.capability).is_possible()
+        !self.goal.wrong_driver().is_empty()
             || self.states().filter_map(ReleaseState::problem).count() >= MAX_UNREADABLE
     }
 
-    /// Judges the scan of one release.
+    /// Judges the scan of one release, unless it could not be read in full.
     pub fn judge(&self, inventory: &Inventory) -> ReleaseState {
         if let Some(problem) = inventory.problems.first() {
             return ReleaseState::Unreadable(problem.clone());
         }
-        let (programs, gpu) = (Programs::new(slice::from_ref(inventory)), self.gpu.gpu.capability);
-        let answer = programs.answer(&self.question());
-        let (assessment, verdict) = (&answer.targets[0][&gpu], answer.verdicts[&gpu]);
-        let runs = match verdict {
-            Verdict::Native | Verdict::Jit => self.require.is_none_or(|worst| verdict <= worst),
-            // It compiles its kernels at run time, with a compiler that is the user's to choose.
-            Verdict::Unknown => {
-                self.require.is_none() && assessment.compilations().next().is_some()
-            }
-            // An older release is seldom worth more than the few kernels that fail.
-            Verdict::Partial => self.require.is_none() && assessment.runs_for_the_most_part(),
-            Verdict::NoGpuCode | Verdict::Fails => false,
-        };
-
-        let deciding = assessment.parts().filter(|part| part.standing == Standing::Deciding);
-        let images: BTreeSet<_> = deciding.flat_map(|part| part.unit.library.images()).collect();
-        let sides = images.iter().map(|image| image.target.capability.cmp(&gpu));
-        let built_for = sides.reduce(|all, side| if all == side { all } else { Ordering::Equal });
-        debug!(
-            code = listed(images.iter().map(ToString::to_string).collect::<IndexSet<_>>()),
-            verdict = verdict.word(),
-            accepted = runs,
-            "judged the release"
-        );
-        let failure = (!runs).then_some(FailureKind {
-            verdict,
-            cause: answer.findings.first().map(|finding| finding.cause),
-            built_for: built_for.unwrap_or(Ordering::Equal),
-        });
-        let failing_framework = assessment.failing_foundation().map(|package| package.name.clone());
-        ReleaseState::Scanned(JudgedRelease {
-            verdict,
-            findings: answer.findings,
-            failure,
-            images,
-            failing_framework,
-            pin: None,
-        })
+        ReleaseState::Scanned(self.goal.judge(inventory))
     }
 
     /// Concludes the search.
@@ -212,16 +122,16 @@ impl ReleaseSearch<'_> {
         };
         let problems: Vec<_> =
             self.states().take(relevant).filter_map(ReleaseState::problem).cloned().collect();
-        // With no target, the only possible finding is a driver that does not support the GPU.
-        let wrong_driver = Programs::new(&[]).answer(&self.question()).findings;
+        let wrong_driver = self.goal.wrong_driver();
+        let over_budget = || over_budget(self.budget).about(self.subject());
         let findings = match release {
             Some((_, release)) => {
                 let doubt =
-                    self.is_over_budget.then(|| self.over_budget().severity(Severity::Warning));
+                    self.is_over_budget.then(|| over_budget().severity(Severity::Warning));
                 doubt.into_iter().chain(release.findings.clone()).collect()
             }
             None if !wrong_driver.is_empty() => wrong_driver,
-            None if self.is_over_budget => vec![self.over_budget()],
+            None if self.is_over_budget => vec![over_budget()],
             None if !problems.is_empty() => Vec::new(),
             None => vec![self.none_runs()],
         };
@@ -234,10 +144,6 @@ impl ReleaseSearch<'_> {
         SearchAnswer { release, findings, problems, is_complete }
     }
 
-    fn question(&self) -> Question<'_> {
-        Question { require: self.require, setup: self.setup, ..self.gpu.question() }
-    }
-
     fn states(&self) -> impl Iterator<Item = &ReleaseState> {
         self.releases.iter().map(|release| &release.state)
     }
@@ -247,17 +153,17 @@ impl ReleaseSearch<'_> {
         let pin = state.judged().and_then(|judged| judged.pin.clone());
         let install = Install {
             index: index_url.clone(),
-            ..Install::new(self.setup.python_installer, [requirement].into_iter().chain(pin))
+            ..Install::new(self.goal.setup.python_installer, [requirement].into_iter().chain(pin))
         };
         let text = format!("Install {} {version}", self.package);
-        Fix::new(text, Action::Install(install), &self.setup)
+        Fix::new(text, Action::Install(install), &self.goal.setup)
     }
 
     /// If the package belongs to a framework, adds the build that the catalogue knows to run. That
     /// build is often on another index, or has another name.
     fn add_known_build(&self, finding: Finding) -> Finding {
         let Some(framework) = Framework::of_distribution(self.package) else { return finding };
-        let (gpus, driver) = ([self.gpu.gpu.capability], self.gpu.driver.as_ref());
+        let (gpus, driver) = (self.goal.gpus.capabilities(), self.goal.gpus.driver.as_ref());
         let wanted =
             Wanted { gpus: &gpus, driver: driver.map(Driver::branch), ..Wanted::default() };
         let Some(choice) = framework.choose(wanted) else { return finding };
@@ -266,30 +172,22 @@ impl ReleaseSearch<'_> {
         let has_failed = choice.build.distribution() == self.package
             && (self.releases.iter())
                 .any(|release| release.version == version && release.state.judged().is_some());
-        if has_failed || self.is_for_other_system || self.require == Some(Verdict::Native) {
+        if has_failed || self.is_for_other_system || self.goal.require == Some(Verdict::Native) {
             return finding;
         }
-        install_framework(finding, framework.module, &gpus, driver, &self.setup)
+        install_framework(finding, framework.module, &gpus, driver, &self.goal.setup)
+    }
+
+    fn subject(&self) -> Subject {
+        Subject::package(self.package).on(self.goal.gpus.capabilities())
     }
 
     fn finding(&self, cause: Cause, summary: String) -> Finding {
-        let subject = Subject::package(self.package).on([self.gpu.gpu.capability]);
-        Finding::new(cause, summary).about(subject).scope(Scope::Program)
-    }
-
-    fn over_budget(&self) -> Finding {
-        let budget = ByteSize(self.budget).display().si();
-        self.finding(Cause::Unknown, format!("the search stopped at its budget of {budget:.2}"))
-            .confidence(Confidence::Possible)
-            .evidence(["the newest release that runs may be one that was not scanned"])
-            .advice(
-                "Run the search again, perhaps with a larger --budget. \
-                 The releases that were scanned are not downloaded again",
-            )
+        Finding::new(cause, summary).about(self.subject()).scope(Scope::Program)
     }
 
     fn none_runs(&self) -> Finding {
-        let Self { package, platform, gpu, releases, .. } = self;
+        let Self { package, platform, goal: Goal { gpus, .. }, releases, .. } = self;
         let scanned: Vec<_> = self.states().filter_map(ReleaseState::judged).collect();
         if scanned.is_empty() {
             let summary = format!("{package} has no wheel to install for {platform}");
@@ -308,7 +206,7 @@ impl ReleaseSearch<'_> {
             }
         } else {
             let newest = scanned.iter().find_map(|release| release.findings.first());
-            let summary = format!("no release of {package} was found that runs on {gpu}");
+            let summary = format!("no release of {package} was found that runs on {gpus}");
             finding = self.finding(newest.map_or(Cause::NoKernelImage, |why| why.cause), summary);
         }
         finding = self.add_known_build(finding);

@@ -1,0 +1,101 @@
+//! The findings for a search that has no answer, or that could not look at everything.
+
+use bytesize::ByteSize;
+use cuready_finding::{Cause, Confidence, Finding, Scope, Severity, Subject};
+
+use super::{Fault, Goal};
+use crate::listed;
+
+/// How many lines of a resolver's own explanation are quoted.
+const MAX_QUOTED: usize = 12;
+
+/// Why no set of packages runs.
+#[derive(Clone, Default)]
+pub struct Conflict {
+    /// What ruled out the sets that were tried, the latest last. It is empty if the requirements
+    /// contradict each other whatever the GPU.
+    pub faults: Vec<Fault>,
+    /// The requirements that hold the last faulty package to the releases that fail, such as
+    /// `vllm 0.9.2 requires torch==2.7.0`.
+    pub holders: Vec<String>,
+    /// The resolver's words, if it was the one to give up.
+    pub resolver: Option<String>,
+    /// Whether the search stopped at its limit of attempts, so that a set may exist.
+    pub has_given_up: bool,
+}
+
+impl Conflict {
+    /// The finding, without fixes.
+    pub fn finding(&self, goal: &Goal) -> Finding {
+        let quoted = self.resolver.iter().flat_map(|words| words.lines());
+        let quoted = quoted.map(str::trim).filter(|line| !line.is_empty()).take(MAX_QUOTED);
+        let Some(Fault { package, version, finding, .. }) = self.faults.last() else {
+            let summary = "the requirements cannot be installed together, on any GPU";
+            return Finding::new(Cause::Unknown, summary).scope(Scope::Program).evidence(quoted);
+        };
+        let is_blamed = |gpu: &&cuready_arch::Gpu| {
+            finding.subject.gpus.is_empty()
+                || finding.subject.gpus.contains(&gpu.capability.to_string())
+        };
+        let gpus: Vec<_> = goal.gpus.gpus.iter().filter(is_blamed).collect();
+        let driver = goal.gpus.driver.iter().map(|driver| format!(" with {driver}"));
+        let summary = format!(
+            "no release of {package} that the requirements allow runs on {}{}",
+            listed(&gpus),
+            driver.collect::<String>()
+        );
+        // On several GPUs, one release can be too new for the first and an older one too old for the second.
+        let earlier = self.faults.iter().rev().skip(1).filter(|fault| fault.package == *package);
+        let earlier = earlier.take(2).map(|fault| format!("in {}, {}", fault.version, fault.finding.summary));
+        Finding::new(finding.cause, summary)
+            .about(Subject::package(package).on(gpus.iter().map(|gpu| gpu.capability)))
+            .scope(Scope::Program)
+            .confidence(if self.has_given_up { Confidence::Possible } else { Confidence::Likely })
+            .evidence(&self.holders)
+            .evidence([format!("in {version}, {}", finding.summary)])
+            .evidence(earlier)
+            .evidence(self.has_given_up.then_some("the search gave up before it had tried every set"))
+    }
+}
+
+fn doubt(summary: String) -> Finding {
+    Finding::new(Cause::Unknown, summary).scope(Scope::Program).confidence(Confidence::Possible)
+}
+
+/// The finding for a search that would have had to download more than `budget` bytes.
+pub fn over_budget(budget: u64) -> Finding {
+    let budget = ByteSize(budget).display().si();
+    doubt(format!("the search stopped at its budget of {budget:.2}"))
+        .evidence(["the newest release that runs may be one that was not scanned"])
+        .advice(
+            "Run the search again, perhaps with a larger --budget. \
+             The releases that were scanned are not downloaded again",
+        )
+}
+
+/// The finding for requirements that were not judged. Each comes with its reason. It is a warning
+/// if one of them is likely to hold GPU code.
+pub fn not_built(skipped: &[String], may_hold_code: bool) -> Option<Finding> {
+    let summary = match skipped.len() {
+        0 => return None,
+        1 => "a requirement was not judged, nor was what it requires".to_owned(),
+        count => format!("{count} requirements were not judged, nor was what they require"),
+    };
+    let severity = if may_hold_code { Severity::Warning } else { Severity::Note };
+    Some(doubt(summary).severity(severity).evidence(skipped))
+}
+
+/// The warning for a maker's index that may have a better answer.
+pub fn unreachable_index(package: &str, release: &str, index: &str, why: &str) -> Finding {
+    doubt(format!("{package} {release} from {index} should run too, but that index did not answer"))
+        .about(Subject::package(package))
+        .severity(Severity::Warning)
+        .evidence([why])
+}
+
+/// The note for packages that were judged by the catalogue's list of their targets.
+pub fn catalogue_only(packages: &[&str]) -> Option<Finding> {
+    let summary = format!("the verdict on {} is from the makers' build scripts", listed(packages));
+    let finding = doubt(summary).severity(Severity::Note).confidence(Confidence::Likely);
+    (!packages.is_empty()).then(|| finding.advice("Add --with-deps to scan the wheels themselves"))
+}

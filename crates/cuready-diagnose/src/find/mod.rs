@@ -1,0 +1,12 @@
+//! The entry points for `find`: whether a release or a set of packages runs, and what a search
+//! through them has shown.
+
+mod explain;
+mod goal;
+mod releases;
+mod set;
+
+pub use self::explain::{Conflict, catalogue_only, not_built, over_budget, unreachable_index};
+pub use self::goal::{FailureKind, Goal, JudgedRelease};
+pub use self::releases::{ChosenRelease, Release, ReleaseSearch, ReleaseState, SearchAnswer};
+pub use self::set::{Fault, JudgedSet, Member, Need};

@@ -1,0 +1,255 @@
+//! Whether a set of packages runs together, and if not, which of them has to change.
+
+use std::collections::BTreeMap;
+
+use cuready_arch::Capability;
+use cuready_catalogue::frameworks::{Framework, TORCH};
+use cuready_catalogue::libraries::LIBRARIES;
+use cuready_catalogue::releases::{is_among, release_numbers};
+use cuready_catalogue::stack::limits::{UNDECLARED_LIMITS, companion_series};
+use cuready_finding::{Cause, Finding, Severity, Subject};
+use cuready_model::inventory::Inventory;
+
+use super::goal::{cuda_majors, held_back};
+use super::{Goal, JudgedRelease};
+use crate::listed;
+use crate::program::Verdict;
+
+/// One package of a set.
+#[derive(Clone)]
+pub struct Member {
+    /// Its normalised name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// Whether the set fails where it does. If not, only some features need it.
+    pub is_essential: bool,
+    /// Whether it is wanted for the GPU, so that a build for the CPU will not do.
+    pub needs_cuda: bool,
+    /// What its wheel holds, if that was looked at.
+    pub inventory: Option<Inventory>,
+}
+
+/// A reason why a package cannot stay in the set as it is.
+#[derive(Clone)]
+pub struct Fault {
+    /// The package's normalised name.
+    pub package: String,
+    /// The version that is at fault.
+    pub version: String,
+    /// Whether the set fails because of it. If not, it runs in part.
+    pub is_fatal: bool,
+    /// What would mend it.
+    pub need: Need,
+    /// What is wrong.
+    pub finding: Finding,
+}
+
+/// What a faulty package must be replaced with.
+#[derive(Clone, PartialEq)]
+pub enum Need {
+    /// Another release or build, whose code runs.
+    OtherCode,
+    /// A newer one. This one's code is all for older GPUs.
+    NewerCode,
+    /// One that is built with this major release of CUDA.
+    Cuda(u32),
+    /// A build with CUDA, in place of one for the CPU.
+    CudaBuild,
+    /// A release before this one.
+    Below(String),
+}
+
+/// The judgement of a set.
+pub struct JudgedSet {
+    /// The members that hold GPU code or compile it, by name.
+    pub members: BTreeMap<String, JudgedRelease>,
+    /// The set's verdict on each GPU.
+    pub verdicts: BTreeMap<Capability, Verdict>,
+    /// What stands in the way, the root causes first.
+    pub faults: Vec<Fault>,
+}
+
+impl Member {
+    fn fault(&self, need: Need, finding: Finding) -> Fault {
+        let (package, version) = (self.name.clone(), self.version.clone());
+        Fault { package, version, is_fatal: self.is_essential, need, finding }
+    }
+
+    fn finding(&self, cause: Cause, rest: &str) -> Finding {
+        Finding::new(cause, format!("{} {} {rest}", self.name, self.version))
+            .about(Subject::package(&self.name))
+    }
+}
+
+impl Fault {
+    /// The note for its package, once the search has settled on `version` of that.
+    pub fn avoided_with(&self, version: &str) -> Finding {
+        let is_older = release_numbers(version) < release_numbers(&self.version);
+        if is_older && self.need != Need::CudaBuild {
+            return held_back(&self.package, version, Some(&self.finding));
+        }
+        self.avoided_by(&format!("{} {version}", self.package))
+    }
+
+    /// The same, where another build or another package has taken its place.
+    pub fn avoided_by(&self, replacement: &str) -> Finding {
+        let Self { package, version, finding, .. } = self;
+        Finding::new(finding.cause, format!("{replacement} takes the place of {package} {version}"))
+            .about(Subject::package(package))
+            .severity(Severity::Note)
+            .evidence([&finding.summary])
+    }
+}
+
+impl Goal<'_> {
+    /// Judges each member by itself, and then how they fit each other.
+    pub fn judge_set(&self, members: &[Member]) -> JudgedSet {
+        let judge = |member: &Member| {
+            // What the user requires of a package, its optional dependencies need not meet.
+            let require = self.require.filter(|_| member.is_essential);
+            let judged = Goal { require, ..*self }.judge(member.inventory.as_ref()?);
+            (judged.verdict != Verdict::NoGpuCode).then(|| (member.name.clone(), judged))
+        };
+        let judged: BTreeMap<_, _> = members.iter().filter_map(judge).collect();
+        let mut verdicts = BTreeMap::new();
+        for member in members {
+            for (gpu, verdict) in judged.get(&member.name).iter().flat_map(|own| &own.verdicts) {
+                let effect = match *verdict {
+                    verdict if member.is_essential => verdict,
+                    Verdict::Partial | Verdict::Fails => Verdict::Partial,
+                    _ => Verdict::NoGpuCode,
+                };
+                let worst = verdicts.entry(*gpu).or_insert(effect);
+                *worst = effect.max(*worst);
+            }
+        }
+
+        let mut faults: Vec<_> = (members.iter())
+            .filter_map(|member| self.code_fault(member, judged.get(&member.name)?))
+            .chain(members.iter().filter_map(|member| lacks_cuda(member, &judged)))
+            .collect();
+        // The other rules compare versions, which will change anyway.
+        if !faults.iter().any(|fault| fault.is_fatal) {
+            faults.extend(other_cuda(members));
+            faults.extend(self.limits(members));
+        }
+        JudgedSet { members: judged, verdicts, faults }
+    }
+
+    fn code_fault(&self, member: &Member, judged: &JudgedRelease) -> Option<Fault> {
+        judged.failure?;
+        let finding = judged.findings.first()?.clone();
+        // No other release would be better understood.
+        if judged.verdict == Verdict::Unknown && finding.severity != Severity::Error {
+            return None;
+        }
+        let need = if judged.is_too_old() { Need::NewerCode } else { Need::OtherCode };
+        Some(member.fault(need, finding))
+    }
+
+    /// The limits on versions that the catalogue knows, and that no package declares.
+    fn limits(&self, members: &[Member]) -> Vec<Fault> {
+        let named = |name: &str| members.iter().find(|member| member.name == name);
+        let fatal = |fault| Fault { is_fatal: true, ..fault };
+        let mut faults = Vec::new();
+        for limit in UNDECLARED_LIMITS {
+            if let Some((member, other)) = named(limit.distribution).zip(named(limit.other))
+                && limit.is_broken_by(&member.version, &other.version)
+            {
+                let rest = format!("does not work with {} {}", other.name, other.version);
+                let finding = member.finding(Cause::BuildVersionMismatch, &rest);
+                let need = Need::Below(limit.breaks_at.to_owned());
+                faults.push(fatal(other.fault(need, finding.evidence([limit.effect]))));
+            }
+        }
+        for member in members {
+            faults.extend(self.library_without_old_gpus(member).map(fatal));
+            faults.extend(named(TORCH.module).and_then(|torch| too_new_for(torch, member)));
+        }
+        faults
+    }
+
+    /// NVIDIA's libraries are too large to scan, and the catalogue knows which have dropped GPUs.
+    fn library_without_old_gpus(&self, member: &Member) -> Option<Fault> {
+        let gpu = self.gpus.gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
+        let base = member.name.rsplit_once("-cu").map_or(&*member.name, |(base, _)| base);
+        let library = LIBRARIES.iter().find(|library| library.pypi == Some(base))?;
+        let last = library.last_before_turing.filter(|last| !is_among(("", last), &member.version))?;
+        let finding = member.finding(Cause::NoKernelImage, &format!("has no code for {gpu}"));
+        Some(member.fault(Need::Below(next_series(last)), finding))
+    }
+}
+
+/// `2.10` for `2.9`.
+fn next_series(series: &str) -> String {
+    let mut numbers = release_numbers(series);
+    numbers.last_mut().into_iter().for_each(|last| *last += 1);
+    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
+}
+
+/// A companion that does not say which PyTorch it needs, and is made for a later one.
+fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {
+    let series = companion_series(&member.name, &torch.version)?;
+    let lines = member.inventory.as_ref()?.metadata.values().flat_map(|own| &own.requirements);
+    let mut names = lines.map(|line| cuready_model::target::split_name(line).0);
+    if names.any(|name| name == TORCH.module) || is_among(("", &series), &member.version) {
+        return None;
+    }
+    let rest = format!("is made for a later release than torch {}", torch.version);
+    let finding = member.finding(Cause::BuildVersionMismatch, &rest);
+    Some(Fault { is_fatal: true, ..member.fault(Need::Below(next_series(&series)), finding) })
+}
+
+/// A framework that is wanted for the GPU, and none of whose packages has GPU code.
+fn lacks_cuda(member: &Member, judged: &BTreeMap<String, JudgedRelease>) -> Option<Fault> {
+    let framework = Framework::of_distribution(&member.name).filter(|known| known.is_foundation())?;
+    // CuPy counts as compiling its kernels even where all that is known of it is its name.
+    let has_code = |(name, own): (&String, &JudgedRelease)| {
+        framework.has_distribution(name) && !own.images.is_empty()
+    };
+    let is_lacking =
+        member.needs_cuda && member.inventory.is_some() && !judged.iter().any(has_code);
+    let finding = || member.finding(Cause::CpuOnlyBuild, "has no wheel with GPU code");
+    is_lacking.then(|| Fault { is_fatal: true, ..member.fault(Need::CudaBuild, finding()) })
+}
+
+/// An extension does not load beside a PyTorch that is built with another major release of CUDA.
+/// Each is the newest that is possible, so the one with the newer CUDA has to give way.
+fn other_cuda(members: &[Member]) -> Vec<Fault> {
+    let majors = |member: &Member| member.inventory.as_ref().map(cuda_majors).unwrap_or_default();
+    let Some(torch) = members.iter().find(|member| member.name == TORCH.module) else {
+        return Vec::new();
+    };
+    let Some(&major) = majors(torch).last() else { return Vec::new() };
+    let fault = |member: &Member| {
+        let own = majors(member);
+        let newest = *own.last().filter(|_| !own.contains(&major))?;
+        let rest = format!(
+            "is built with CUDA {}, and torch {} with CUDA {major}",
+            listed(&own),
+            torch.version
+        );
+        let finding = member.finding(Cause::BuildVersionMismatch, &rest);
+        Some(match newest < major && member.is_essential {
+            true => torch.fault(Need::Cuda(newest), finding),
+            false => member.fault(Need::Cuda(major), finding),
+        })
+    };
+    members.iter().filter_map(fault).collect()
+}
+
+impl JudgedSet {
+    /// What to beware of in a set that has no fatal fault.
+    pub fn findings(&self, members: &[Member]) -> Vec<Finding> {
+        let of_essential = members.iter().filter(|member| member.is_essential);
+        let own = of_essential.filter_map(|member| self.members.get(&member.name));
+        let lesser = self.faults.iter().map(|fault| {
+            let effect = format!("only the features that use {} are affected", fault.package);
+            Finding { fixes: Vec::new(), ..fault.finding.clone() }
+                .at_worst(Severity::Warning)
+                .evidence([effect])
+        });
+        own.flat_map(|judged| judged.findings.clone()).chain(lesser).collect()
+    }
+}
