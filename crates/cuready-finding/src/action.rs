@@ -64,6 +64,12 @@ pub struct Install {
     /// The Python index that has them, if PyPI does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<String>,
+    /// Further indexes, which are asked too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_indexes: Vec<String>,
+    /// A requirements file to install with the packages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// A page of further wheels, for pip's `--find-links`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<String>,

@@ -8,7 +8,7 @@ const KERNEL_WORDS: [&str; 5] = ["attn", "flash", "gemm", "kernel", "kernels"];
 
 /// How far a wheel's requirements are followed, the nearest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub(crate) enum Reach {
     /// To the packages that are named after it, which hold its code if it has none.
     OwnCode,
     /// To those, and to the frameworks that it is built on.
@@ -30,7 +30,7 @@ impl Reach {
 }
 
 /// Whether it is a framework that others are built on, and not one's build for the CPU.
-fn is_foundation(name: &str) -> bool {
+pub fn is_foundation(name: &str) -> bool {
     Framework::of_distribution(name).is_some_and(|framework| {
         let has_cuda_build = framework.builds.iter().any(|build| build.distribution() == name);
         framework.is_foundation() && (has_cuda_build || !framework.cpu_builds.contains(&name))
@@ -44,10 +44,16 @@ pub fn is_for_cuda(name: &str) -> bool {
         || name.split('-').any(|word| word == "nvidia" || is_gpu_word(word))
 }
 
+/// Whether it is one of NVIDIA's libraries or tools, which frameworks bring with them.
+pub fn is_nvidias(name: &str) -> bool {
+    name.starts_with("nvidia-") || name.starts_with("cuda-")
+}
+
 /// Whether its name suggests GPU code. PyTorch's extensions are mostly named after it.
 pub fn may_hold_code(name: &str) -> bool {
     is_for_cuda(name)
         || Framework::of_distribution(name).is_some()
+        || cuready_releases::packages().any(|tabled| tabled == name)
         || name.starts_with(TORCH.module)
         || name.split('-').any(|word| KERNEL_WORDS.contains(&word))
 }

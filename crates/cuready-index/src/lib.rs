@@ -2,7 +2,8 @@
 
 mod dependencies;
 mod fetch;
-mod holders;
+mod for_installer;
+pub mod holders;
 mod links;
 mod page;
 mod platform;
@@ -11,16 +12,19 @@ mod search;
 mod settings;
 mod table;
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use cuready_http::address::redacted;
 use cuready_http::{Client, address};
 use cuready_model::inventory::Inventory;
 pub use fetch::SCANNER;
-pub use platform::{Platform, Python, System};
+pub use for_installer::NamedSources;
+pub use platform::{Platform, Python, System, python_prefix};
 pub use release::{Release, Wanted};
 pub use search::{Outcome, next_to_scan};
-pub use settings::Installer;
+pub use settings::{Installer, UvSettings};
+pub use table::series;
 
 use crate::holders::Reach;
 use crate::page::Link;
@@ -69,25 +73,38 @@ pub struct Options {
     pub with_dependencies: bool,
     /// How many bytes of files may be downloaded.
     pub budget: Option<u64>,
+    /// The indexes that a file of requirements names.
+    pub from_file: cuready_manifest::Indexes,
+    /// Whether a wheel that is in the table of releases is judged by that, and not downloaded.
+    pub uses_table: bool,
+    /// Whether a wheel in a local `find-links` folder is scanned. If not, an error names it.
+    pub reads_local_wheels: bool,
 }
 
 /// The indexes, and the network that leads to them.
 pub struct Index {
     client: Arc<Client>,
     indexes: Result<Indexes>,
+    for_uv: Result<UvSettings>,
+    limits_versions: bool,
     options: Options,
     platform: OnceLock<Platform>,
+    /// The files of each package that has been asked for.
+    pages: Mutex<HashMap<String, Option<Vec<Link>>>>,
 }
 
 impl Index {
     /// Reads the settings of pip and uv. Nothing is asked of the network yet.
     pub fn new(options: Options) -> Result<Self> {
-        let (connection, indexes) = settings::read(options.index_url.as_deref())?;
+        let settings::Configured { connection, indexes, for_uv, limits_versions } = settings::read(&options)?;
         Ok(Self {
             client: Arc::new(Client::new(connection, options.budget)),
             indexes,
+            for_uv,
+            limits_versions,
             options,
             platform: OnceLock::new(),
+            pages: Mutex::default(),
         })
     }
 
@@ -167,11 +184,35 @@ impl Index {
         }
     }
 
-    fn scan_wheel(&self, release: &Release) -> Result<Inventory> {
-        release
-            .wheel
-            .as_ref()
-            .map_or_else(|| fail!("it has no wheel"), |link| link.scan(&self.client))
+    /// Scans a release's wheel by itself.
+    pub fn scan_wheel(&self, release: &Release) -> Result<Inventory> {
+        let Some(link) = &release.wheel else { return fail!("it has no wheel") };
+        if let Some(row) = link.row().filter(|_| self.options.uses_table) {
+            return Ok(row.inventory_of(&link.name));
+        }
+        match link.url.to_file_path() {
+            Ok(path) if link.is_local && self.options.reads_local_wheels => std::fs::File::open(&path)
+                .and_then(|file| cuready_scan::scan_open(&link.name, &file))
+                .map_err(|error| failure!("{}: {error}", path.display())),
+            _ => link.scan(&self.client),
+        }
+    }
+
+    /// Whether the release is judged by the table, with no download.
+    pub fn is_in_table(&self, release: &Release) -> bool {
+        self.options.uses_table && release.wheel.as_ref().is_some_and(|link| link.row().is_some())
+    }
+
+    /// Whether scanning the release could take the downloads past their budget.
+    pub fn is_over_budget(&self, release: &Release) -> bool {
+        let cost = release.cost().filter(|cost| *cost > 0 && !self.is_in_table(release));
+        let total = cost.map(|cost| self.downloaded().saturating_add(cost));
+        total.zip(self.options.budget).is_some_and(|(total, budget)| total > budget)
+    }
+
+    /// What the command line has said.
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     /// Scans a release's wheel, with its CUDA libraries if the options say so.
@@ -185,9 +226,10 @@ impl Index {
 
     /// Scans the wheel that an installer would choose for a requirement such as `torch==2.9.1`, on
     /// the current rayon pool. A wheel without GPU code is followed to the packages that hold it.
-    pub fn scan_package(&self, requirement: &str) -> Result<(Inventory, Release)> {
+    /// `release` is the installer's own choice, if that is known.
+    pub fn scan_package(&self, requirement: &str, release: Option<Release>) -> Result<(Inventory, Release)> {
         let wanted = Wanted::parse(requirement)?;
-        let release = self.newest(&wanted)?;
+        let release = release.map_or_else(|| self.newest(&wanted), Ok)?;
         let mut inventory = self.scan_release(&wanted, &release)?;
         if !self.options.with_dependencies
             && let Some(reach) = self.reach_for_code(&inventory, &wanted)

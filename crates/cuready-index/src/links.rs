@@ -1,6 +1,7 @@
 //! Asks the configured indexes for a package's files.
 
 use std::fs;
+use std::sync::PoisonError;
 
 use cuready_http::address::shown;
 use pep508_rs::PackageName;
@@ -37,7 +38,18 @@ fn local_links(url: &Url) -> Vec<Link> {
 
 impl Index {
     /// `None` if the source does not have the package.
-    fn ask(&self, source: &Source, name: &str) -> Result<Option<Vec<Link>>> {
+    pub(crate) fn ask(&self, source: &Source, name: &str) -> Result<Option<Vec<Link>>> {
+        let key = format!("{} {name}", source.url);
+        let pages = || self.pages.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(links) = pages().get(&key) {
+            return Ok(links.clone());
+        }
+        let links = self.fetch_page(source, name)?;
+        pages().insert(key, links.clone());
+        Ok(links)
+    }
+
+    fn fetch_page(&self, source: &Source, name: &str) -> Result<Option<Vec<Link>>> {
         let mut url = self.client.take_credentials(source.url.clone());
         if source.needs_credentials && !self.client.has_credentials(&url) {
             let address = shown(&url);
@@ -45,11 +57,11 @@ impl Index {
         }
         if !source.is_flat {
             url.set_path(&format!("{}/{name}/", url.path().trim_end_matches('/')));
-            return page::read(&self.client, &url, &source.statuses_for_absent);
+            return page::read(&self.client, &url, source);
         }
         let mut links = match url.scheme() {
-            "file" => local_links(&url),
-            _ => page::read(&self.client, &url, &source.statuses_for_absent)?.unwrap_or_default(),
+            "file" => local_links(&url).into_iter().map(|link| Link { is_local: true, ..link }).collect(),
+            _ => page::read(&self.client, &url, source)?.unwrap_or_default(),
         };
         links.retain(|link| is_file_of(name, &link.name));
         Ok(Some(links).filter(|links| !links.is_empty()))

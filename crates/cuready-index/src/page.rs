@@ -12,6 +12,7 @@ use url::Url;
 
 use crate::Result;
 use crate::fetch::HASHES;
+use crate::settings::Source;
 
 const ACCEPT: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01";
 const MAX_PAGE: u64 = 64 << 20;
@@ -31,6 +32,8 @@ pub struct Link {
     pub index: Option<String>,
     /// When it was published, as in `2026-01-21T16:24:43Z`.
     pub uploaded: Option<String>,
+    /// Whether the user's own settings or files name it on disk. A server's link to a file does not count.
+    pub is_local: bool,
 }
 
 impl Link {
@@ -55,6 +58,7 @@ impl Link {
             yanked: None,
             index: None,
             uploaded: None,
+            is_local: false,
         }
     }
 
@@ -150,12 +154,12 @@ fn body(response: Response) -> std::result::Result<Vec<u8>, AttemptError> {
 }
 
 /// The files on a project's page; `None` if the index does not have the project.
-pub fn read(client: &Client, url: &Url, statuses_for_absent: &[u16]) -> Result<Option<Vec<Link>>> {
-    let links = client.with_retries(url, || {
+pub fn read(client: &Client, url: &Url, source: &Source) -> Result<Option<Vec<Link>>> {
+    let attempt = || {
         let response = client.get(url, &[("accept", ACCEPT), ("accept-encoding", "gzip")])?;
         match response.status() {
             200 => {}
-            status if statuses_for_absent.contains(&status) => return Ok(None),
+            status if source.statuses_for_absent.contains(&status) => return Ok(None),
             _ => return Err(response.unexpected_status()),
         }
         let kind = response.header("content-type").unwrap_or_default().to_lowercase();
@@ -175,6 +179,10 @@ pub fn read(client: &Client, url: &Url, statuses_for_absent: &[u16]) -> Result<O
             ))),
             None => Ok(Some(links)),
         }
+    };
+    let links = client.with_retries(url, || match attempt() {
+        Err(AttemptError::Temporary(why, _)) if source.is_tried_once => Err(AttemptError::Permanent(why)),
+        other => other,
     });
     Ok(links?)
 }

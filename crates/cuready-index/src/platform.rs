@@ -141,6 +141,25 @@ impl FromStr for System {
 }
 
 impl System {
+    /// The value of uv's `--python-platform`.
+    pub fn name_for_uv(&self) -> String {
+        match (self.family, self.machine.as_str()) {
+            (Family::Windows, "arm64") => "aarch64-pc-windows-msvc".to_owned(),
+            (Family::Windows, _) => "x86_64-pc-windows-msvc".to_owned(),
+            (Family::Musl, machine) => format!("{machine}-unknown-linux-musl"),
+            (Family::Glibc, machine) => format!("{machine}-manylinux_2_{}", self.glibc_for_uv()),
+        }
+    }
+
+    /// The newest release of glibc that uv has a name for and that is not newer than this system's.
+    fn glibc_for_uv(&self) -> u64 {
+        match self.libc.map_or(u64::MAX, |(_, minor)| minor) {
+            ..28 => 17,
+            28..31 => 28,
+            minor => minor.min(40),
+        }
+    }
+
     /// Linux on a 64-bit Arm processor, with any glibc.
     pub fn arm() -> Self {
         Self { family: Family::Glibc, machine: "aarch64".to_owned(), libc: None }
@@ -190,6 +209,34 @@ impl Platform {
         Some((system.is_some(), python, system, wheel.build))
     }
 
+    /// The Python.
+    pub fn python(&self) -> Python {
+        self.python
+    }
+
+    /// The system.
+    pub fn system(&self) -> &System {
+        &self.system
+    }
+
+    /// The tags that an installer likes best in a wheel's name, such as `cp312-cp312-linux_x86_64`.
+    pub fn best_tags(&self) -> String {
+        let python = match self.python {
+            Python::Any => "py3-none".to_owned(),
+            Python::Three(minor, _, false) => format!("cp3{minor}-cp3{minor}"),
+            Python::Three(minor, _, true) => format!("cp3{minor}-cp3{minor}t"),
+        };
+        let machine = &self.system.machine;
+        match self.system.family {
+            Family::Windows => format!("{python}-win_{machine}"),
+            Family::Musl => format!("{python}-musllinux_1_2_{machine}"),
+            Family::Glibc => {
+                let minor = self.system.glibc_for_uv();
+                format!("{python}-linux_{machine}.manylinux_2_{minor}_{machine}")
+            }
+        }
+    }
+
     /// Whether the wheel is for this system, whatever its Python.
     pub(crate) fn is_its_system(&self, wheel: &WheelName) -> bool {
         wheel.tags[2].split('.').any(|tag| self.rank_system(tag).is_some())
@@ -237,7 +284,8 @@ impl Platform {
         }
     }
 
-    pub(crate) fn markers(&self) -> MarkerEnvironment {
+    /// What the conditions in requirements are compared with.
+    pub fn markers(&self) -> MarkerEnvironment {
         let (minor, patch) = match self.python {
             Python::Three(minor, patch, _) => (minor, patch),
             Python::Any => (12, LATEST_PATCH),

@@ -36,6 +36,17 @@ impl Wanted {
         }
     }
 
+    /// The package of a requirement, with its extras and its versions but without any address.
+    pub fn of(mut requirement: Requirement) -> Self {
+        requirement.version_or_url.take_if(|wanted| matches!(wanted, VersionOrUrl::Url(_)));
+        Self(requirement)
+    }
+
+    /// The requirement.
+    pub fn requirement(&self) -> &Requirement {
+        &self.0
+    }
+
     /// The normalised name.
     pub fn name(&self) -> &str {
         self.0.name.as_ref()
@@ -49,7 +60,8 @@ impl Wanted {
         format!("{}{extras}", self.name())
     }
 
-    pub(crate) fn versions(&self) -> VersionSpecifiers {
+    /// The versions that it allows.
+    pub fn versions(&self) -> VersionSpecifiers {
         match &self.0.version_or_url {
             Some(VersionOrUrl::VersionSpecifier(versions)) => versions.clone(),
             _ => VersionSpecifiers::empty(),
@@ -57,7 +69,7 @@ impl Wanted {
     }
 
     /// Whether it names one exact version. Only then may a yanked release be taken (PEP 592).
-    pub(crate) fn is_pinned(&self) -> bool {
+    pub fn is_pinned(&self) -> bool {
         self.versions()
             .iter()
             .any(|specifier| matches!(specifier.operator(), Operator::Equal | Operator::ExactEqual))
@@ -81,10 +93,21 @@ impl Release {
     }
 
     /// What a scan would download at most, if the index says.
-    pub fn cost(&self) -> Option<u64> {
-        self.wheel
-            .as_ref()
-            .and_then(|wheel| if wheel.cached().is_some() { Some(0) } else { wheel.size })
+    pub(crate) fn cost(&self) -> Option<u64> {
+        let wheel = self.wheel.as_ref()?;
+        if wheel.is_local || wheel.cached().is_some() { Some(0) } else { wheel.size }
+    }
+
+    /// Whether it has no wheel for any Python or system.
+    pub fn is_source_only(&self) -> bool {
+        self.wheel.is_none() && self.other_tags.is_empty()
+    }
+
+    /// Its wheel's address without credentials, and with its SHA-256 if that is known.
+    pub fn address(&self) -> Option<String> {
+        let wheel = self.wheel.as_ref()?;
+        let hash = wheel.sha256().map(|hash| format!("#sha256={hash}"));
+        Some(cuready_http::address::shown(&wheel.url) + &hash.unwrap_or_default())
     }
 }
 

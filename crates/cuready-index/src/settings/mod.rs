@@ -3,6 +3,8 @@
 //! A setting that may name an index and cannot be followed is an error. Ignoring it would send
 //! a private package's name to the public index, and judge a stranger's package of that name.
 
+mod for_uv;
+mod from_file;
 mod ini;
 mod pip;
 mod uv;
@@ -17,8 +19,10 @@ use cuready_http::{Settings as Connection, address, variable};
 use pep508_rs::MarkerEnvironment;
 use url::Url;
 
+pub use self::for_uv::UvSettings;
+use self::for_uv::VersionSettings;
 use self::uv_project::Pin;
-use crate::{Result, fail, failure};
+use crate::{Options, Result, fail, failure};
 
 const PYPI: &str = "https://pypi.org/simple/";
 const PYPI_HOSTS: [&str; 2] = ["pypi.org", "pypi.python.org"];
@@ -59,8 +63,10 @@ pub struct Source {
     pub needs_credentials: bool,
     /// Whether an install command has to name it.
     pub is_unknown_to_installer: bool,
+    /// Whether a request that fails is not tried again, since there is an answer without it.
+    pub is_tried_once: bool,
     /// Whether it is PyPI because no other default index is set.
-    is_implied: bool,
+    pub is_implied: bool,
 }
 
 /// The indexes of pip, or those of uv.
@@ -143,7 +149,7 @@ fn check_requirements(file: &str, label: &str) -> Result<()> {
 
 impl Source {
     /// `label` is what an error calls the setting.
-    fn at(address: &str, label: &str) -> Result<Self> {
+    pub fn at(address: &str, label: &str) -> Result<Self> {
         Ok(Self::new(address::read(address, label)?))
     }
 
@@ -154,6 +160,7 @@ impl Source {
             statuses_for_absent: vec![404, 410],
             needs_credentials: false,
             is_unknown_to_installer: false,
+            is_tried_once: false,
             is_implied: false,
         }
     }
@@ -230,8 +237,13 @@ impl Indexes {
         })
     }
 
-    /// The indexes for the package of this normalised name, in the order in which they are asked.
-    pub fn of(
+    /// Whether only pages and folders of wheels may be used.
+    fn has_no_index(&self) -> bool {
+        self.sources.iter().all(|source| source.as_ref().is_ok_and(|source| source.is_flat))
+    }
+
+    /// The sources that the project or the file ties the package to.
+    pub fn pinned(
         &self,
         package: &str,
         markers: impl Fn() -> MarkerEnvironment,
@@ -243,6 +255,21 @@ impl Indexes {
         });
         let mut pinned: Vec<_> = pins.map(|pin| pin.source.clone()).collect();
         pinned.dedup_by(|a, b| matches!((a, b), (Ok(a), Ok(b)) if a.url == b.url));
+        pinned
+    }
+
+    /// The sources that are asked for any package.
+    pub fn common(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().flatten()
+    }
+
+    /// The indexes for the package of this normalised name, in the order in which they are asked.
+    pub fn of(
+        &self,
+        package: &str,
+        markers: impl Fn() -> MarkerEnvironment,
+    ) -> Vec<Result<Source>> {
+        let pinned = self.pinned(package, markers);
         let is_of_torch = TORCH_PACKAGES.iter().any(|start| package.starts_with(start));
         match pinned.len() {
             1 => pinned,
@@ -258,16 +285,32 @@ impl Indexes {
     }
 }
 
-/// Reads the settings of both programs; `index_url` takes the place of their indexes. A problem with
-/// the indexes is returned as the inner error, so that it does not stop a download from a URL.
-pub fn read(index_url: Option<&str>) -> Result<(Connection, Result<Indexes>)> {
-    let (mut of_uv, (of_pip, pip)) = (uv::connection(), pip::read()?);
+/// All that is configured. A problem with the indexes is kept as an inner error, so that it does not
+/// stop a download from a URL.
+pub struct Configured {
+    pub connection: Connection,
+    pub indexes: Result<Indexes>,
+    pub for_uv: Result<UvSettings>,
+    /// Whether some setting bears on the choice of a release, and only an installer applies it.
+    pub limits_versions: bool,
+}
+
+/// Reads the settings of both programs, and adds what the options say of indexes.
+pub fn read(options: &Options) -> Result<Configured> {
+    let (mut of_uv, (of_pip, pip, mut versions)) = (uv::connection(), pip::read()?);
+    versions.allows_previews |= options.from_file.allows_previews;
+    of_uv.trusted_hosts.extend(options.from_file.trusted_hosts.iter().cloned());
+    let is_left_to_uv = pip.as_ref().is_ok_and(|pip| !pip.is_set())
+        && options.from_file == cuready_manifest::Indexes::default();
     let mut uv = uv::read();
     if let Ok(uv) = &mut uv {
         of_uv.trusted_hosts.append(&mut uv.trusted_hosts);
         of_uv.proxy_variables.extend(uv.proxy_variables.drain());
     }
-    let configured = pip.and_then(|pip| Ok(Indexes::choose(pip, uv?)));
+    let limits_versions = versions.allows_previews
+        || !versions.constraint_files.is_empty()
+        || uv.as_ref().is_ok_and(|uv| uv.limits_versions);
+    let configured = pip.and_then(|pip| Indexes::choose(pip, uv?).with(&options.from_file));
     let installer = configured.as_ref().map(|indexes| indexes.installer).unwrap_or_default();
     let (first, second) =
         if installer == Installer::Uv { (of_uv, of_pip) } else { (of_pip, of_uv) };
@@ -282,8 +325,13 @@ pub fn read(index_url: Option<&str>) -> Result<(Connection, Result<Indexes>)> {
         timeout: first.timeout.or(second.timeout),
         retries: first.retries.or(second.retries),
     };
-    match index_url {
-        Some(address) => Ok((connection, Ok(Indexes::only(address, installer)?))),
-        None => Ok((connection, configured)),
-    }
+    let indexes = match &options.index_url {
+        Some(address) => Ok(Indexes::only(address, installer)?),
+        None => configured,
+    };
+    let for_uv = match &indexes {
+        Err(error) if !is_left_to_uv => Err(error.clone()),
+        indexes => Ok(UvSettings::new(indexes.as_ref().ok(), &versions, &connection)),
+    };
+    Ok(Configured { connection, indexes, for_uv, limits_versions })
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::ini::normalised;
 use super::{
-    Connection, IndexList, Source, check_requirements, expanded, home, ini, seconds, switch,
+    Connection, IndexList, Source, VersionSettings, check_requirements, expanded, home, ini, seconds, switch,
     system_files, text_of, user_file, variable, variables,
 };
 use crate::{Result, fail, failure, platform};
@@ -121,7 +121,8 @@ impl Config {
             && switch(&setting.value, &setting.label)?
         {
             let is_from_variable = is_from_variable || setting.section == VARIABLES;
-            return Ok(IndexList { sources: Vec::new(), is_from_variable });
+            let sources = self.find_links()?.into_iter().map(Ok).collect();
+            return Ok(IndexList { sources, is_from_variable });
         }
         for setting in [["constraint"], ["requirement"]].iter().filter_map(|key| self.get(key)) {
             setting.words().iter().try_for_each(|file| check_requirements(file, &setting.label))?;
@@ -147,14 +148,24 @@ impl Config {
         if sources.len() > 1 {
             sources.iter_mut().for_each(|source| source.statuses_for_absent.push(403));
         }
-        let flat = self.get(&["find-links"]).into_iter().flat_map(|setting| {
-            let places = setting.words().into_iter();
-            places.map(|place| Source::flat(place, Path::new("."), &setting.label))
-        });
         // A space in a password cuts an address in two, so all are read before any is asked.
-        let sources =
-            flat.collect::<Result<Vec<_>>>()?.into_iter().chain(sources).map(Ok).collect();
+        let sources = self.find_links()?.into_iter().chain(sources).map(Ok).collect();
         Ok(IndexList { sources, is_from_variable })
+    }
+
+    fn find_links(&self) -> Result<Vec<Source>> {
+        let Some(setting) = self.get(&["find-links"]) else { return Ok(Vec::new()) };
+        let places = setting.words().into_iter();
+        places.map(|place| Source::flat(place, Path::new("."), &setting.label)).collect()
+    }
+
+    fn versions(&self) -> Result<VersionSettings> {
+        let files = self.get(&["constraint"]).map(Setting::words).unwrap_or_default();
+        let pre = self.get(&["pre"]).map(|setting| switch(&setting.value, &setting.label));
+        Ok(VersionSettings {
+            constraint_files: files.into_iter().map(str::to_owned).collect(),
+            allows_previews: pre.transpose()?.unwrap_or(false),
+        })
     }
 
     fn connection(&self) -> Connection {
@@ -173,7 +184,7 @@ impl Config {
 }
 
 /// A file that cannot be read is the outer error, since it may name a proxy too.
-pub fn read() -> Result<(Connection, Result<IndexList>)> {
+pub fn read() -> Result<(Connection, Result<IndexList>, VersionSettings)> {
     let config = Config::read()?;
-    Ok((config.connection(), config.indexes()))
+    Ok((config.connection(), config.indexes(), config.versions()?))
 }

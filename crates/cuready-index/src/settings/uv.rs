@@ -22,12 +22,17 @@ const INDEX_VARIABLES: [(&str, bool); 4] = [
 /// The ends of other variables with `INDEX` in their names, which name none to install from.
 const HARMLESS_ENDINGS: [&str; 4] = ["_USERNAME", "_PASSWORD", "_STRATEGY", "_PUBLISH_INDEX"];
 
+const VERSION_VARIABLES: [&str; 5] =
+    ["UV_CONSTRAINT", "UV_EXCLUDE_NEWER", "UV_OVERRIDE", "UV_PRERELEASE", "UV_RESOLUTION"];
+
 pub struct Settings {
     pub indexes: IndexList,
     pub strategy: Strategy,
     pub pins: Vec<Pin>,
     /// Whether uv picks one of PyTorch's indexes for PyTorch's packages.
     pub has_torch_backend: bool,
+    /// Whether a setting bears on the choice of a release, as constraints and `exclude-newer` do.
+    pub limits_versions: bool,
     pub trusted_hosts: Vec<String>,
     pub proxy_variables: HashMap<&'static str, String>,
 }
@@ -170,7 +175,7 @@ pub fn read() -> Result<Settings> {
         is_set(|table| table.no_index) || is_set(|table| table.offline) || is_on("UV_OFFLINE")?;
     let ignores_pins = has_no_index || is_on("UV_NO_SOURCES")? || is_set(|table| table.no_sources);
     let sources = match has_no_index {
-        true => Vec::new(),
+        true => find_links(&tables)?.into_iter().map(Ok).collect(),
         false => {
             let indexes = in_order([given.clone(), indexes_of_tables(&tables)].concat());
             find_links(&tables)?.into_iter().map(Ok).chain(indexes).collect()
@@ -183,6 +188,8 @@ pub fn read() -> Result<Settings> {
         pins: if ignores_pins { Vec::new() } else { project.pins(&given)? },
         has_torch_backend: variable("UV_TORCH_BACKEND").is_some()
             || tables.iter().any(|(_, table)| table.torch_backend.is_some()),
+        limits_versions: VERSION_VARIABLES.into_iter().any(|name| variable(name).is_some())
+            || tables.iter().any(|(_, table)| table.limits_versions()),
         trusted_hosts: insecure_hosts.collect(),
         proxy_variables: proxy_variables(&tables),
     })

@@ -72,6 +72,14 @@ pub struct File {
     pub table: Table,
 }
 
+impl Table {
+    /// Whether it has a key that bears on which release is chosen.
+    pub fn limits_versions(&self) -> bool {
+        let starts = ["constraint-", "exclude-newer", "override-", "prerelease", "resolution"];
+        self.others.keys().any(|key| starts.iter().any(|start| key.starts_with(start)))
+    }
+}
+
 impl Index {
     /// Reads `URL` or `NAME=URL`.
     pub fn parse(text: &str, default: bool, label: String) -> Self {
