@@ -18,3 +18,10 @@ pub fn is_among((first, last): (&str, &str), version: &str) -> bool {
     let [first, last, version] = [first, last, version].map(release_numbers);
     first <= version && version[..last.len().min(version.len())] <= last[..]
 }
+
+/// The first version after a series: `2.10` for `2.9`, and `2.9.2` for `2.9.1`.
+pub fn next_series(series: &str) -> String {
+    let mut numbers = release_numbers(series);
+    numbers.last_mut().into_iter().for_each(|last| *last += 1);
+    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
+}

@@ -67,6 +67,17 @@ impl Fix {
         Self { text: text.into(), command, action }
     }
 
+    /// The fix that changes packages in several steps, in the environment of `python` if that is given.
+    pub fn of_steps(text: impl Into<String>, steps: Vec<Action>, setup: &Setup, python: Option<&str>) -> Self {
+        let commands = steps.iter().filter_map(|step| render::change_packages(step, setup.shell, python));
+        let command = commands.rev().reduce(|rest, first| setup.shell.and_then(&first, &rest));
+        let action = match <[Action; 1]>::try_from(steps) {
+            Ok([only]) => only,
+            Err(_) => command.clone().map_or(Action::Advice, Action::shell),
+        };
+        Self { text: text.into(), command, action }
+    }
+
     /// Makes a command that changes Python packages act on this interpreter's environment.
     pub fn aim_at(&mut self, python: &str, setup: &Setup) {
         let aimed = render::change_packages(&self.action, setup.shell, Some(python));

@@ -65,7 +65,8 @@ impl Index {
         let mut source = Source::at(index, "the index")?;
         source.is_tried_once = true;
         source.statuses_for_absent.push(403);
-        let links = self.ask(&source, wanted.name())?.unwrap_or_default();
+        let mut links = self.ask(&source, wanted.name())?.unwrap_or_default();
+        links.iter_mut().for_each(|link| link.index = Some(shown(&source.url)));
         Ok(release::releases(&links, wanted, self.platform()))
     }
 

@@ -49,11 +49,16 @@ pub fn is_nvidias(name: &str) -> bool {
     name.starts_with("nvidia-") || name.starts_with("cuda-")
 }
 
+/// Whether the table of releases has it.
+pub fn is_tabled(name: &str) -> bool {
+    cuready_releases::packages().any(|tabled| tabled == name)
+}
+
 /// Whether its name suggests GPU code. PyTorch's extensions are mostly named after it.
 pub fn may_hold_code(name: &str) -> bool {
     is_for_cuda(name)
         || Framework::of_distribution(name).is_some()
-        || cuready_releases::packages().any(|tabled| tabled == name)
+        || is_tabled(name)
         || name.starts_with(TORCH.module)
         || name.split('-').any(|word| KERNEL_WORDS.contains(&word))
 }

@@ -10,6 +10,9 @@ pub use self::choose::{Choice, Wanted};
 pub use self::support::{LeastCapability, LibraryUse, Usage};
 pub use self::table::{FRAMEWORKS, TORCH};
 
+/// Where PyTorch's makers have an index for each release of CUDA.
+pub const TORCH_INDEXES: &str = "https://download.pytorch.org/whl";
+
 /// A framework.
 #[derive(Debug)]
 pub struct Framework {
@@ -201,7 +204,7 @@ impl Build {
     pub fn index(&self) -> Option<String> {
         match self.channel {
             Channel::PyTorchIndex => {
-                self.label().map(|label| format!("https://download.pytorch.org/whl/{label}"))
+                self.label().map(|label| format!("{TORCH_INDEXES}/{label}"))
             }
             Channel::Index(url) | Channel::WheelsOnly(url) => Some(url.to_owned()),
             Channel::PyPi | Channel::Links(_) | Channel::CondaForge => None,

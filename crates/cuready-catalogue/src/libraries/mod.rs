@@ -129,6 +129,15 @@ impl Library {
         matching.max_by_key(|(stem, _)| stem.len()).map(|(_, library)| library)
     }
 
+    /// The library in a package on PyPI, such as `nvidia-cudnn-cu12`.
+    pub fn of_pypi(name: &str) -> Option<&'static Self> {
+        let is_its = |base: &str| {
+            let suffix = name.strip_prefix(base);
+            suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with("-cu1"))
+        };
+        LIBRARIES.iter().find(|library| library.pypi.is_some_and(is_its))
+    }
+
     /// The series of its major version that runs on all these GPUs, such as `9` or `9.10`.
     pub fn series(&self, major: u32, gpus: &[Capability]) -> String {
         let has_old_gpu = gpus.iter().any(|gpu| *gpu < Capability::TURING);

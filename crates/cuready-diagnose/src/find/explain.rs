@@ -1,6 +1,7 @@
 //! The findings for a search that has no answer, or that could not look at everything.
 
 use bytesize::ByteSize;
+use cuready_catalogue::frameworks::Build;
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity, Subject};
 
 use super::{Fault, Goal};
@@ -98,4 +99,15 @@ pub fn catalogue_only(packages: &[&str]) -> Option<Finding> {
     let summary = format!("the verdict on {} is from the makers' build scripts", listed(packages));
     let finding = doubt(summary).severity(Severity::Note).confidence(Confidence::Likely);
     (!packages.is_empty()).then(|| finding.advice("Add --with-deps to scan the wheels themselves"))
+}
+
+/// The warning for a build that brings no CUDA libraries.
+pub fn needs_toolkit(build: &Build) -> Finding {
+    let (package, major) = (build.distribution(), build.cuda.major);
+    let summary = format!("this build of {package} needs an installed CUDA {major} toolkit");
+    Finding::new(Cause::LibraryMissing, summary)
+        .about(Subject::package(package))
+        .severity(Severity::Warning)
+        .confidence(Confidence::Possible)
+        .fix("After the install, see whether any library is missing", "cuready check --env")
 }

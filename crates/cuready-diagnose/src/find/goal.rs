@@ -13,7 +13,7 @@ use tracing::debug;
 
 use crate::chosen_gpu::ChosenGpus;
 use crate::listed;
-use crate::program::{Assessment, Programs, Question, Standing, Verdict};
+use crate::program::{Assessment, Programs, Question, Standing, Verdict, is_search};
 
 /// Where a package must run, and how well.
 #[derive(Clone, Copy)]
@@ -119,7 +119,7 @@ impl<'a> Goal<'a> {
         let mut answer = programs.answer(&self.question());
         // The search itself has done what these fixes would send the user to do.
         for finding in &mut answer.findings {
-            finding.fixes.retain(|fix| !fix.action.is_search());
+            finding.fixes.retain(|fix| !is_search(&fix.action));
         }
         let assessments = &answer.targets[0];
         let verdict = answer.verdicts.values().copied().max().unwrap_or(Verdict::Unknown);

@@ -90,7 +90,8 @@ impl ReleaseState {
         if let Self::Scanned(release) = self { Some(release) } else { None }
     }
 
-    fn problem(&self) -> Option<&Problem> {
+    /// Why it could not be read.
+    pub fn problem(&self) -> Option<&Problem> {
         if let Self::Unreadable(problem) = self { Some(problem) } else { None }
     }
 }

@@ -1,14 +1,15 @@
 //! Whether a set of packages runs together, and if not, which of them has to change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use cuready_arch::Capability;
 use cuready_catalogue::frameworks::{Framework, TORCH};
-use cuready_catalogue::libraries::LIBRARIES;
-use cuready_catalogue::releases::{is_among, release_numbers};
+use cuready_catalogue::libraries::Library;
+use cuready_catalogue::releases::{is_among, next_series, release_numbers};
 use cuready_catalogue::stack::limits::{UNDECLARED_LIMITS, companion_series};
 use cuready_finding::{Cause, Finding, Severity, Subject};
 use cuready_model::inventory::Inventory;
+use cuready_model::target::{normalised_name, split_name};
 
 use super::goal::{cuda_majors, held_back};
 use super::{Goal, JudgedRelease};
@@ -39,6 +40,8 @@ pub struct Fault {
     pub version: String,
     /// Whether the set fails because of it. If not, it runs in part.
     pub is_fatal: bool,
+    /// Whether the package itself runs in part.
+    pub is_partial: bool,
     /// What would mend it.
     pub need: Need,
     /// What is wrong.
@@ -71,9 +74,28 @@ pub struct JudgedSet {
 }
 
 impl Member {
+    /// Its `Requires-Dist` lines, if it was looked at.
+    pub fn requirements(&self) -> impl Iterator<Item = &str> {
+        let inventory = self.inventory.iter();
+        let metadata = inventory.filter_map(|inventory| {
+            inventory.metadata_of(inventory.distributions.iter().find(|own| own.name == self.name)?)
+        });
+        metadata.flat_map(|metadata| &metadata.requirements).map(String::as_str)
+    }
+
+    /// Whether it requires exactly one version of the package, with or without extras.
+    pub fn pins(&self, package: &str) -> bool {
+        self.requirements().any(|line| {
+            let (requirement, marker) = line.split_once(';').unwrap_or((line, ""));
+            let (name, versions) = split_name(requirement);
+            let is_exact = versions.contains("==") && !versions.contains('*');
+            normalised_name(name) == package && is_exact && !marker.contains("extra")
+        })
+    }
+
     fn fault(&self, need: Need, finding: Finding) -> Fault {
         let (package, version) = (self.name.clone(), self.version.clone());
-        Fault { package, version, is_fatal: self.is_essential, need, finding }
+        Fault { package, version, is_fatal: self.is_essential, is_partial: false, need, finding }
     }
 
     fn finding(&self, cause: Cause, rest: &str) -> Finding {
@@ -145,7 +167,7 @@ impl Goal<'_> {
             return None;
         }
         let need = if judged.is_too_old() { Need::NewerCode } else { Need::OtherCode };
-        Some(member.fault(need, finding))
+        Some(Fault { is_partial: judged.verdict == Verdict::Partial, ..member.fault(need, finding) })
     }
 
     /// The limits on versions that the catalogue knows, and that no package declares.
@@ -173,26 +195,18 @@ impl Goal<'_> {
     /// NVIDIA's libraries are too large to scan, and the catalogue knows which have dropped GPUs.
     fn library_without_old_gpus(&self, member: &Member) -> Option<Fault> {
         let gpu = self.gpus.gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
-        let base = member.name.rsplit_once("-cu").map_or(&*member.name, |(base, _)| base);
-        let library = LIBRARIES.iter().find(|library| library.pypi == Some(base))?;
+        let library = Library::of_pypi(&member.name)?;
         let last = library.last_before_turing.filter(|last| !is_among(("", last), &member.version))?;
         let finding = member.finding(Cause::NoKernelImage, &format!("has no code for {gpu}"));
         Some(member.fault(Need::Below(next_series(last)), finding))
     }
 }
 
-/// `2.10` for `2.9`.
-fn next_series(series: &str) -> String {
-    let mut numbers = release_numbers(series);
-    numbers.last_mut().into_iter().for_each(|last| *last += 1);
-    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
-}
-
 /// A companion that does not say which PyTorch it needs, and is made for a later one.
 fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {
     let series = companion_series(&member.name, &torch.version)?;
-    let lines = member.inventory.as_ref()?.metadata.values().flat_map(|own| &own.requirements);
-    let mut names = lines.map(|line| cuready_model::target::split_name(line).0);
+    member.inventory.as_ref()?;
+    let mut names = member.requirements().map(|line| split_name(line).0);
     if names.any(|name| name == TORCH.module) || is_among(("", &series), &member.version) {
         return None;
     }
@@ -250,6 +264,15 @@ impl JudgedSet {
                 .at_worst(Severity::Warning)
                 .evidence([effect])
         });
-        own.flat_map(|judged| judged.findings.clone()).chain(lesser).collect()
+        // An optional package that could not be read has nothing but a note that says so.
+        let optional = members.iter().filter(|member| !member.is_essential);
+        let unread = optional.filter_map(|member| self.members.get(&member.name));
+        let unread = unread.flat_map(|judged| &judged.findings).filter(|own| own.cause == Cause::Unknown);
+        let mut findings: Vec<_> = own.flat_map(|judged| judged.findings.clone()).collect();
+        findings.extend(lesser.chain(unread.cloned()));
+        // NVIDIA's libraries are judged with each framework that calls them.
+        let mut seen = HashSet::new();
+        findings.retain(|finding| seen.insert(finding.identity()));
+        findings
     }
 }

@@ -36,7 +36,7 @@ impl Shell {
     }
 
     /// Runs `second` if `first` succeeds. PowerShell 5.1 has no `&&`.
-    pub(super) fn and_then(self, first: &str, second: &str) -> String {
+    pub(crate) fn and_then(self, first: &str, second: &str) -> String {
         match self {
             Self::Posix => format!("{first} && {second}"),
             Self::PowerShell => format!("{first}; if ($?) {{ {second} }}"),

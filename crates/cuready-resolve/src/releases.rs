@@ -3,11 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuready_arch::Image;
-use cuready_diagnose::find::{self, FailureKind, ReleaseSearch, ReleaseState};
-use cuready_index::{Error, Index, Outcome, Release, Wanted, next_to_scan};
-use cuready_model::inventory::Inventory;
+use cuready_diagnose::find::{self, FailureKind, Goal, ReleaseSearch, ReleaseState};
+use cuready_index::{Error, Index, Outcome, Release, Wanted, next_to_scan, series};
+use cuready_model::inventory::{Inventory, Problem};
 
-use crate::network;
+use crate::builds::assumed_inventory;
+
+/// What a release is judged with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Nothing else, since uv says what it brings.
+    WheelAlone,
+    /// The frameworks that it requires, or with `--with-deps` all that may hold GPU code.
+    WithRequirements,
+}
+
+/// A search through the package's releases that has not looked at any.
+pub fn new_search<'a>(index: &Index, wanted: &'a Wanted, goal: Goal<'a>) -> ReleaseSearch<'a> {
+    let options = index.options();
+    ReleaseSearch {
+        package: wanted.name(),
+        package_with_extras: wanted.name_with_extras(),
+        platform: index.platform().to_string(),
+        is_for_other_system: options.system.is_some(),
+        goal,
+        with_dependencies: options.with_dependencies,
+        budget: options.budget.unwrap_or(u64::MAX),
+        is_over_budget: false,
+        releases: Vec::new(),
+    }
+}
 
 /// Fills in `search.releases`, which will be in the order of `releases`. `on_start` is told of each
 /// release before it is scanned.
@@ -16,26 +41,50 @@ pub fn scan(
     index: &Index,
     wanted: &Wanted,
     releases: &[Release],
+    scope: Scope,
     is_exhaustive: bool,
     on_start: impl Fn(&str),
 ) {
     search.releases = releases.iter().map(not_scanned).collect();
-    let is_usable =
-        |position: &usize| matches!(search.releases[*position].state, ReleaseState::NotScanned);
+    let goal = search.goal;
+    let assumed = |release: &Release| {
+        let wheel = release.wheel().filter(|_| scope == Scope::WheelAlone)?;
+        assumed_inventory(&goal, wanted.name(), &release.version, wheel, release.index())
+    };
+    // The table has the last patch of each minor release, and the earlier ones are built for the same GPUs.
+    let tabled: Vec<_> = releases.iter().filter(|release| index.is_in_table(release)).collect();
+    let is_spoken_for = |Release { version, .. }: &Release| {
+        let is_later_patch = |last: &&Release| last.version > *version && series(&last.version) == series(version);
+        !is_exhaustive && !version.is_local() && tabled.iter().any(is_later_patch)
+    };
+    let is_usable = |position: &usize| {
+        matches!(search.releases[*position].state, ReleaseState::NotScanned)
+            && !is_spoken_for(&releases[*position])
+    };
     let usable: Vec<_> = (0..releases.len()).filter(is_usable).collect();
+    let is_free = |at: &usize| {
+        let release = &releases[usable[*at]];
+        index.is_in_table(release) || assumed(release).is_some()
+    };
+    let mut free = (1..usable.len()).filter(is_free);
+
     let mut outcomes = BTreeMap::new();
-    while let Some(next) = next_to_scan(&outcomes, usable.len(), is_exhaustive) {
+    while let Some(costly) = next_to_scan(&outcomes, usable.len(), is_exhaustive) {
+        // After the newest, the releases that need no download come first.
+        let is_open = !outcomes.is_empty() && !outcomes.values().any(|seen| *seen == Outcome::Runs);
+        let next = if is_open { free.next().unwrap_or(costly) } else { costly };
         let release = &releases[usable[next]];
         let name = format!("{}=={}", search.package_with_extras, release.version);
         let _span = tracing::debug_span!("release", name).entered();
         on_start(&name);
-        let state = match scan_wheel(search, index, wanted, release) {
+        let state = match assumed(release).map_or_else(|| scan_wheel(index, wanted, release, scope), Ok) {
+            Ok(wheel) if scope == Scope::WheelAlone => search.judge(&wheel),
             Ok(wheel) => judge(search, index, wanted, &wheel),
             Err(Error::OverBudget) => {
                 search.is_over_budget = true;
                 return;
             }
-            Err(error) => ReleaseState::Unreadable(network::problem(&name, &error)),
+            Err(error) => unreadable(&name, &error),
         };
         outcomes.insert(next, outcome(&state));
         search.releases[usable[next]].state = state;
@@ -45,19 +94,21 @@ pub fn scan(
     }
 }
 
-fn is_over_budget(search: &ReleaseSearch, index: &Index, release: &Release) -> bool {
-    matches!(release.cost(), Some(cost @ 1..) if index.downloaded().saturating_add(cost) > search.budget)
+fn unreadable(path: &str, error: &Error) -> ReleaseState {
+    let (path, message) = (path.to_owned(), error.to_string());
+    ReleaseState::Unreadable(Problem { path, package: None, offset: None, message })
 }
 
 fn scan_wheel(
-    search: &ReleaseSearch,
     index: &Index,
     wanted: &Wanted,
     release: &Release,
+    scope: Scope,
 ) -> Result<Inventory, Error> {
-    match is_over_budget(search, index, release) {
-        true => Err(Error::OverBudget),
-        false => index.scan_release(wanted, release),
+    match scope {
+        _ if index.is_over_budget(release) => Err(Error::OverBudget),
+        Scope::WheelAlone => index.scan_wheel(release),
+        Scope::WithRequirements => index.scan_release(wanted, release),
     }
 }
 
@@ -88,7 +139,7 @@ fn judge(
             search.is_over_budget = true;
             alone
         }
-        Err(error) => ReleaseState::Unreadable(network::problem(&wheel.target, &error)),
+        Err(error) => unreadable(&wheel.target, &error),
     }
 }
 
@@ -109,7 +160,7 @@ fn judge_with_frameworks(
     let mut newest = None;
     while let Some(next) = next_to_scan(&outcomes, releases.len(), false) {
         let release = &releases[next];
-        if is_over_budget(search, index, release) {
+        if index.is_over_budget(release) {
             return newest.ok_or(Error::OverBudget);
         }
         let mut state =
@@ -126,7 +177,8 @@ fn judge_with_frameworks(
     Ok(newest.unwrap_or(by_default))
 }
 
-fn not_scanned(release: &Release) -> find::Release {
+/// A release as a search lists it before looking at it.
+pub fn not_scanned(release: &Release) -> find::Release {
     let state = match (release.wheel(), release.yanked()) {
         (None, _) => ReleaseState::NoWheel,
         (_, Some(_)) => ReleaseState::Yanked,

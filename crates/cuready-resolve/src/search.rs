@@ -1,0 +1,350 @@
+//! The search for a set that runs: resolve, judge, rule out what fails, and resolve again.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use cuready_catalogue::frameworks::{Build, Framework};
+use cuready_catalogue::releases::release_numbers;
+use cuready_diagnose::find::{
+    Conflict, Fault, Goal, JudgedSet, Member, Need, ReleaseState, unreachable_index,
+};
+use cuready_finding::Finding;
+use cuready_index::{Index, Wanted, redacted};
+use cuready_model::inventory::Problem;
+use cuready_model::target::{normalised_name, split_name};
+use pep508_rs::pep440_rs::Version;
+
+use crate::builds::{self, Swap};
+use crate::members::{Contents, Depth};
+use crate::releases::{self, Scope};
+use crate::{Error, Package, Request, Resolver, Result};
+
+/// How often uv is asked on one path before the search gives up.
+const MAX_ROUNDS: usize = 24;
+
+/// A search, with all that it has learnt so far.
+pub struct Search<'a> {
+    pub(crate) resolver: Resolver<'a>,
+    pub(crate) contents: Contents<'a>,
+    /// Whether no release is taken to fail because its neighbours do.
+    is_exhaustive: bool,
+    /// What is known of each release that was looked at, by its package's name and its version.
+    pub releases: BTreeMap<(String, String), ReleaseState>,
+    /// A warning for each framework whose makers' index did not answer.
+    pub(crate) unreachable: BTreeMap<&'static str, Finding>,
+}
+
+/// A set of packages that runs.
+pub struct Set {
+    /// Its packages, by name.
+    pub packages: Vec<Package>,
+    /// The same, as they were judged.
+    pub members: Vec<Member>,
+    /// The judgement.
+    pub judged: JudgedSet,
+    /// How it was reached.
+    pub(crate) path: Path,
+}
+
+/// The choices that have led to a set.
+#[derive(Clone, Default)]
+pub(crate) struct Path {
+    pub request: Request,
+    /// What was wrong with the sets before it, in order.
+    pub faults: Vec<Fault>,
+    /// The makers' other builds that it has taken.
+    pub builds: Vec<(&'static Framework, &'static Build)>,
+    /// The frameworks whose builds have been compared already.
+    compared: BTreeSet<&'static str>,
+    /// The optional packages for which a better release has been looked for already.
+    tried: BTreeSet<String>,
+    holders: Vec<String>,
+    /// The last set that uv gave.
+    previous: Vec<Package>,
+    rounds: usize,
+}
+
+pub(crate) type Outcome = std::result::Result<Set, Conflict>;
+
+impl Set {
+    /// The package of this name.
+    pub fn package(&self, name: &str) -> Option<&Package> {
+        self.packages.iter().find(|package| package.name == name)
+    }
+
+    /// The package that the framework is asked for by, or else any part of it.
+    pub fn part_of(&self, framework: &Framework) -> Option<&Package> {
+        let parts = self.packages.iter().filter(|part| framework.has_distribution(&part.name));
+        parts.min_by_key(|part| !self.path.request.asks_for(&part.name))
+    }
+
+    fn version_of(&self, framework: &Framework) -> Vec<u32> {
+        self.part_of(framework).map(numbers).unwrap_or_default()
+    }
+
+    /// The newer of two sets has the greater key. What the user asks for counts before its framework.
+    fn newness(&self, framework: &Framework) -> Vec<Vec<u32>> {
+        let asked = self.path.request.requirements.iter().map(|own| own.name.as_ref());
+        let others = asked.filter(|name| builds::family(name).is_none() && !name.starts_with("nvidia-"));
+        let versions = others.filter_map(|name| self.package(name)).map(numbers);
+        versions.chain([self.version_of(framework)]).collect()
+    }
+
+    /// Whether it runs only because uv has gone back to releases from before their GPU code.
+    fn has_lost_its_code(&self) -> bool {
+        let is_bare = |fault: &Fault| {
+            let is_scanned = |own: &Member| own.name == fault.package && own.inventory.is_some();
+            matches!(fault.need, Need::OtherCode | Need::NewerCode | Need::Cuda(_))
+                && self.members.iter().any(is_scanned)
+                && !self.judged.members.contains_key(&fault.package)
+        };
+        let faults = &self.path.faults;
+        (!faults.is_empty() && self.judged.members.is_empty()) || faults.iter().any(is_bare)
+    }
+
+    /// The requirements that limit the versions of a package, each as a sentence.
+    fn holders(&self, name: &str) -> Vec<String> {
+        let allowed = self.path.request.allowed(name);
+        let mut holders = Vec::from_iter((!allowed.is_empty()).then(|| format!("you require {name}{allowed}")));
+        for member in &self.members {
+            let lines = member.requirements().filter(|line| {
+                let (other, rest) = split_name(line);
+                normalised_name(other) == name && !rest.trim().is_empty() && !rest.contains("extra")
+            });
+            let lines = lines.map(|line| line.split(';').next().unwrap_or_default().trim());
+            holders.extend(lines.map(|line| format!("{} {} requires {line}", member.name, member.version)));
+        }
+        holders
+    }
+}
+
+fn numbers(package: &Package) -> Vec<u32> {
+    release_numbers(&package.version.to_string())
+}
+
+impl Path {
+    pub fn new(request: Request) -> Self {
+        Self { request, ..Self::default() }
+    }
+
+    fn conflict(self, resolver: Option<String>) -> Conflict {
+        let has_given_up = self.rounds >= MAX_ROUNDS;
+        Conflict { faults: self.faults, holders: self.holders, resolver, has_given_up }
+    }
+}
+
+impl<'a> Search<'a> {
+    /// With `is_exhaustive`, no release is taken to fail because its neighbours do.
+    pub fn new(resolver: Resolver<'a>, is_exhaustive: bool) -> Self {
+        let (contents, (releases, unreachable)) = (Contents::new(resolver.index), Default::default());
+        Self { resolver, contents, is_exhaustive, releases, unreachable }
+    }
+
+    pub(crate) fn index(&self) -> &'a Index {
+        self.resolver.index
+    }
+
+    /// The releases that could not be read, and so may have been a better answer.
+    pub fn problems(&self) -> Vec<Problem> {
+        self.releases.values().filter_map(ReleaseState::problem).cloned().collect()
+    }
+
+    /// The newest set that runs and keeps to the choices made so far.
+    pub(crate) fn explore(&mut self, mut path: Path, goal: &Goal) -> Result<Outcome> {
+        while path.rounds < MAX_ROUNDS {
+            path.rounds += 1;
+            let packages = match self.resolver.resolve(&path.request, &path.previous) {
+                Err(Error::NoSolution(words)) => return Ok(Err(path.conflict(Some(words)))),
+                packages => packages?,
+            };
+            path.previous.clone_from(&packages);
+            let set = self.judge(packages, path, goal)?;
+            let mut faults = set.judged.faults.clone();
+            faults.retain(|fault| fault.is_fatal);
+            if faults.is_empty() {
+                return match set.has_lost_its_code() {
+                    true => Ok(Err(set.path.conflict(None))),
+                    false => self.improve(set, goal).map(Ok),
+                };
+            }
+            // Another release of a package may well bring another framework, so that comes first.
+            if faults.iter().any(|fault| builds::family(&fault.package).is_none()) {
+                faults.retain(|fault| builds::family(&fault.package).is_none());
+            }
+            // The last fault is the one that a conflict is blamed on.
+            faults.sort_by_key(|fault| Framework::of_distribution(&fault.package).is_some());
+            let blamed = &faults[faults.len() - 1];
+            path = Path { holders: set.holders(&blamed.package), ..set.path };
+            path.faults.extend(faults.iter().cloned());
+            if let Some(framework) = builds::family(&blamed.package)
+                && path.compared.insert(framework.name)
+            {
+                return self.compare_builds(path, framework, &faults, goal);
+            }
+            self.rule_out(&mut path, &faults, goal)?;
+        }
+        Ok(Err(path.conflict(None)))
+    }
+
+    fn judge(&mut self, packages: Vec<Package>, path: Path, goal: &Goal) -> Result<Set> {
+        let scans_libraries = self.index().options().with_dependencies;
+        let mut deeper = [Depth::Optional].into_iter().chain(scans_libraries.then_some(Depth::Libraries));
+        let mut depth = Depth::Essential;
+        loop {
+            let members = self.contents.members(&packages, &path.request, goal, depth)?;
+            let judged = goal.judge_set(&members);
+            for member in &members {
+                if let Some(own) = judged.members.get(&member.name) {
+                    let release = (member.name.clone(), member.version.clone());
+                    self.releases.insert(release, ReleaseState::Scanned(own.clone()));
+                }
+            }
+            match deeper.next().filter(|_| !judged.faults.iter().any(|fault| fault.is_fatal)) {
+                Some(next) => depth = next,
+                None => return Ok(Set { packages, members, judged, path }),
+            }
+        }
+    }
+
+    /// Looks for releases that run of the optional packages that do not. No essential one gives way to them.
+    fn improve(&mut self, set: Set, goal: &Goal) -> Result<Set> {
+        let mut path = set.path.clone();
+        let mut faults = set.judged.faults.clone();
+        faults.retain(|fault| path.tried.insert(fault.package.clone()) && is_open(&set, fault));
+        if faults.is_empty() {
+            return Ok(set);
+        }
+        for member in set.members.iter().filter(|member| member.is_essential) {
+            path.request.limit(&member.name, &format!("=={}", member.version));
+        }
+        path.faults.extend(faults.iter().cloned());
+        let better = self.rule_out(&mut path, &faults, goal).and_then(|()| self.explore(path, goal));
+        match better {
+            Ok(Ok(better)) => Ok(better),
+            Ok(Err(_)) | Err(Error::OverBudget) => Ok(set),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Tries the framework's other builds, and other releases of the same build. The newest set wins.
+    fn compare_builds(
+        &mut self,
+        path: Path,
+        framework: &'static Framework,
+        faults: &[Fault],
+        goal: &Goal,
+    ) -> Result<Outcome> {
+        let blamed = &faults[faults.len() - 1];
+        let cuda_major = if let Need::Cuda(major) = blamed.need { Some(major) } else { None };
+        let builds = Goal { cuda_major, ..*goal }.builds_of(framework);
+        let swaps = builds.into_iter().filter_map(|build| Swap::new(&path.request, framework, build));
+        let is_only_index = self.index().options().index_url.is_some();
+        let swaps = swaps.filter(|swap| !(is_only_index && swap.build.index().is_some()));
+        // Each choice has the newest release that it can lead to. `None` stays with the same build.
+        let is_open_above = blamed.need == Need::NewerCode;
+        let own = if is_open_above { vec![u32::MAX, 1] } else { release_numbers(&blamed.version) };
+        let mut choices: Vec<_> = swaps.map(|swap| (swap.newest(), Some(swap))).collect();
+        choices.push((own, None));
+        let needs_toolkit = |swap: &Option<Swap>| swap.as_ref().is_some_and(|swap| swap.build.needs_toolkit);
+        choices.sort_by_key(|(newest, swap)| (needs_toolkit(swap), Reverse(newest.clone())));
+
+        let (mut best, mut conflict, mut seen) = (None::<Set>, Conflict::default(), Vec::new());
+        for (newest, swap) in choices {
+            let reached = best.as_ref().map(|best| best.version_of(framework));
+            if reached.as_ref().is_some_and(|reached| *reached >= newest || needs_toolkit(&swap)) {
+                continue;
+            }
+            let mut path = path.clone();
+            let is_same_build = swap.is_none();
+            match swap {
+                None => self.rule_out(&mut path, faults, goal)?,
+                Some(swap) if seen.contains(&swap.request) || !self.offers(&swap, framework, reached) => continue,
+                Some(Swap { build, request, .. }) => {
+                    seen.push(request.clone());
+                    path.builds.push((framework, build));
+                    path.request = request;
+                }
+            }
+            match self.explore(path, goal)? {
+                Ok(set) if best.as_ref().is_none_or(|best| set.newness(framework) > best.newness(framework)) => best = Some(set),
+                Err(own) if is_same_build => conflict = own,
+                _ => {}
+            }
+        }
+        Ok(best.ok_or(conflict))
+    }
+
+    /// Whether the build has a release for this platform that is allowed, and newer than `reached`.
+    fn offers(&mut self, swap: &Swap, framework: &'static Framework, reached: Option<Vec<u32>>) -> bool {
+        let Swap { build, wanted, .. } = swap;
+        let releases = match builds::index_of(build) {
+            None => self.index().releases(wanted).unwrap_or_default(),
+            // The indexes of one framework are on one server.
+            Some(_) if self.unreachable.contains_key(framework.name) => return false,
+            Some(index) => self.index().releases_on(&index, wanted).unwrap_or_else(|why| {
+                let pinned = wanted.versions().iter().find(|own| own.to_string().starts_with("==")).cloned();
+                let release = pinned.map_or(build.releases.1.to_owned(), |own| own.version().to_string());
+                let release = build.version_of(&release);
+                let finding = unreachable_index(wanted.name(), &release, &redacted(&index), &why.to_string());
+                self.unreachable.insert(framework.name, finding);
+                Vec::new()
+            }),
+        };
+        let newest = releases.iter().find(|release| release.wheel().is_some());
+        newest.map(|release| release_numbers(&release.version.to_string())) > reached
+    }
+
+    /// Keeps uv from choosing the faulty releases again, or others that are known to fail.
+    fn rule_out(&mut self, path: &mut Path, faults: &[Fault], goal: &Goal) -> Result<()> {
+        for Fault { package, version, need, .. } in faults {
+            let Ok(version) = version.parse::<Version>() else { continue };
+            let cuda_major = if let Need::Cuda(major) = need { Some(*major) } else { None };
+            let limit = match need {
+                Need::Below(first) => format!("<{first}"),
+                Need::NewerCode if !self.is_exhaustive => format!(">{}", version.without_local()),
+                _ => self.failing_from(package, &version, path, Goal { cuda_major, ..*goal })?,
+            };
+            path.request.limit(package, &limit);
+        }
+        Ok(())
+    }
+
+    /// The limit that rules out a failing release, and the older ones down to the first that runs.
+    fn failing_from(&mut self, name: &str, failing: &Version, path: &Path, goal: Goal) -> Result<String> {
+        let (index, allowed) = (self.index(), path.request.allowed(name));
+        let listed = Wanted::parse(name).and_then(|wanted| {
+            let releases = match path.request.indexes.get(name) {
+                Some(address) => index.releases_on(address, &wanted)?,
+                None => index.releases(&wanted)?,
+            };
+            Ok((wanted, releases))
+        });
+        // Where only uv can follow the settings, it is asked about one release after another.
+        let Ok((wanted, mut older)) = listed else { return Ok(format!("!={failing}")) };
+        older.retain(|release| release.version < *failing && allowed.contains(&release.version));
+
+        let mut search = releases::new_search(index, &wanted, goal);
+        releases::scan(&mut search, index, &wanted, &older, Scope::WheelAlone, self.is_exhaustive, |_| ());
+        if search.is_over_budget {
+            return Err(Error::OverBudget);
+        }
+        let mut limits = vec![format!("!={failing}")];
+        for release in search.releases {
+            if release.state.judged().is_some_and(|judged| judged.failure.is_none()) {
+                return Ok(limits.join(","));
+            }
+            limits.push(format!("!={}", release.version));
+            self.releases.insert((name.to_owned(), release.version), release.state);
+        }
+        Ok(format!(">{}", failing.clone().without_local()))
+    }
+}
+
+/// Whether another release of the faulty package could be chosen, which is not so if one of the
+/// essential packages requires exactly this one.
+fn is_open(set: &Set, fault: &Fault) -> bool {
+    let mut essential = set.members.iter().filter(|member| member.is_essential);
+    // The catalogue's limits on GPUs hold for all of a package's releases.
+    fault.finding.cause != cuready_finding::Cause::GpuLacksFeature
+        && !essential.any(|member| member.pins(&fault.package))
+}
