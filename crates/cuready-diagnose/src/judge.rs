@@ -7,6 +7,7 @@ use cuready_model::inventory::Inventory;
 use cuready_model::snapshot_file::SnapshotFile;
 use cuready_model::stack::Stack;
 
+use crate::chosen_gpu::ChosenGpus;
 use crate::compare::host_facts;
 use crate::program::{Answer, Programs, Question, Surroundings, Verdict};
 use crate::{check, stack};
@@ -24,19 +25,27 @@ pub struct Judge<'a> {
     gpus: Vec<Gpu>,
     driver: Option<Driver>,
     require: Option<Verdict>,
+    /// Whether the GPUs are the host's own. If not, only its files and its variables count.
+    is_real: bool,
 }
 
 impl<'a> Judge<'a> {
     /// Judges a host, and its targets on its own GPUs.
     pub fn of_host(SnapshotFile { host, targets, stack, .. }: &'a SnapshotFile) -> Self {
         let (gpus, driver) = check::machine(&host.probe);
-        Self { host: Some(host), stack: stack.as_ref(), ..Self::of_targets(targets, gpus, driver) }
+        let (host, stack) = (Some(host), stack.as_ref());
+        Self { host, stack, is_real: true, ..Self::of_targets(targets, gpus, driver) }
+    }
+
+    /// Judges the targets as if the host had these GPUs. Its own GPUs and driver are not judged.
+    pub fn as_if_with(self, chosen: &ChosenGpus) -> Self {
+        Self { gpus: chosen.gpus.clone(), driver: chosen.driver.clone(), is_real: false, ..self }
     }
 
     /// Judges targets on these GPUs. Without a driver, the newest for each GPU is assumed.
     pub fn of_targets(targets: &'a [Inventory], gpus: Vec<Gpu>, driver: Option<Driver>) -> Self {
         let programs = Programs::new(targets);
-        Self { host: None, targets, programs, stack: None, gpus, driver, require: None }
+        Self { host: None, targets, programs, stack: None, gpus, driver, require: None, is_real: false }
     }
 
     /// Makes it an error for any target to get a worse verdict than this.
@@ -49,7 +58,7 @@ impl<'a> Judge<'a> {
         Question {
             gpus: &self.gpus,
             driver: self.driver.as_ref(),
-            is_real: self.host.is_some(),
+            is_real: self.is_real,
             require: self.require,
             setup: self.host.map(|host| Setup::of(&host.passive.place)).unwrap_or_default(),
         }

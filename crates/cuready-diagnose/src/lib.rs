@@ -12,6 +12,7 @@
 //! | Why did this command fail? | [`run::Run::findings`] |
 //! | Which release of this package runs? | [`find::ReleaseSearch::answer`] |
 //! | Do these packages run together? | [`find::Goal::judge_set`] |
+//! | What in this environment can be mended? | [`fix::mendable`] |
 //! | Will this program get its libraries? | [`which::findings`] |
 //! | Does this build serve a GPU worse than the last? | [`shipping::Baseline::compare`] |
 //! | How do these machines differ? | [`compare::groups`] |
@@ -24,6 +25,7 @@ pub mod exit_status;
 pub mod explain;
 mod failing_kernels;
 pub mod find;
+pub mod fix;
 pub mod fleet;
 pub mod host;
 pub mod judge;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use cuready_catalogue::frameworks::FRAMEWORKS;
 use cuready_diagnose::find::{
-    Conflict, Goal, catalogue_only, needs_toolkit, not_built, over_budget,
+    Conflict, Goal, catalogue_only, needs_toolkit, over_budget,
 };
 use cuready_diagnose::listed;
 use cuready_finding::{Finding, Fix};
 use cuready_index::holders::{is_nvidias, may_hold_code};
 
 use crate::search::Path;
-use crate::{Error, Request, Result, Search, Set, Source, Style, builds};
+use crate::{Error, Request, Result, Search, Set, Style, Unjudged, builds};
 
 /// The result of a search.
 #[derive(Default)]
@@ -33,7 +34,7 @@ impl Search<'_> {
         match self.explore(Path::new(request.clone()), goal) {
             Ok(Ok(set)) => (answer.findings, answer.set) = (self.findings(&set, goal), Some(set)),
             Ok(Err(conflict)) => {
-                let unreachable: Vec<_> = self.unreachable.values().cloned().collect();
+                let unreachable: Vec<_> = self.unreachable.values().map(|(_, warning)| warning.clone()).collect();
                 let mut finding = conflict.finding(goal);
                 finding.fixes = self.nearest(request, &conflict, goal);
                 answer.findings = [finding].into_iter().chain(unreachable).collect();
@@ -47,19 +48,27 @@ impl Search<'_> {
         Ok(answer)
     }
 
-    /// What to beware of in a set, and why it is not the one that an installer would take.
-    pub(crate) fn findings(&self, set: &Set, goal: &Goal) -> Vec<Finding> {
-        let mut findings = set.judged.findings(&set.members);
-        findings.extend(self.unreachable.values().cloned());
+    /// What the search could not look at, or could not make sure of.
+    pub(crate) fn doubts(&self, set: &Set, goal: &Goal) -> Vec<Finding> {
+        let may_be_newer = |name: &str, release: &Vec<u32>| {
+            let framework = FRAMEWORKS.iter().find(|framework| framework.name == name);
+            framework.is_some_and(|framework| set.version_of(framework) < *release)
+        };
+        let unreachable = self.unreachable.iter().filter(|(name, (release, _))| may_be_newer(name, release));
+        let mut findings: Vec<_> = unreachable.map(|(_, (_, warning))| warning.clone()).collect();
         let with_toolkit = set.path.builds.iter().filter(|(_, build)| build.needs_toolkit);
         findings.extend(with_toolkit.map(|(_, build)| needs_toolkit(build)));
 
-        let unbuilt = set.packages.iter().filter(|package| matches!(package.source, Source::Code));
-        let reasons: Vec<_> = (unbuilt.clone())
-            .map(|own| format!("{} {}: it has no wheel, so the installer will build it", own.name, own.version))
-            .collect();
-        findings.extend(not_built(&reasons, unbuilt.clone().any(|own| may_hold_code(&own.name))));
+        findings.extend(Unjudged::finding(Unjudged::among(&set.packages)));
+        let assumed = set.packages.iter().filter(|own| self.contents.assumed(own, goal).is_some());
+        findings.extend(catalogue_only(&assumed.map(|own| &*own.name).collect::<Vec<_>>()));
+        findings
+    }
 
+    /// What to beware of in a set, and why it is not the one that an installer would take.
+    fn findings(&self, set: &Set, goal: &Goal) -> Vec<Finding> {
+        let mut findings = set.judged.findings(&set.members);
+        findings.extend(self.doubts(set, goal));
         let mut explained = BTreeSet::new();
         // The framework's note goes for its plug-ins and companions too.
         let mut faults: Vec<_> = set.path.faults.iter().collect();
@@ -76,8 +85,6 @@ impl Search<'_> {
             };
             findings.extend(note.filter(|_| explained.insert(family.map_or(&*fault.package, |own| own.name))));
         }
-        let assumed = set.packages.iter().filter(|own| self.contents.assumed(own, goal).is_some());
-        findings.extend(catalogue_only(&assumed.map(|own| &*own.name).collect::<Vec<_>>()));
         findings.sort_by_key(|finding| finding.severity);
         findings
     }

@@ -101,14 +101,14 @@ impl Set {
     }
 }
 
-/// The text of a requirements file that pins every package of the set. pip and uv both read it.
-pub fn pins(set: &Set, index: &Index, heading: &str) -> String {
+/// The lines of a requirements file that pins every package of the set. pip and uv both read it.
+pub fn pins(set: &Set, index: &Index) -> Vec<String> {
     let NamedSources { index, extra_indexes, links } = index.named_sources();
-    let mut lines = vec![format!("# {}", heading.replace(char::is_control, " "))];
+    let mut lines = Vec::new();
     lines.extend(index.iter().map(|url| format!("--index-url {url}")));
     lines.extend(extra_indexes.iter().map(|url| format!("--extra-index-url {url}")));
     lines.extend(links.iter().map(|url| format!("--find-links {url}")));
-    for package in &set.packages {
+    for package in set.packages.iter().filter(|own| !matches!(own.source, Source::Installed)) {
         let Package { name, version, .. } = package;
         let is_url = |own: &pep508_rs::Requirement| matches!(own.version_or_url, Some(VersionOrUrl::Url(_)));
         // A file can name only indexes for all of its packages, so the wheel goes by its address.
@@ -118,5 +118,5 @@ pub fn pins(set: &Set, index: &Index, heading: &str) -> String {
             _ => format!("{name}=={version}"),
         });
     }
-    lines.join("\n") + "\n"
+    lines
 }

@@ -5,8 +5,11 @@
 
 mod answer;
 mod builds;
+pub mod conda;
 mod install;
 mod members;
+mod mend;
+mod one_file;
 pub mod releases;
 mod request;
 mod resolver;
@@ -18,6 +21,8 @@ use std::io;
 
 pub use answer::Answer;
 pub use install::{Style, pins};
+pub use mend::{Broken, Change, Plan};
+pub use one_file::{Unjudged, members_of_file};
 pub use request::Request;
 pub use resolver::{Package, Resolver, Source};
 pub use search::{Search, Set};
@@ -51,6 +56,9 @@ pub enum Error {
     /// The indexes are set up in a way that cannot be followed.
     #[error(transparent)]
     Settings(cuready_index::Error),
+    /// conda's solver or one of its channels failed.
+    #[error(transparent)]
+    Conda(cuready_conda::Error),
     /// The downloads have reached their budget.
     #[error("{}", cuready_index::Error::OverBudget)]
     OverBudget,

@@ -97,18 +97,19 @@ impl<'a> Contents<'a> {
     }
 
     /// The packages as the judge takes them, with the contents of those down to `deepest`.
+    /// Without a goal, the catalogue cannot take the place of a scan.
     pub fn members(
         &self,
         packages: &[Package],
         request: &Request,
-        goal: &Goal,
+        goal: Option<&Goal>,
         deepest: Depth,
     ) -> Result<Vec<Member>> {
         let member = |package: &Package| {
             let depth = depth(package, request);
             let inventory = match depth.filter(|depth| *depth <= deepest) {
                 None => None,
-                Some(depth) => Some(match self.assumed(package, goal).map_or_else(|| self.of(package), Ok) {
+                Some(depth) => Some(match goal.and_then(|goal| self.assumed(package, goal)).map_or_else(|| self.of(package), Ok) {
                     Err(Error::Index { package, source }) if depth == Depth::Optional => {
                         not_scanned(package, &source)
                     }

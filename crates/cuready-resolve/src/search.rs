@@ -19,8 +19,8 @@ use crate::members::{Contents, Depth};
 use crate::releases::{self, Scope};
 use crate::{Error, Package, Request, Resolver, Result};
 
-/// How often uv is asked on one path before the search gives up.
-const MAX_ROUNDS: usize = 24;
+/// How often a resolver is asked on one path before the search gives up.
+pub(crate) const MAX_ROUNDS: usize = 24;
 
 /// A search, with all that it has learnt so far.
 pub struct Search<'a> {
@@ -30,8 +30,8 @@ pub struct Search<'a> {
     is_exhaustive: bool,
     /// What is known of each release that was looked at, by its package's name and its version.
     pub releases: BTreeMap<(String, String), ReleaseState>,
-    /// A warning for each framework whose makers' index did not answer.
-    pub(crate) unreachable: BTreeMap<&'static str, Finding>,
+    /// For each framework whose makers' index did not answer: the release that it has, and a warning.
+    pub(crate) unreachable: BTreeMap<&'static str, (Vec<u32>, Finding)>,
 }
 
 /// A set of packages that runs.
@@ -78,7 +78,7 @@ impl Set {
         parts.min_by_key(|part| !self.path.request.asks_for(&part.name))
     }
 
-    fn version_of(&self, framework: &Framework) -> Vec<u32> {
+    pub(crate) fn version_of(&self, framework: &Framework) -> Vec<u32> {
         self.part_of(framework).map(numbers).unwrap_or_default()
     }
 
@@ -191,7 +191,7 @@ impl<'a> Search<'a> {
         let mut deeper = [Depth::Optional].into_iter().chain(scans_libraries.then_some(Depth::Libraries));
         let mut depth = Depth::Essential;
         loop {
-            let members = self.contents.members(&packages, &path.request, goal, depth)?;
+            let members = self.contents.members(&packages, &path.request, Some(goal), depth)?;
             let judged = goal.judge_set(&members);
             for member in &members {
                 if let Some(own) = judged.members.get(&member.name) {
@@ -286,7 +286,7 @@ impl<'a> Search<'a> {
                 let release = pinned.map_or(build.releases.1.to_owned(), |own| own.version().to_string());
                 let release = build.version_of(&release);
                 let finding = unreachable_index(wanted.name(), &release, &redacted(&index), &why.to_string());
-                self.unreachable.insert(framework.name, finding);
+                self.unreachable.insert(framework.name, (release_numbers(&release), finding));
                 Vec::new()
             }),
         };

@@ -9,4 +9,4 @@ mod set;
 pub use self::explain::{Conflict, catalogue_only, needs_toolkit, not_built, over_budget, unreachable_index};
 pub use self::goal::{FailureKind, Goal, JudgedRelease};
 pub use self::releases::{ChosenRelease, Release, ReleaseSearch, ReleaseState, SearchAnswer};
-pub use self::set::{Fault, JudgedSet, Member, Need};
+pub use self::set::{Fault, JudgedSet, Member, Need, mismatches};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use cuready_arch::Capability;
+use cuready_arch::{Capability, Gpu};
 use cuready_catalogue::frameworks::{Framework, TORCH};
-use cuready_catalogue::libraries::Library;
+use cuready_catalogue::libraries::{LIBRARIES, Library};
 use cuready_catalogue::releases::{is_among, next_series, release_numbers};
 use cuready_catalogue::stack::limits::{UNDECLARED_LIMITS, companion_series};
 use cuready_finding::{Cause, Finding, Severity, Subject};
@@ -153,8 +153,7 @@ impl Goal<'_> {
             .collect();
         // The other rules compare versions, which will change anyway.
         if !faults.iter().any(|fault| fault.is_fatal) {
-            faults.extend(other_cuda(members));
-            faults.extend(self.limits(members));
+            faults.extend(mismatches(members, &self.gpus.gpus));
         }
         JudgedSet { members: judged, verdicts, faults }
     }
@@ -169,9 +168,15 @@ impl Goal<'_> {
         let need = if judged.is_too_old() { Need::NewerCode } else { Need::OtherCode };
         Some(Fault { is_partial: judged.verdict == Verdict::Partial, ..member.fault(need, finding) })
     }
+}
 
-    /// The limits on versions that the catalogue knows, and that no package declares.
-    fn limits(&self, members: &[Member]) -> Vec<Fault> {
+    /// The ways in which packages do not fit each other or the GPUs, although their own code may run.
+pub fn mismatches(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
+    [other_cuda(members), limits(members, gpus)].concat()
+}
+
+/// The limits on versions that the catalogue knows, and that no package declares.
+    fn limits(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
         let named = |name: &str| members.iter().find(|member| member.name == name);
         let fatal = |fault| Fault { is_fatal: true, ..fault };
         let mut faults = Vec::new();
@@ -186,21 +191,21 @@ impl Goal<'_> {
             }
         }
         for member in members {
-            faults.extend(self.library_without_old_gpus(member).map(fatal));
+            faults.extend(library_without_old_gpus(member, gpus).map(fatal));
             faults.extend(named(TORCH.module).and_then(|torch| too_new_for(torch, member)));
         }
         faults
     }
 
     /// NVIDIA's libraries are too large to scan, and the catalogue knows which have dropped GPUs.
-    fn library_without_old_gpus(&self, member: &Member) -> Option<Fault> {
-        let gpu = self.gpus.gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
-        let library = Library::of_pypi(&member.name)?;
+    fn library_without_old_gpus(member: &Member, gpus: &[Gpu]) -> Option<Fault> {
+        let gpu = gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
+        let on_conda = || LIBRARIES.iter().find(|library| library.conda == Some(&member.name));
+    let library = Library::of_pypi(&member.name).or_else(on_conda)?;
         let last = library.last_before_turing.filter(|last| !is_among(("", last), &member.version))?;
         let finding = member.finding(Cause::NoKernelImage, &format!("has no code for {gpu}"));
         Some(member.fault(Need::Below(next_series(last)), finding))
     }
-}
 
 /// A companion that does not say which PyTorch it needs, and is made for a later one.
 fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {

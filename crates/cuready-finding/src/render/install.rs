@@ -67,9 +67,13 @@ pub(super) fn install(install: &Install, shell: Shell, python: Option<&str>) -> 
     if install.from_source {
         words.extend(["--no-build-isolation", "--no-binary", ":all:"].map(str::to_owned));
     }
+    words.extend(install.file.iter().flat_map(|file| ["-r".to_owned(), file.clone()]));
     words.extend(install.packages.iter().map(|package| spelled(package, installer)));
     for (option, url) in [("--index-url", &install.index), ("--find-links", &install.links)] {
         words.extend(url.iter().flat_map(|url| [option.to_owned(), url.clone()]));
+    }
+    for url in &install.extra_indexes {
+        words.extend(["--extra-index-url".to_owned(), url.clone()]);
     }
 
     let start = aimed(install_command(installer), installer, shell, python);

@@ -1,0 +1,101 @@
+//! The entry points for `fix`: which findings a change of packages can mend, and whether one has.
+
+use std::collections::BTreeSet;
+
+use cuready_catalogue::frameworks::Framework;
+use cuready_catalogue::libraries::Library;
+use cuready_finding::{Action, Cause, Confidence, Finding, Install, Installer, Severity};
+use cuready_model::inventory::Inventory;
+
+/// A finding that a change of packages can mend.
+#[derive(Clone, Copy)]
+pub struct Mendable<'a> {
+    /// The finding.
+    pub finding: &'a Finding,
+    /// The normalised name of the package at fault.
+    pub package: &'a str,
+    /// Its first fix, if that installs wheels or conda packages.
+    pub install: Option<&'a Install>,
+}
+
+impl Mendable<'_> {
+    /// Whether only its first fix says what to do, as which package to add or to remove. For the
+    /// others, a search can find the versions that run.
+    pub fn is_settled_by_its_fix(&self) -> bool {
+        matches!(
+            self.finding.cause,
+            Cause::LibraryConflict | Cause::LibraryMissing | Cause::JitBuildToolsMissing
+        )
+    }
+}
+
+fn first_install(finding: &Finding) -> Option<&Install> {
+    let Action::Install(install) = &finding.fixes.first()?.action else { return None };
+    let is_python = matches!(install.installer?, Installer::Pip | Installer::Uv | Installer::Conda);
+    (is_python && !install.from_source && install.build_variables.is_empty()).then_some(install)
+}
+
+/// The findings about an environment that `fix` acts on. Those about the host never are, nor those
+/// that a setting mends.
+pub fn mendable<'a>(findings: &'a [Finding], environment: &Inventory) -> Vec<Mendable<'a>> {
+    let has_gpu_code = environment.binaries.iter().any(|binary| !binary.code.is_empty());
+    let of_finding = |finding: &'a Finding| {
+        let package = finding.subject.package.as_deref().filter(|_| finding.subject.setting.is_none())?;
+        let install = first_install(finding);
+        let (is_error, is_note) =
+            (finding.severity == Severity::Error, finding.severity == Severity::Note);
+        let is_needed = match finding.cause {
+            Cause::NoKernelImage | Cause::DriverTooOld | Cause::PtxTooNew | Cause::GpuLacksFeature => {
+                let has_older_series = Library::of_pypi(package).is_some_and(|own| own.last_before_turing.is_some());
+                is_error || (!is_note && has_older_series)
+            }
+            // Beside a framework with CUDA, one without is mostly there on purpose.
+            Cause::CpuOnlyBuild => {
+                let has_builds = Framework::of_distribution(package).is_some_and(Framework::is_foundation);
+                has_builds && (!is_note || !has_gpu_code)
+            }
+            Cause::BuildVersionMismatch => {
+                install.is_some() && (is_error || finding.confidence != Confidence::Possible)
+            }
+            Cause::LibraryConflict | Cause::LibraryMissing | Cause::JitBuildToolsMissing => {
+                install.is_some() && !is_note
+            }
+            _ => false,
+        };
+        is_needed.then_some(Mendable { finding, package, install })
+    };
+    findings.iter().filter_map(of_finding).collect()
+}
+
+/// What is wrong with an environment's packages, in a form that can be compared after a change.
+pub struct Faults {
+    mendable: BTreeSet<(String, &'static str)>,
+    /// The packages that have an error of any kind.
+    failing: BTreeSet<String>,
+}
+
+impl Faults {
+    /// The faults among these findings about the environment.
+    pub fn of(findings: &[Finding], environment: &Inventory) -> Self {
+        // A framework can come back under another name, as `onnxruntime-gpu`.
+        let key = |name: &str| Framework::of_distribution(name).map_or(name, |own| own.module).to_owned();
+        let mendable = mendable(findings, environment).into_iter();
+        let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let unread = environment.problems.iter().filter_map(|problem| problem.package.as_ref());
+        Self {
+            mendable: mendable.map(|own| (key(own.package), own.finding.cause.id())).collect(),
+            failing: (errors.filter_map(|finding| finding.subject.package.as_deref()))
+                .chain(unread.map(|package| &*package.name))
+                .map(key)
+                .collect(),
+        }
+    }
+
+    /// Whether some fault is gone, and no package has been broken in exchange.
+    pub fn are_fewer_than(&self, before: &Self) -> bool {
+        let had_fault = |name: &String| {
+            before.failing.contains(name) || before.mendable.iter().any(|(own, _)| own == name)
+        };
+        self.mendable.len() < before.mendable.len() && self.failing.iter().all(had_fault)
+    }
+}

@@ -1,0 +1,162 @@
+//! What a plan changes, and the steps that make those changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cuready_diagnose::fix::Mendable;
+use cuready_finding::{Action, Install, Installer, Requirement, Version};
+use cuready_index::NamedSources;
+use cuready_index::holders::is_nvidias;
+use cuready_model::target::{normalised_name, split_name};
+
+use super::Broken;
+use super::installed::Installed;
+use crate::{Package, Set, Source, builds};
+
+/// A change to one package.
+#[derive(Clone)]
+pub struct Change {
+    /// Its normalised name.
+    pub name: String,
+    /// The version that is installed, if any is.
+    pub from: Option<String>,
+    /// The version to install, or `None` to remove it. `9.*` and `*` leave the choice to the installer.
+    pub to: Option<String>,
+}
+
+/// A change to an environment.
+pub struct Plan {
+    /// Each package that changes.
+    pub changes: Vec<Change>,
+    /// The steps for a user to take, which leave the installer to work out what it can.
+    pub steps: Vec<Action>,
+    /// The steps that make just those changes.
+    pub exact_steps: Vec<Action>,
+}
+
+impl Plan {
+    /// The plan that takes the first fix of each fault. It needs neither uv nor the network.
+    pub fn of_fixes(Broken { inventory, faults, .. }: Broken) -> Option<Self> {
+        let version = |name: &str| {
+            inventory.distributions.iter().find(|own| own.name == name).and_then(|own| own.version.clone())
+        };
+        let (mut changes, mut steps) = (Vec::<Change>::new(), Vec::new());
+        for (Mendable { package, .. }, install) in faults.iter().filter_map(|own| Some((own, own.install?))) {
+            let name_of = |own: &Requirement| normalised_name(split_name(&own.name).0);
+            // This fix was worked out for versions that an earlier one replaces.
+            let names = install.packages.iter().map(name_of).chain([(*package).to_owned()]);
+            if names.into_iter().any(|name| changes.iter().any(|change| change.name == name)) {
+                continue;
+            }
+            for requirement in &install.packages {
+                let name = name_of(requirement);
+                let to = match &requirement.version {
+                    Some(Version::Exactly(version)) => version.clone(),
+                    Some(Version::Series(start)) => format!("{start}.*"),
+                    Some(Version::AtLeast(_)) | None => "*".to_owned(),
+                };
+                let (from, to) = (version(&name), Some(to));
+                if from != to || install.reinstall || install.replaces.contains(&name) || requirement.name.contains('[') {
+                    changes.push(Change { name, from, to });
+                }
+            }
+            let gone = install.replaces.iter().filter(|name| !install.packages.iter().any(|own| name_of(own) == **name));
+            changes.extend(gone.map(|name| Change { name: name.clone(), from: version(name), to: None }));
+            steps.push(Action::Install(install.clone()));
+        }
+        (!steps.is_empty()).then(|| Self { changes, exact_steps: steps.clone(), steps })
+    }
+
+    /// The plan that leads from what is installed to a set. `None` if that is no change.
+    pub(super) fn of_set(set: &Set, installed: &Installed, installer: Installer) -> Option<Self> {
+        let mut gone = replaced_builds(set, installed);
+        gone.extend(installed.to_remove.iter().cloned());
+        let is_wanted = |package: &&Package| !gone.contains(&package.name);
+        let wanted: Vec<_> = set.packages.iter().filter(is_wanted).collect();
+        gone.extend(old_libraries(&wanted, installed));
+        gone.retain(|name| installed.packages.contains_key(name));
+
+        let is_changed = |package: &&Package| match package.source {
+            Source::Wheel(_) => true,
+            Source::Installed => installed.to_reinstall.contains(&package.name),
+            Source::Code => false,
+        };
+        let changed: Vec<_> = wanted.into_iter().filter(is_changed).collect();
+        let version = |name: &str| installed.packages.get(name).map(|own| own.version.to_string());
+        let mut changes: Vec<_> = (changed.iter().map(|own| (&own.name, Some(own.version.to_string()))))
+            .chain(gone.iter().map(|name| (name, None)))
+            .map(|(name, to)| Change { name: name.clone(), from: version(name), to })
+            .collect();
+        changes.sort_by_key(|change| (is_nvidias(&change.name), change.from.is_none()));
+        if changed.is_empty() {
+            return None;
+        }
+
+        // An installer takes a version that is installed for done, so that one has to go first.
+        let same = changes.iter().filter(|change| change.from == change.to).map(|change| change.name.clone());
+        let removal = Action::Uninstall { installer, packages: gone.iter().cloned().chain(same).collect() };
+        let removal = Some(removal).filter(|_| changes.iter().any(|own| own.to.is_none() || own.from == own.to));
+
+        let mut by_index: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for package in &changed {
+            let exactly = Requirement::exactly(&package.name, &package.version);
+            by_index.entry(package.index.clone()).or_default().push(exactly);
+        }
+        let exact = by_index.into_iter().map(|(index, packages)| {
+            Action::Install(Install { index, no_deps: true, ..Install::new(installer, packages) })
+        });
+        let exact_steps: Vec<_> = removal.clone().into_iter().chain(exact).collect();
+
+        // A package that requires the one for the CPU would bring that back.
+        let would_come_back = set.packages.iter().any(|package| gone.contains(&package.name));
+        let steps = match would_come_back {
+            true => exact_steps.clone(),
+            false => {
+                let installs = set.steps(&to_name(set, &changed, installed), NamedSources::default(), installer);
+                removal.into_iter().chain(installs).collect()
+            }
+        };
+        Some(Self { changes, steps, exact_steps })
+    }
+}
+
+/// The changed packages that a command has to name. The others follow from their requirements.
+fn to_name<'a>(set: &Set, changed: &[&'a Package], installed: &Installed) -> Vec<&'a Package> {
+    let is_asked = |package: &Package| set.path.request.asks_for(&package.name);
+    let brings_its_own = changed.iter().any(|package| is_asked(package) && builds::family(&package.name).is_some_and(|own| own.has_distribution(&package.name)));
+    let is_named = |package: &&Package| {
+        let is_installed = installed.packages.contains_key(&package.name);
+        let is_pinned = is_nvidias(&package.name) || set.members.iter().any(|member| member.pins(&package.name));
+        let follows = brings_its_own && (is_pinned || !is_installed || package.name == "triton");
+        is_asked(package) || package.index.is_some() || set.is_held(package) || !follows
+    };
+    let mut named: Vec<_> = changed.iter().copied().filter(is_named).collect();
+    named.sort_by_key(|package| !is_asked(package));
+    named
+}
+
+/// The installed packages of each framework whose place another of its builds takes.
+fn replaced_builds(set: &Set, installed: &Installed) -> BTreeSet<String> {
+    let is_replaced = |name: &&String| {
+        set.path.builds.iter().any(|(framework, build)| {
+            let is_another_name = framework.core.is_none() && *name != build.distribution();
+            framework.has_distribution(name) && (is_another_name || set.package(name).is_none())
+        })
+    };
+    installed.packages.keys().filter(is_replaced).cloned().collect()
+}
+
+/// NVIDIA's packages for two releases of CUDA own the same files, as `nvidia-cudnn-cu12` and `-cu13` do.
+/// Returns the installed ones that a new one takes the place of.
+fn old_libraries(wanted: &[&Package], installed: &Installed) -> Vec<String> {
+    let base = |name: &'_ str| name.rsplit_once("-cu1").map_or(name, |(base, _)| base).to_owned();
+    let is_wanted = |name: &str| wanted.iter().any(|package| package.name == name);
+    let is_still_required = |library: &str| {
+        let users = installed.packages.iter().filter(|(user, _)| !is_nvidias(user) && !is_wanted(user));
+        users.flat_map(|(_, user)| &user.lines).any(|line| normalised_name(split_name(line).0) == library)
+    };
+    let is_old = |name: &&String| is_nvidias(name) && !is_wanted(name) && !is_still_required(name);
+    let has_successor = |old: &&String| {
+        wanted.iter().any(|new| new.release().is_some() && base(&new.name) == base(old))
+    };
+    installed.packages.keys().filter(is_old).filter(has_successor).cloned().collect()
+}
