@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cuready_catalogue::frameworks::Framework;
 use cuready_catalogue::libraries::Library;
-use cuready_finding::{Action, Cause, Confidence, Finding, Install, Installer, Severity};
+use cuready_finding::{Action, Cause, Confidence, Finding, Install, Installer, Scope, Severity};
 use cuready_model::inventory::Inventory;
 
 /// A finding that a change of packages can mend.
@@ -98,4 +98,11 @@ impl Faults {
         };
         self.mendable.len() < before.mendable.len() && self.failing.iter().all(had_fault)
     }
+}
+
+/// The note for a change that is made of the findings' own fixes. `why` says what kept uv from resolving it.
+pub fn not_resolved(why: &str) -> Finding {
+    let summary = "no resolver has checked a change against the other packages";
+    let finding = Finding::new(Cause::Unknown, summary).scope(Scope::Environment);
+    finding.severity(Severity::Note).confidence(Confidence::Possible).evidence([why])
 }

@@ -73,6 +73,8 @@ pub struct Options {
     pub with_dependencies: bool,
     /// How many bytes of files may be downloaded.
     pub budget: Option<u64>,
+    /// The environment whose own `pip.conf` counts, if not the active one's.
+    pub prefix: Option<std::path::PathBuf>,
     /// The indexes that a file of requirements names.
     pub from_file: cuready_manifest::Indexes,
     /// Whether a wheel that is in the table of releases is judged by that, and not downloaded.

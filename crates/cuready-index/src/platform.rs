@@ -271,8 +271,8 @@ impl Platform {
         suits.then_some(Some(built.libc.unwrap_or_default()))
     }
 
-    /// A requirement that cannot be read excludes nothing, as for pip.
-    pub(crate) fn satisfies(&self, requires_python: Option<&str>) -> bool {
+    /// Whether its Python is among these versions. A range that cannot be read excludes nothing, as for pip.
+    pub fn satisfies(&self, requires_python: Option<&str>) -> bool {
         match (
             self.python,
             requires_python.and_then(|range| range.parse::<VersionSpecifiers>().ok()),

@@ -36,6 +36,11 @@ pub fn is_manifest(path: &Path) -> bool {
     Format::by_name(extras::split(path).0).is_some()
 }
 
+/// The file that an argument names, without any extras.
+pub fn path_of(argument: &Path) -> &Path {
+    if argument.exists() { argument } else { extras::split(argument).0 }
+}
+
 /// Reads a file for the platform and the Python that `markers` describe.
 ///
 /// The format is told by the file's name, else by its extension, and is else pip's. A path such

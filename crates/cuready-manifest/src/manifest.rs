@@ -85,6 +85,21 @@ pub struct Indexes {
     pub pins: Vec<Pin>,
 }
 
+impl Indexes {
+    /// Takes in those of a later file, whose default index and strategy outrank these.
+    pub fn add(&mut self, later: &Self) {
+        let Self { default, extra, find_links, no_index, trusted_hosts, allows_previews, strategy, pins } = later.clone();
+        self.default = default.or(self.default.take());
+        self.strategy = if extra.is_empty() { self.strategy } else { strategy };
+        self.no_index |= no_index;
+        self.allows_previews |= allows_previews;
+        self.extra.extend(extra);
+        self.find_links.extend(find_links);
+        self.trusted_hosts.extend(trusted_hosts);
+        self.pins.extend(pins);
+    }
+}
+
 /// Which indexes count, where several have a package.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Strategy {

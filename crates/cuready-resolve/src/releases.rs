@@ -34,8 +34,7 @@ pub fn new_search<'a>(index: &Index, wanted: &'a Wanted, goal: Goal<'a>) -> Rele
     }
 }
 
-/// Fills in `search.releases`, which will be in the order of `releases`. `on_start` is told of each
-/// release before it is scanned.
+/// Fills in `search.releases`, which will be in the order of `releases`.
 pub fn scan(
     search: &mut ReleaseSearch,
     index: &Index,
@@ -43,7 +42,6 @@ pub fn scan(
     releases: &[Release],
     scope: Scope,
     is_exhaustive: bool,
-    on_start: impl Fn(&str),
 ) {
     search.releases = releases.iter().map(not_scanned).collect();
     let goal = search.goal;
@@ -76,7 +74,6 @@ pub fn scan(
         let release = &releases[usable[next]];
         let name = format!("{}=={}", search.package_with_extras, release.version);
         let _span = tracing::debug_span!("release", name).entered();
-        on_start(&name);
         let state = match assumed(release).map_or_else(|| scan_wheel(index, wanted, release, scope), Ok) {
             Ok(wheel) if scope == Scope::WheelAlone => search.judge(&wheel),
             Ok(wheel) => judge(search, index, wanted, &wheel),

@@ -72,6 +72,11 @@ impl Set {
         self.packages.iter().find(|package| package.name == name)
     }
 
+    /// The first package that the user asked for, or the build that has taken its place.
+    pub fn first_asked(&self) -> Option<&Package> {
+        self.package(self.path.request.requirements.first()?.name.as_ref())
+    }
+
     /// The package that the framework is asked for by, or else any part of it.
     pub fn part_of(&self, framework: &Framework) -> Option<&Package> {
         let parts = self.packages.iter().filter(|part| framework.has_distribution(&part.name));
@@ -324,7 +329,7 @@ impl<'a> Search<'a> {
         older.retain(|release| release.version < *failing && allowed.contains(&release.version));
 
         let mut search = releases::new_search(index, &wanted, goal);
-        releases::scan(&mut search, index, &wanted, &older, Scope::WheelAlone, self.is_exhaustive, |_| ());
+        releases::scan(&mut search, index, &wanted, &older, Scope::WheelAlone, self.is_exhaustive);
         if search.is_over_budget {
             return Err(Error::OverBudget);
         }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use cuready_diagnose::chosen_gpu::ChoiceError;
 use cuready_model::snapshot_file::ParseError;
 
+pub const INSTALL_UV: &str = "install it with `pip install uv`";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong. What to do about it is in [`Error::hint`].
@@ -41,6 +43,22 @@ pub enum Error {
     TerminalInput,
     #[error("{package}: {source}")]
     Index { package: String, source: cuready_index::Error },
+    #[error(transparent)]
+    Manifest(#[from] cuready_manifest::Error),
+    #[error("{}: it allows no Python that is known: {allowed}", path.display())]
+    NoPythonAllowed { path: PathBuf, allowed: String },
+    #[error("{}: it does not allow the Python that --python names, only {allowed}", path.display())]
+    PythonNotAllowed { path: PathBuf, allowed: String },
+    #[error("{}: it asks for no package that has a wheel or is on an index", .0.display())]
+    NothingToFind(PathBuf),
+    #[error("{0} is a file's name, and not a package's")]
+    FileAsPackage(String),
+    #[error(transparent)]
+    Resolve(#[from] cuready_resolve::Error),
+    #[error(transparent)]
+    Refused(#[from] cuready_apply::Refusal),
+    #[error(transparent)]
+    Apply(#[from] cuready_apply::Error),
     #[error(transparent)]
     GpuNotNamed(#[from] ChoiceError),
     #[error("cannot run the probe process: {0}")]
@@ -96,6 +114,12 @@ impl Error {
                 "give --env the environment's folder or its python; a package's name comes before --env"
             }
             Self::NothingToProve => "to try a program of your own, use `cuready run -- PROGRAM`",
+            Self::Resolve(cuready_resolve::Error::NoUv) => INSTALL_UV,
+            Self::Refused(cuready_apply::Refusal::SystemPython { .. }) => {
+                "make an environment with `python -m venv .venv`, or run the command that `cuready fix` prints yourself"
+            }
+            Self::NothingToFind(_) => "to choose a project's extras, write pyproject.toml[EXTRA]",
+            Self::FileAsPackage(_) => "put -r before it",
             Self::RemoteTarget(_) => "download it first",
             Self::TerminalInput => "pipe a file into cuready, or name the file",
             Self::GpuNotNamed(ChoiceError::NoGpu) => {

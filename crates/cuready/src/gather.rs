@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cuready_diagnose::chosen_gpu::ChosenGpu;
+use cuready_arch::{Driver, Gpu};
+use cuready_diagnose::chosen_gpu::ChosenGpus;
 use cuready_host::GatherOptions;
 use cuready_loader::{Loader, Root};
 use cuready_model::host::Task;
@@ -14,9 +15,9 @@ use cuready_model::stack::Stack;
 use cuready_model::target::{Medium, Origin};
 use cuready_scan::{Environment, Progress};
 
-use crate::args::{Format, HostArgs, MachineArgs};
+use crate::args::{Format, HostArgs};
 use crate::error::{Error, Result};
-use crate::network::{self, Network};
+use crate::network::Network;
 use crate::{Installation, scanning, verbose, workers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -51,7 +52,8 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    fn python(&self, installation: &Installation) -> Result<Environment> {
+    /// The environment in which packages are looked up.
+    pub fn python(&self, installation: &Installation) -> Result<Environment> {
         match self.environment {
             Some(Some(path)) => Environment::at(path)
                 .map_err(|source| Error::Environment { path: path.to_owned(), source }),
@@ -111,7 +113,7 @@ pub fn host_and_targets(
     // The driver takes a third of a second to start, which is time enough for most scans. But a
     // scan must not use up the threads that are allowed, or a healthy driver would fail to start.
     let scans_meanwhile = (!wanted.targets.is_empty() || wanted.is_whole_environment())
-        && !wanted.targets.iter().any(|target| network::depends_on_driver(target))
+        && !wanted.network.is_some_and(|network| wanted.targets.iter().any(|target| network.depends_on_driver(target)))
         && workers::can_start(workers::count(workers::SCANNERS) + PROBE_THREADS);
     thread::scope(|scope| {
         let scanning = scans_meanwhile.then(|| thread::Builder::new().spawn_scoped(scope, scan));
@@ -134,8 +136,8 @@ pub fn host_and_targets(
     })
 }
 
-/// The GPU and the driver that the arguments name. What they leave out is taken from this host.
-pub fn chosen_gpu(args: &MachineArgs, installation: &Installation) -> Result<ChosenGpu> {
+/// The GPUs and the driver that the user has named. What is left out is taken from this host.
+pub fn chosen_gpus(gpus: Vec<Gpu>, driver: Option<Driver>, installation: &Installation) -> Result<ChosenGpus> {
     let probe = || installation.prober().identify(Instant::now() + DEFAULT_TIMEOUT).ok();
-    Ok(ChosenGpu::new(args.gpu.clone(), args.driver.clone(), probe)?)
+    Ok(ChosenGpus::new(gpus, driver, probe)?)
 }

@@ -9,11 +9,11 @@ mod error;
 mod fleet;
 mod gather;
 mod generate;
+mod manifests;
 mod markdown;
 mod network;
 mod output;
 mod prove;
-mod releases;
 mod repair_trials;
 mod report;
 mod scanning;
@@ -30,6 +30,7 @@ use std::path::PathBuf;
 
 use cuready_diagnose::exit_status::Status;
 use cuready_host::probe::Prober;
+use cuready_resolve::Uv;
 use cuready_scan::Environment;
 use cuready_watch::Inherited;
 
@@ -52,6 +53,13 @@ pub struct Installation {
 impl Installation {
     fn prober(&self) -> Prober {
         Prober { program: self.program.clone(), arguments: self.arguments.clone() }
+    }
+
+    /// The extra `cuready[uv]` puts uv beside this command, in a folder that need not be on `PATH`.
+    fn uv(&self) -> std::result::Result<Uv, cuready_resolve::Error> {
+        // A user's own packages are in `lib/python3.12/site-packages` too, but their Python is elsewhere.
+        let of_packages = self.packages.iter().filter_map(|site| Some(site.ancestors().nth(3)?.join("bin")));
+        Uv::find(of_packages.chain(self.program.parent().map(PathBuf::from)))
     }
 
     fn python(&self) -> Environment {
@@ -97,6 +105,7 @@ fn execute(
         Command::Scan(args) => commands::scan(&args, format, installation),
         Command::Repair(args) => commands::repair(&args, format, installation),
         Command::Find(args) => commands::find(&args, format, installation),
+        Command::Fix(args) => commands::fix(&args, format, installation),
         Command::Devices(args) => commands::devices(&args, format, installation),
         Command::Which(args) => commands::which(&args, format),
         Command::Snapshot(args) => commands::snapshot(&args, format, installation),

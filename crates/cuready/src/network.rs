@@ -1,21 +1,25 @@
 //! Targets on servers and package indexes. No setting is read until there is such a target.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cuready_arch::{Branch, CudaVersion, Driver, Gpu};
 use cuready_conda::{Request, Solver};
-use cuready_index::{Error, Index, Options, System, redacted};
+use cuready_index::{Error, Index, Options, Release, System, Wanted, redacted};
+use cuready_resolve::{Resolver, Uv};
+use cuready_finding::Finding;
+use cuready_diagnose::program::Question;
+use cuready_diagnose::find::{Member, mismatches_in_file};
 use cuready_model::host::Probe;
 use cuready_model::inventory::{Inventory, Problem};
-use cuready_model::target::{Medium, Target};
+use cuready_model::target::{Medium, Origin, Target};
 use cuready_registry::Registries;
 use indexmap::IndexMap;
 
 use crate::args::IndexArgs;
-use crate::error;
+use crate::{error, manifests};
 use crate::report::{Chosen, Image, Wheel};
 
 /// Downloads and scans remote targets, and remembers which file or image each stood for.
@@ -25,6 +29,11 @@ pub struct Network {
     /// The newest CUDA release of the driver that is asked about. conda's solver chooses by it.
     cuda: OnceLock<CudaVersion>,
     registries: Registries,
+    uv: Option<Uv>,
+    /// The files that `-r` names, which list packages whatever they are called.
+    manifests: Vec<PathBuf>,
+    /// The packages that each such file would install, by the target's name in reports.
+    members: Mutex<BTreeMap<String, Vec<Member>>>,
     /// What was chosen for each package and image, by the target's name in reports.
     chosen: Mutex<HashMap<String, Chosen>>,
 }
@@ -51,20 +60,6 @@ pub fn require_local(argument: &Path) -> error::Result<()> {
     }
 }
 
-/// Whether what an argument stands for depends on the driver, so that it cannot be scanned before
-/// [`Network::set_driver`].
-pub fn depends_on_driver(argument: &Path) -> bool {
-    matches!(cuready_scan::parse_target(argument), Target::Conda { .. })
-}
-
-/// The requirement in an argument that can only be a package on an index, so that `pypi:` is optional.
-pub fn requirement_in(argument: &str) -> String {
-    match Target::parse(Path::new(argument), false) {
-        Target::Pypi { requirement, .. } => requirement,
-        _ => argument.to_owned(),
-    }
-}
-
 /// The options for these GPUs. Unless the user named a system, GPUs that come only with an Arm
 /// processor get the wheels for that.
 pub fn options(args: &IndexArgs, gpus: &[Gpu]) -> Options {
@@ -76,7 +71,7 @@ pub fn options(args: &IndexArgs, gpus: &[Gpu]) -> Options {
         python: args.python,
         system: args.platform.clone().or_else(|| needs_arm.then(System::arm)),
         with_dependencies: args.with_deps,
-        budget: None,
+        ..Options::default()
     }
 }
 
@@ -85,10 +80,6 @@ pub fn problem(path: &str, error: &impl Display) -> Problem {
 }
 
 impl Network {
-    pub fn new(args: &IndexArgs) -> Self {
-        Self::for_machine(args, &[], None)
-    }
-
     /// Chooses the packages that a machine with these GPUs would install. Without a driver, it has
     /// the newest that serves them all.
     pub fn for_machine(args: &IndexArgs, gpus: &[Gpu], driver: Option<&Driver>) -> Self {
@@ -99,8 +90,56 @@ impl Network {
             index: OnceLock::new(),
             cuda: cuda.map_or_else(OnceLock::new, OnceLock::from),
             registries: Registries::default(),
+            uv: None,
+            manifests: Vec::new(),
+            members: Mutex::default(),
             chosen: Mutex::default(),
         }
+    }
+
+    /// Lets it resolve lists of packages, these files among them.
+    pub fn with_manifests(self, manifests: &[PathBuf], uv: Option<Uv>) -> Self {
+        Self { manifests: manifests.to_vec(), uv, ..self }
+    }
+
+    /// Whether the argument is a file that lists packages.
+    pub fn is_manifest(&self, argument: &Path) -> bool {
+        self.manifests.iter().any(|path| path == argument)
+            || (cuready_manifest::is_manifest(argument) && cuready_manifest::path_of(argument).is_file())
+    }
+
+    /// Whether what an argument stands for depends on the driver, so that it cannot be scanned
+    /// before [`Self::set_driver`].
+    pub fn depends_on_driver(&self, argument: &Path) -> bool {
+        matches!(cuready_scan::parse_target(argument), Target::Conda { .. }) || self.is_manifest(argument)
+    }
+
+    /// Scans what installing from the file would bring.
+    pub fn scan_manifest(&self, path: &Path) -> Inventory {
+        let name = path.to_string_lossy().into_owned();
+        let uses_table = !self.options.with_dependencies;
+        let options = Options { uses_table, reads_local_wheels: true, ..self.options.clone() };
+        let scanned = manifests::scan(path, options, self.cuda.get().copied(), self.uv.as_ref());
+        let scanned = scanned.map(|(inventory, members)| {
+            self.members.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), members);
+            Inventory { origin: Origin { medium: Medium::Network, package: None }, ..inventory }
+        });
+        // A problem is shown after the file's name, which most of these errors start with.
+        let reason = |error: error::Error| {
+            let message = error.to_string();
+            let message = match message.strip_prefix(&format!("{name}:")) {
+                Some(rest) if rest.starts_with(' ') => rest.trim_start().to_owned(),
+                _ => message,
+            };
+            error.hint().map_or(message.clone(), |hint| format!("{message}; {hint}"))
+        };
+        named(name.clone(), scanned.map_err(reason))
+    }
+
+    /// The findings for the packages of a list that do not fit each other or the GPUs.
+    pub fn mismatches(&self, question: &Question) -> Vec<Finding> {
+        let members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
+        members.iter().flat_map(|(file, members)| mismatches_in_file(file, members, question)).collect()
     }
 
     /// Names the driver once a host has been asked for it.
@@ -116,12 +155,22 @@ impl Network {
 
     /// Scans the wheel that an installer would choose for the requirement. Reports call it `name`.
     pub fn scan_package(&self, name: String, requirement: &str) -> Inventory {
-        let scanned = self.index().and_then(|index| index.scan_package(requirement));
+        let scanned = self.index().and_then(|index| {
+            index.scan_package(requirement, self.installers_choice(index, requirement)?)
+        });
         let wheel = scanned.as_ref().ok().and_then(|(_, release)| Wheel::of(release));
         if let Some(wheel) = wheel {
             self.remember(&name, Chosen::File(wheel));
         }
         named(name, scanned.map(|(inventory, _)| inventory))
+    }
+
+    /// The release that uv names, where that depends on a setting which only an installer applies.
+    fn installers_choice(&self, index: &Index, requirement: &str) -> Result<Option<Release>, Error> {
+        let wanted = Wanted::parse(requirement)?;
+        let Some(uv) = self.uv.clone().filter(|_| index.needs_installer(wanted.name())) else { return Ok(None) };
+        let resolver = Resolver::new(uv, index, manifests::active_python());
+        resolver.and_then(|mut resolver| resolver.release(&wanted)).map_err(|error| Error::Failed(error.to_string()))
     }
 
     /// Scans the build that conda would choose for the match spec. Reports call it `name`.

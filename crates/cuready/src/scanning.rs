@@ -31,6 +31,9 @@ pub fn scan_all(
     });
     let is_argument = |real_path: &Path| real_paths.contains(real_path);
     let scan_argument = |argument: &PathBuf| {
+        if let Some(network) = network.filter(|network| network.is_manifest(argument)) {
+            return Ok(network.scan_manifest(argument));
+        }
         let target = cuready_scan::parse_target(argument);
         let mut inventory = scan(&target, python, network, &progress)?;
         // Many libraries at once are a build's output or a process's files, and complete already.

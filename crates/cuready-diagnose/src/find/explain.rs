@@ -111,3 +111,20 @@ pub fn needs_toolkit(build: &Build) -> Finding {
         .confidence(Confidence::Possible)
         .fix("After the install, see whether any library is missing", "cuready check --env")
 }
+
+/// The warning for a set in which no GPU code was found. `extras` are those of the user's project.
+pub fn nothing_to_judge(extras: impl Iterator<Item = impl ToString>) -> Finding {
+    let summary = "no GPU code was found in these packages".to_owned();
+    let finding = doubt(summary).severity(Severity::Warning);
+    match listed(extras) {
+        extras if extras.is_empty() => finding,
+        extras => finding.advice(format!("If one of the extras {extras} brings it, choose that as FILE[EXTRA]")),
+    }
+}
+
+/// The finding for an answer that no resolver has confirmed. `why` says what kept uv from that.
+pub fn not_resolved(why: &str, severity: Severity) -> Finding {
+    doubt("the packages that it requires were not resolved, so the install may fail".to_owned())
+        .severity(severity)
+        .evidence([why])
+}

@@ -7,14 +7,14 @@ use cuready_catalogue::frameworks::{Framework, TORCH};
 use cuready_catalogue::libraries::{LIBRARIES, Library};
 use cuready_catalogue::releases::{is_among, next_series, release_numbers};
 use cuready_catalogue::stack::limits::{UNDECLARED_LIMITS, companion_series};
-use cuready_finding::{Cause, Finding, Severity, Subject};
+use cuready_finding::{Action, Cause, Confidence, Finding, Severity, Subject};
 use cuready_model::inventory::Inventory;
 use cuready_model::target::{normalised_name, split_name};
 
 use super::goal::{cuda_majors, held_back};
 use super::{Goal, JudgedRelease};
 use crate::listed;
-use crate::program::Verdict;
+use crate::program::{Question, Verdict};
 
 /// One package of a set.
 #[derive(Clone)]
@@ -171,8 +171,24 @@ impl Goal<'_> {
 }
 
     /// The ways in which packages do not fit each other or the GPUs, although their own code may run.
-pub fn mismatches(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
+fn mismatches(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
     [other_cuda(members), limits(members, gpus)].concat()
+}
+
+/// The same for the packages that a file would install, each with the search that mends it.
+pub fn mismatches_in_file(file: &str, members: &[Member], question: &Question) -> Vec<Finding> {
+    let mut search = ["find", "-r", file].map(str::to_owned).to_vec();
+    for gpu in question.gpus {
+        search.extend(["--gpu".to_owned(), gpu.capability.to_string()]);
+    }
+    search.extend(question.driver.into_iter().flat_map(|driver| ["--driver".to_owned(), driver.branch().to_string()]));
+    // These rules go by names and versions. Only an installed environment shows what fails to load.
+    let finding = |Fault { finding, is_fatal, .. }| {
+        let finding: Finding = if is_fatal { finding } else { finding.at_worst(Severity::Warning) };
+        let text = "Find the versions that run together";
+        finding.at_best(Confidence::Likely).action(text, Action::cuready(&search), &question.setup)
+    };
+    mismatches(members, question.gpus).into_iter().map(finding).collect()
 }
 
 /// The limits on versions that the catalogue knows, and that no package declares.

@@ -137,6 +137,14 @@ pub struct Answer<'a> {
     pub findings: Vec<Finding>,
 }
 
+impl Answer<'_> {
+    /// Adds findings that the targets' files alone do not show.
+    pub fn add(&mut self, findings: Vec<Finding>) {
+        self.findings.extend(findings);
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+}
+
 impl<'a> Programs<'a> {
     /// Sorts the inventories' files into libraries and packages. A compiler that is found in one
     /// target is taken to be available to the others.

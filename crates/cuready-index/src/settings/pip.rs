@@ -28,7 +28,7 @@ struct Setting {
 struct Config(Vec<Setting>);
 
 /// Each outranks those before it.
-fn files() -> Vec<PathBuf> {
+fn files(environment: Option<&Path>) -> Vec<PathBuf> {
     let named = std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from);
     if named.as_deref() == Some(Path::new("/dev/null")) {
         return Vec::new();
@@ -45,7 +45,10 @@ fn files() -> Vec<PathBuf> {
     let path = variable("PATH").unwrap_or_default();
     let folder = std::env::split_paths(&path).find(|folder| folder.join("pip").is_file());
     let prefixes = prefix.into_iter().chain(folder.and_then(|bin| Some(bin.parent()?.to_owned())));
-    files.extend(prefixes.map(|prefix| prefix.join("pip.conf")));
+    match environment {
+        Some(prefix) => files.push(prefix.join("pip.conf")),
+        None => files.extend(prefixes.map(|prefix| prefix.join("pip.conf"))),
+    }
     files.extend(named);
     files
 }
@@ -71,9 +74,9 @@ impl Setting {
 }
 
 impl Config {
-    fn read() -> Result<Self> {
+    fn read(environment: Option<&Path>) -> Result<Self> {
         let mut config = Self::default();
-        for path in files() {
+        for path in files(environment) {
             let Some(text) = text_of(&path)? else { continue };
             let sections = ini::parse(&text)
                 .map_err(|(line, why)| failure!("{}: line {line} {why}", path.display()))?;
@@ -184,7 +187,7 @@ impl Config {
 }
 
 /// A file that cannot be read is the outer error, since it may name a proxy too.
-pub fn read() -> Result<(Connection, Result<IndexList>, VersionSettings)> {
-    let config = Config::read()?;
+pub fn read(environment: Option<&Path>) -> Result<(Connection, Result<IndexList>, VersionSettings)> {
+    let config = Config::read(environment)?;
     Ok((config.connection(), config.indexes(), config.versions()?))
 }

@@ -25,6 +25,8 @@ pub struct Change {
 
 /// A change to an environment.
 pub struct Plan {
+    /// The packages whose faults it is for.
+    pub mends: Vec<String>,
     /// Each package that changes.
     pub changes: Vec<Change>,
     /// The steps for a user to take, which leave the installer to work out what it can.
@@ -39,7 +41,7 @@ impl Plan {
         let version = |name: &str| {
             inventory.distributions.iter().find(|own| own.name == name).and_then(|own| own.version.clone())
         };
-        let (mut changes, mut steps) = (Vec::<Change>::new(), Vec::new());
+        let (mut changes, mut steps, mut mends) = (Vec::<Change>::new(), Vec::new(), Vec::new());
         for (Mendable { package, .. }, install) in faults.iter().filter_map(|own| Some((own, own.install?))) {
             let name_of = |own: &Requirement| normalised_name(split_name(&own.name).0);
             // This fix was worked out for versions that an earlier one replaces.
@@ -62,12 +64,13 @@ impl Plan {
             let gone = install.replaces.iter().filter(|name| !install.packages.iter().any(|own| name_of(own) == **name));
             changes.extend(gone.map(|name| Change { name: name.clone(), from: version(name), to: None }));
             steps.push(Action::Install(install.clone()));
+            mends.push((*package).to_owned());
         }
-        (!steps.is_empty()).then(|| Self { changes, exact_steps: steps.clone(), steps })
+        (!steps.is_empty()).then(|| Self { mends, changes, exact_steps: steps.clone(), steps })
     }
 
     /// The plan that leads from what is installed to a set. `None` if that is no change.
-    pub(super) fn of_set(set: &Set, installed: &Installed, installer: Installer) -> Option<Self> {
+    pub(super) fn of_set(set: &Set, installed: &Installed, mends: Vec<String>, installer: Installer) -> Option<Self> {
         let mut gone = replaced_builds(set, installed);
         gone.extend(installed.to_remove.iter().cloned());
         let is_wanted = |package: &&Package| !gone.contains(&package.name);
@@ -115,7 +118,7 @@ impl Plan {
                 removal.into_iter().chain(installs).collect()
             }
         };
-        Some(Self { changes, steps, exact_steps })
+        Some(Self { mends, changes, steps, exact_steps })
     }
 }
 

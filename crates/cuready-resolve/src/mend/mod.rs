@@ -56,7 +56,9 @@ impl Search<'_> {
                         continue;
                     }
                     findings.extend(self.doubts(&set, goal));
-                    let plan = Plan::of_set(&set, &installed, goal.setup.python_installer);
+                    let faulty = broken.faults.iter().map(|fault| fault.package.to_owned());
+                    let mends = faulty.filter(|name| is_helped(name, &beyond_help)).collect();
+                    let plan = Plan::of_set(&set, &installed, mends, goal.setup.python_installer);
                     return Ok((plan, findings));
                 }
                 Err(conflict) => conflict,
@@ -73,14 +75,16 @@ impl Search<'_> {
     }
 }
 
+/// Whether a package can still be mended. It cannot if its framework is beyond help.
+fn is_helped(name: &str, beyond_help: &BTreeSet<String>) -> bool {
+    let is_its_framework = |lost: &str| builds::family(name).is_some_and(|own| own.has_distribution(lost));
+    !beyond_help.iter().any(|lost| lost == name || is_its_framework(lost))
+}
+
 /// Asks for the faulty packages and for all that has to move with them. Everything else sets limits.
 /// `None` if all that is faulty is beyond help.
 fn request(broken: Broken, installed: &Installed, beyond_help: &BTreeSet<String>) -> Option<Request> {
-    let family = |name: &str| builds::family(name).map(|own| own.name);
-    let is_helped = |name: &str| {
-        let is_lost = |lost: &String| lost == name || (Framework::of_distribution(lost).is_some() && family(lost).is_some() && family(lost) == family(name));
-        !beyond_help.iter().any(is_lost)
-    };
+    let is_helped = |name: &str| is_helped(name, beyond_help);
     let faults: Vec<_> = broken.faults.iter().filter(|fault| is_helped(fault.package)).collect();
     let faulty: BTreeSet<_> = faults.iter().map(|fault| fault.package).collect();
     let mut names = installed.moving_with(&faulty);

@@ -1,18 +1,19 @@
 //! The command line. Help, completions and the man page all come from these types.
 
+mod find;
 mod scan;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 use cuready_arch::{Driver, Gpu};
 use cuready_diagnose::program::Verdict;
 use cuready_index::{Python, System};
 
+pub use self::find::{FindArgs, FixArgs, FleetArgs};
 pub use self::scan::ScanArgs;
 
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
@@ -70,10 +71,15 @@ pub enum Command {
         cuready repair app.whl --gpu a100 --driver 535 -o repaired/\n  \
         cuready repair kernels.ptx --gpu \"GTX 680\" --dry-run")]
     Repair(RepairArgs),
-    /// Find the newest release of a Python package that runs on the GPU
-    #[command(after_help = "Examples:\n  cuready find xgboost --gpu \"Tesla K80\"\n  \
-        cuready find torch --gpu p100 --index-url https://download.pytorch.org/whl/cu126")]
+    /// Find the newest versions of Python packages that run together on the GPUs
+    #[command(after_help = "Examples:\n  cuready find torch torchvision --gpu \"GTX 1080\"\n  \
+        cuready find vllm --gpu T4 --gpu H100 --driver 550\n  \
+        cuready find -r requirements.txt -o pins.txt")]
     Find(FindArgs),
+    /// Print the least change that makes a Python environment run on the GPU, or make it
+    #[command(after_help = "Examples:\n  cuready fix\n  cuready fix --apply\n  \
+        cuready fix --env .venv --gpu V100 --driver 535")]
+    Fix(FixArgs),
     /// Print every GPU's properties, and the peer-access matrix
     Devices(HostArgs),
     /// Show which libcuda and CUDA libraries would be loaded, and why; runs nothing
@@ -116,6 +122,9 @@ pub struct CheckArgs {
     /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
     #[arg(value_name = "TARGET", value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
+    /// Judge what this would install: a requirements.txt, pyproject.toml, uv.lock, pylock.toml or environment.yml
+    #[arg(short = 'r', long = "requirements", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
     /// Make it an error for any target to get a worse verdict than this
     #[arg(long, value_name = "VERDICT")]
     pub require: Option<Require>,
@@ -231,25 +240,6 @@ pub struct RepairArgs {
     /// What checks and compiles PTX: the path of a ptxas, `driver` or `none` [default: any ptxas that is installed, or the driver]
     #[arg(long, value_name = "WHICH", value_hint = ValueHint::ExecutablePath)]
     pub assembler: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct FindArgs {
-    /// A package's name, perhaps with extras and a range: xgboost, "jax[cuda12]<0.7"
-    pub package: String,
-    #[command(flatten)]
-    pub machine: MachineArgs,
-    /// Skip the releases that get a worse verdict than this
-    #[arg(long, value_name = "VERDICT")]
-    pub require: Option<Require>,
-    /// Stop before downloading more than this
-    #[arg(long, value_name = "SIZE", default_value = "8GB")]
-    pub budget: ByteSize,
-    /// Scan every release newer than the answer, even between two that fail in the same way
-    #[arg(long)]
-    pub exhaustive: bool,
-    #[command(flatten)]
-    pub index: IndexArgs,
 }
 
 #[derive(Args)]

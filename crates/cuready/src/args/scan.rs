@@ -12,8 +12,11 @@ use super::{IndexArgs, Require};
 #[derive(Args)]
 pub struct ScanArgs {
     /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
-    #[arg(value_name = "TARGET", required = true, value_hint = ValueHint::AnyPath)]
+    #[arg(value_name = "TARGET", required_unless_present = "files", value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
+    /// Judge what this would install: a requirements.txt, pyproject.toml, uv.lock, pylock.toml or environment.yml
+    #[arg(short = 'r', long = "requirements", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
     /// Judge for this GPU: sm_86, 8.6, 86 or a name such as "RTX 3060"; may be repeated
     #[arg(long = "gpu", value_name = "GPU")]
     pub gpus: Vec<TypedGpu>,

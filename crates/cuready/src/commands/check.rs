@@ -18,13 +18,14 @@ use crate::{
 };
 
 pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> Result<Output> {
-    let network = Network::new(&args.index);
+    let network = Network::for_machine(&args.index, &[], None).with_manifests(&args.files, installation.uv().ok());
     let machine = machine(args, format, &network, installation)?;
     if args.require.is_some() && machine.targets.is_empty() {
         return Err(Error::RequireWithoutTarget);
     }
     let judge = Judge::of_host(&machine).requiring(args.require.map(Into::into));
     let (mut answer, wheels) = (judge.answer(), network.wheels(&machine.targets));
+    answer.add(network.mismatches(&judge.question()));
     add_fixes(&machine.repairs, &judge.question(), &mut answer);
     if args.from.is_none() && !format.is_fleet() {
         add_fixes(&repair_trials::run(&judge, &answer), &judge.question(), &mut answer);
@@ -74,12 +75,13 @@ fn machine(
     network: &Network,
     installation: &Installation,
 ) -> Result<SnapshotFile> {
+    let targets = [&args.targets[..], &args.files].concat();
     if let Some(path) = &args.from {
         let mut file = snapshot::read(path)?;
         network.set_driver(&file.host.probe);
         // These are judged by their GPU code alone: their libraries are on the other machine.
         file.targets.extend(scanning::scan_all(
-            &args.targets,
+            &targets,
             &installation.python(),
             Some(network),
         )?);
@@ -88,8 +90,8 @@ fn machine(
     let is_passive = args.passive || (format.is_monitor() && !args.active);
     let task = if is_passive { Task::Identify } else { Task::Launch };
     let options = gather::options(&args.host, task, format)?;
-    let implied = (args.prove && args.targets.is_empty()).then_some(None);
+    let implied = (args.prove && targets.is_empty()).then_some(None);
     let environment = args.env.as_ref().map(Option::as_deref).or(implied);
-    let wanted = gather::Wanted { targets: &args.targets, environment, network: Some(network) };
+    let wanted = gather::Wanted { targets: &targets, environment, network: Some(network) };
     gather::host_and_targets(&options, wanted, installation)
 }

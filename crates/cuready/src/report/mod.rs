@@ -5,11 +5,14 @@ mod device;
 mod file;
 mod host;
 mod log;
+mod packages;
 mod repair;
 mod search;
 mod shipping;
 mod stack;
 mod which;
+
+use std::collections::BTreeMap;
 
 use cuready_arch::Capability;
 use cuready_diagnose::compare::Group;
@@ -28,6 +31,7 @@ pub use self::device::{Device, PROPERTIES, Unit, Value};
 use self::file::File;
 pub use self::host::{Gpu, Host, Kernel};
 pub use self::log::{Command, Log};
+pub use self::packages::{Applied, Change, Package};
 pub use self::repair::Repair;
 pub use self::search::{Candidate, Release, Search, Status, Wheel};
 pub use self::shipping::{SavedScan, SavedScanError, Shipping};
@@ -44,7 +48,7 @@ pub struct Report {
     /// The files that hold GPU code.
     files: Vec<File>,
     /// All targets together, by GPU. Empty if `errors` is not.
-    verdicts: IndexMap<String, Verdict>,
+    pub verdicts: IndexMap<String, Verdict>,
     /// Each target by itself.
     pub targets: Vec<Target>,
     /// The files that could not be read in full. The exit status is 2 if there are any.
@@ -85,6 +89,18 @@ pub struct Report {
     /// How that release was looked for (`find`).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<Search>,
+    /// The newest set of packages that runs; empty if none was found (`find`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub packages: Option<Vec<Package>>,
+    /// The least change that makes the environment run (`fix`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
+    /// The shell command that installs that set or makes that change; null if there is none (`find` and `fix`).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<Option<String>>,
+    /// What became of that change (`fix --apply`). The findings are those after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
     #[serde(flatten)]
     pub shipping: Shipping,
 }
@@ -130,7 +146,7 @@ fn by_gpu<T>(values: impl IntoIterator<Item = (Capability, T)>) -> IndexMap<Stri
 }
 
 impl Report {
-    fn new(findings: Vec<Finding>) -> Self {
+    pub fn of_findings(findings: Vec<Finding>) -> Self {
         Self { schema: 1, findings, ..Self::default() }
     }
 
@@ -159,24 +175,24 @@ impl Report {
             verdicts: by_gpu(answer.verdicts.clone()),
             targets: targets.collect(),
             errors: problems.map(ReadError::of).collect(),
-            ..Self::new(answer.findings.clone())
+            ..Self::of_findings(answer.findings.clone())
         }
     }
 
     pub fn of_devices(snapshot: &Snapshot, findings: Vec<Finding>) -> Self {
-        Self { devices: Some(Device::all(snapshot)), ..Self::new(findings).with_host(snapshot) }
+        Self { devices: Some(Device::all(snapshot)), ..Self::of_findings(findings).with_host(snapshot) }
     }
 
     pub fn of_libraries(subjects: Vec<Subject>, findings: Vec<Finding>) -> Self {
-        Self { which: Some(subjects), ..Self::new(findings) }
+        Self { which: Some(subjects), ..Self::of_findings(findings) }
     }
 
     pub fn of_snapshot(path: &str) -> Self {
-        Self { snapshot: Some(path.to_owned()), ..Self::new(Vec::new()) }
+        Self { snapshot: Some(path.to_owned()), ..Self::of_findings(Vec::new()) }
     }
 
     pub fn of_groups(groups: Vec<Group>) -> Self {
-        Self { groups: Some(groups), ..Self::new(Vec::new()) }
+        Self { groups: Some(groups), ..Self::of_findings(Vec::new()) }
     }
 
     pub fn of_logs(logs: &[cuready_log::Log], findings: Vec<Finding>) -> Self {
@@ -186,20 +202,28 @@ impl Report {
         Self {
             logs: Some(logs.iter().map(Log::of).collect()),
             errors: logs.iter().filter_map(error).collect(),
-            ..Self::new(findings)
+            ..Self::of_findings(findings)
         }
     }
 
     pub fn of_pages(pages: Vec<Page>) -> Self {
-        Self { pages: Some(pages), ..Self::new(Vec::new()) }
+        Self { pages: Some(pages), ..Self::of_findings(Vec::new()) }
     }
 
     pub fn of_repair(repair: Option<Repair>, findings: Vec<Finding>) -> Self {
-        Self { repair, ..Self::new(findings) }
+        Self { repair, ..Self::of_findings(findings) }
     }
 
-    pub fn of_search(search: Search, release: Option<Release>, findings: Vec<Finding>) -> Self {
-        Self { search: Some(search), release: Some(release), ..Self::new(findings) }
+    pub fn with_search(self, search: Search, release: Option<Release>) -> Self {
+        Self { search: Some(search), release: Some(release), ..self }
+    }
+
+    pub fn with_set(self, packages: Vec<Package>, verdicts: &BTreeMap<Capability, Verdict>, install: Option<String>) -> Self {
+        Self { packages: Some(packages), verdicts: by_gpu(verdicts.clone()), install: Some(install), ..self }
+    }
+
+    pub fn without_set(self) -> Self {
+        self.with_set(Vec::new(), &BTreeMap::new(), None)
     }
 
     pub fn with_problems(self, problems: &[Problem]) -> Self {

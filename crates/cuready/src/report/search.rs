@@ -98,8 +98,8 @@ impl Search {
         Self {
             package: search.package.to_owned(),
             platform: search.platform.clone(),
-            gpu: search.gpu.gpu.capability.to_string(),
-            driver: search.gpu.driver.as_ref().map(|driver| driver.branch().0),
+            gpu: search.goal.gpus.gpus[0].capability.to_string(),
+            driver: search.goal.gpus.driver.as_ref().map(|driver| driver.branch().0),
             complete,
             downloaded,
             budget: search.budget,

@@ -1,15 +1,72 @@
-//! `cuready find`: the releases down to the answer, what the search cost, and the install command.
+//! `cuready find`: the set or the releases that were looked at, and the install command.
 
+use std::path::Path;
+
+use cuready_diagnose::chosen_gpu::ChosenGpus;
 use cuready_diagnose::program::Verdict;
 use indicatif::DecimalBytes;
 
 use super::grid::{self, Cell};
 use super::{BOLD, DIM, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style};
-use crate::report::{Candidate, Release, Report, Search, Status};
+use crate::report::{Candidate, Package, Release, Report, Search, Status};
 
-pub fn find(report: &Report, machine: &str) -> String {
-    let Some(search) = &report.search else { return String::new() };
+const COMPILES_AT_RUN_TIME: &str = "whose built-in code fits; the code that it compiles at run time depends on your compiler";
+
+/// `written` is the file that the pins were written to.
+pub fn find(report: &Report, platform: &str, gpus: &ChosenGpus, written: Option<&Path>) -> String {
     let release = report.release.as_ref().and_then(Option::as_ref);
+    let packages = report.packages.as_deref().unwrap_or_default();
+    // Another package can take the place of the one that was asked for.
+    let is_about_one = |search: &&Search| {
+        release.is_none_or(|release| packages.iter().any(|own| own.name == search.package && own.version == release.version))
+    };
+    let (table, conclusion) = match report.search.as_ref().filter(is_about_one) {
+        Some(search) => (
+            listing(search, release, gpus),
+            release.map(|release| conclusion(search, release)).unwrap_or_default(),
+        ),
+        None => (set_table(packages, platform, gpus), set_conclusion(report)),
+    };
+    let saved = written.map(|path| line(DIM, &format!("wrote {} to {}", counted(packages.len() as u64, "pin", "pins"), path.display())));
+    blocks([table, findings(&report.findings), saved.unwrap_or_default() + &conclusion])
+}
+
+/// The packages with GPU code against the GPUs.
+fn set_table(packages: &[Package], platform: &str, gpus: &ChosenGpus) -> String {
+    if packages.is_empty() {
+        return String::new();
+    }
+    let mut rows = Vec::new();
+    if gpus.gpus.len() > 1 {
+        let names = gpus.gpus.iter().map(|gpu| gpu.name.clone().unwrap_or(gpu.capability.to_string()));
+        rows.push([String::new(), String::new()].into_iter().chain(names).map(|name| (BOLD, name)).collect());
+    }
+    let judged: Vec<_> = packages.iter().filter(|package| !package.verdicts.is_empty()).collect();
+    for Package { name, version, verdicts, .. } in &judged {
+        let verdicts = verdicts.values().map(|verdict| (verdict_style(*verdict), verdict.word().to_owned()));
+        rows.push([(PLAIN, name.clone()), (PLAIN, version.clone())].into_iter().chain(verdicts).collect());
+    }
+    let others = match packages.len() - judged.len() {
+        0 => String::new(),
+        count => line(DIM, &format!("  and {}", counted(count as u64, "other package", "other packages"))),
+    };
+    let table = if judged.is_empty() { String::new() } else { grid::render(&rows, "  ", 2) + &others };
+    line(PLAIN, &format!("for {platform}, on {gpus}")) + &table
+}
+
+fn set_conclusion(report: &Report) -> String {
+    let Some(Some(install)) = &report.install else { return String::new() };
+    let (style, runs) = match report.verdicts.values().max() {
+        None | Some(Verdict::NoGpuCode) => (DOUBTFUL, "that can be installed"),
+        Some(Verdict::Partial) => (DOUBTFUL, "that runs, but only in part"),
+        Some(Verdict::Unknown) => (GOOD, COMPILES_AT_RUN_TIME),
+        Some(_) => (GOOD, "that runs"),
+    };
+    line(style.bold(), &format!("this is the newest set {runs}")) + &line(BOLD, &format!("  {install}"))
+}
+
+/// The package's releases, down to the answer.
+fn listing(search: &Search, release: Option<&Release>, machine: &ChosenGpus) -> String {
     let heading = paint(BOLD, &search.package)
         + &line(PLAIN, &format!(" for {}, on {machine}", search.platform));
     let answer = search
@@ -28,17 +85,13 @@ pub fn find(report: &Report, machine: &str) -> String {
         DecimalBytes(search.downloaded),
         DecimalBytes(search.budget)
     );
-    let table = if rows.is_empty() {
-        String::new()
-    } else {
-        heading + &grid::render(&rows, "  ", 2) + &line(DIM, &cost)
-    };
-    let skips = listed.iter().any(|release| release.status == Status::NotScanned);
-    blocks([
-        table,
-        findings(&report.findings),
-        release.map(|release| conclusion(search, release, skips)).unwrap_or_default(),
-    ])
+    if rows.is_empty() {
+        return String::new();
+    }
+    let skips = release.is_some() && listed.iter().any(|release| release.status == Status::NotScanned);
+    let doubt = "a release between two that fail in the same way is assumed to fail too; --exhaustive scans them all";
+    let doubt = if skips && search.complete { line(DIM, doubt) } else { String::new() };
+    heading + &grid::render(&rows, "  ", 2) + &line(DIM, &cost) + &doubt
 }
 
 fn row(releases: &[Candidate]) -> Vec<Cell> {
@@ -75,11 +128,9 @@ fn row(releases: &[Candidate]) -> Vec<Cell> {
     vec![(DIM, versions), (DIM, word.to_owned())]
 }
 
-fn conclusion(search: &Search, release: &Release, skips: bool) -> String {
+fn conclusion(search: &Search, release: &Release) -> String {
     let runs = match release.verdict {
-        Verdict::Unknown => {
-            "whose built-in code fits; the code that it compiles at run time depends on your compiler"
-        }
+        Verdict::Unknown => COMPILES_AT_RUN_TIME,
         Verdict::Partial => {
             "that runs, but only in part; --require jit looks for one that runs in full"
         }
@@ -87,9 +138,7 @@ fn conclusion(search: &Search, release: &Release, skips: bool) -> String {
     };
     let newest =
         if search.complete { "is the newest release" } else { "is the newest release found" };
-    let doubt = "a release between two that fail in the same way is assumed to fail too; --exhaustive scans them all";
-    (if skips && search.complete { line(DIM, doubt) } else { String::new() })
-        + &paint(GOOD.bold(), &format!("{} {}", search.package, release.version))
+    paint(GOOD.bold(), &format!("{} {}", search.package, release.version))
         + &line(PLAIN, &format!(" {newest} {runs}"))
         + &line(BOLD, &format!("  {}", release.install))
 }

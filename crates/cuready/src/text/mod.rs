@@ -6,6 +6,7 @@ mod devices;
 mod diff;
 mod explain;
 mod find;
+mod fix;
 mod grid;
 mod repair;
 mod scan;
@@ -24,6 +25,7 @@ pub use self::devices::devices;
 pub use self::diff::diff;
 pub use self::explain::{explain, page, run};
 pub use self::find::find;
+pub use self::fix::{fix, plan};
 pub use self::repair::repair;
 pub use self::scan::{ScanView, scan};
 pub use self::sizes::SizeTables;
@@ -89,7 +91,7 @@ fn finding(finding: &Finding) -> String {
     text
 }
 
-fn findings(findings: &[Finding]) -> String {
+pub fn findings(findings: &[Finding]) -> String {
     blocks(findings.iter().map(finding))
 }
 

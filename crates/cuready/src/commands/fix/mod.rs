@@ -1,0 +1,190 @@
+//! `cuready fix`: the least change that makes a Python environment run.
+
+mod apply;
+mod project;
+
+use std::path::{Path, PathBuf};
+
+use cuready_apply::LockedProject;
+use cuready_diagnose::chosen_gpu::ChosenGpus;
+use cuready_diagnose::exit_status::Status;
+use cuready_diagnose::find::{Goal, over_budget};
+use cuready_diagnose::fix::{self, Faults, Mendable};
+use cuready_diagnose::judge::Judge;
+use cuready_diagnose::program::Verdict;
+use cuready_finding::{Finding, Fix, Installer, Setup};
+use cuready_index::{Index, Options};
+use cuready_model::host::Task;
+use cuready_model::snapshot_file::SnapshotFile;
+use cuready_resolve::{Broken, Error as ResolveError, Plan, Resolver, Search, Uv};
+
+use super::find::with_progress;
+use crate::args::{FixArgs, FleetArgs, Format, HostArgs};
+use crate::error::{Error, INSTALL_UV, Result};
+use crate::output::{Exit, Output, formatted};
+use crate::report::{Applied, Change, Report};
+use crate::{Installation, gather, text};
+
+/// The command, and the environment that it is about.
+struct Command<'a> {
+    args: &'a FixArgs,
+    installation: &'a Installation,
+    /// The environment's folder.
+    place: PathBuf,
+}
+
+/// The environment at one moment, as `check --env` judges it.
+struct State {
+    machine: SnapshotFile,
+    /// `None` if no GPU answers and the user has named none.
+    gpus: Option<ChosenGpus>,
+    report: Report,
+}
+
+pub fn fix(args: &FixArgs, format: Format, installation: &Installation) -> Result<Output> {
+    let environment = wanted(args).python(installation)?;
+    let place = environment.location().ok_or(Error::NoEnvironment)?.to_owned();
+    let command = Command { args, installation, place };
+    let unfinished = apply::finish_earlier_change(&command)?;
+
+    let mut state = command.judge()?;
+    let (plan, mut doubts) = match unfinished {
+        Some(finding) => (None, vec![finding]),
+        None => command.plan(&state),
+    };
+    let mended = plan.as_ref().map(|plan| state.mended_by(plan)).unwrap_or_default();
+    let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(Change::from).collect();
+    let place = command.place.to_string_lossy();
+    let mut planned = plan.as_ref().map(|_| text::plan(&mended, &changes, &place)).unwrap_or_default();
+
+    let mut install = plan.as_ref().and_then(|plan| state.command_for(plan));
+    let project = LockedProject::of(&command.place, &std::env::current_dir().unwrap_or_default());
+    let mut applied = args.apply.then_some(Applied::Nothing);
+    match (&plan, &project) {
+        (Some(plan), Some(project)) => {
+            let edit = project::edit(project, plan);
+            install = edit.command;
+            doubts.push(edit.finding);
+        }
+        (Some(plan), None) if args.apply => {
+            let shown = text::blocks([std::mem::take(&mut planned), text::findings(&doubts)]);
+            let outcome = apply::change(&command, plan, &shown, &state)?;
+            (applied, doubts) = (Some(outcome.applied), outcome.findings);
+            state = outcome.state.unwrap_or(state);
+        }
+        _ => {}
+    }
+
+    let is_pending = plan.is_some() && applied != Some(Applied::Kept);
+    let State { machine, mut report, .. } = state;
+    report.findings.extend(doubts);
+    report.findings.sort_by_key(|finding| finding.severity);
+    (report.changes, report.install, report.applied) = (Some(changes), Some(install), applied);
+    let in_plan = if is_pending { &mended[..] } else { &[] };
+    let can_apply = project.is_none() && cuready_apply::Environment::of(&command.place).is_ok();
+    let stdout = formatted(&report, format, |report| text::fix(report, in_plan, planned, can_apply));
+    let mut output = Output::of_targets(stdout, &report.findings, &machine.targets);
+    // A fault that is only a warning is still wrong while its change has not been made.
+    if is_pending && output.stderr.is_empty() {
+        output.exit = Exit::Own(Status::FoundError);
+    }
+    Ok(output)
+}
+
+fn wanted(args: &FixArgs) -> gather::Wanted<'_> {
+    let environment = Some(args.env.as_ref().and_then(Option::as_deref));
+    gather::Wanted { environment, ..gather::Wanted::default() }
+}
+
+impl State {
+    fn mendable(&self) -> Vec<Mendable<'_>> {
+        fix::mendable(&self.report.findings, &self.machine.targets[0])
+    }
+
+    fn faults(&self) -> Faults {
+        Faults::of(&self.report.findings, &self.machine.targets[0])
+    }
+
+    /// The findings that the plan is for. Those about a package that is beyond help keep their own fixes.
+    fn mended_by(&self, plan: &Plan) -> Vec<Finding> {
+        let is_mended = |fault: &Mendable| plan.mends.iter().any(|name| name == fault.package);
+        self.mendable().into_iter().filter(is_mended).map(|fault| fault.finding.clone()).collect()
+    }
+
+    fn command_for(&self, plan: &Plan) -> Option<String> {
+        let python = self.machine.stack.as_ref().and_then(|stack| stack.python.as_ref());
+        let other_python = python.filter(|python| !python.is_active).map(|python| &*python.path);
+        let setup = Setup::of(&self.machine.host.passive.place);
+        Fix::of_steps("", plan.steps.clone(), &setup, other_python).command
+    }
+}
+
+impl Command<'_> {
+    /// Gathers the facts afresh, and judges them.
+    fn judge(&self) -> Result<State> {
+        let FleetArgs { gpus, driver } = &self.args.fleet;
+        let is_named = !gpus.is_empty() || driver.is_some();
+        let task = if is_named { Task::Identify } else { Task::Launch };
+        let options = gather::options(&HostArgs::default(), task, Format::Text)?;
+        let machine = gather::host_and_targets(&options, wanted(self.args), self.installation)?;
+        let gpus = ChosenGpus::new(gpus.clone(), driver.clone(), || Some(machine.host.probe.clone()));
+        let gpus = if is_named { Some(gpus?) } else { gpus.ok() };
+        let report = report(&machine, gpus.as_ref().filter(|_| is_named));
+        Ok(State { machine, gpus, report })
+    }
+
+    /// The plan, and what to beware of in it. Where uv cannot work one out, the findings' own fixes serve.
+    fn plan(&self, state: &State) -> (Option<Plan>, Vec<Finding>) {
+        let (faults, inventory) = (state.mendable(), &state.machine.targets[0]);
+        let (Some(gpus), Some(stack), false) = (&state.gpus, &state.machine.stack, faults.is_empty()) else {
+            return (None, Vec::new());
+        };
+        let broken = Broken { inventory, stack, faults: &faults };
+        let installer_of = |fault: &Mendable| {
+            let package = inventory.distributions.iter().find(|own| own.name == fault.package)?;
+            Installer::named(inventory.metadata_of(package)?.installer.as_deref()?)
+        };
+        // conda's solver does for its packages what uv would.
+        if faults.iter().any(|fault| installer_of(fault) == Some(Installer::Conda)) {
+            return (Plan::of_fixes(broken), Vec::new());
+        }
+        let python_installer = faults.iter().find_map(installer_of).unwrap_or_default();
+        let goal = Goal::new(gpus, None, Setup { python_installer, ..Setup::default() });
+        let why = match self.resolve(broken, &goal) {
+            Ok(planned) => return planned,
+            Err(ResolveError::OverBudget) => return (None, vec![over_budget(self.args.budget.as_u64())]),
+            Err(ResolveError::NoUv) => format!("that takes uv; {INSTALL_UV}"),
+            Err(error) => error.to_string(),
+        };
+        (Plan::of_fixes(broken), vec![fix::not_resolved(&why)])
+    }
+
+    fn resolve(&self, broken: Broken, goal: &Goal) -> std::result::Result<(Option<Plan>, Vec<Finding>), ResolveError> {
+        let python = broken.stack.python.as_ref();
+        let options = Options {
+            python: python.and_then(|python| python.version.as_ref()?.parse().ok()),
+            prefix: Some(self.place.clone()),
+            budget: Some(self.args.budget.as_u64()),
+            uses_table: true,
+            reads_local_wheels: true,
+            ..Options::default()
+        };
+        let index = Index::new(options).map_err(ResolveError::Settings)?;
+        let resolver = Resolver::new(self.uv()?, &index, python.map(|python| Path::new(&python.path).to_owned()))?;
+        with_progress(&index, || Search::new(resolver, false).mend(broken, goal))
+    }
+
+    fn uv(&self) -> std::result::Result<Uv, ResolveError> {
+        self.installation.uv().or_else(|_| Uv::find([self.place.join("bin")]))
+    }
+}
+
+/// The findings about the environment, on the host's GPUs or else on those that are `named`.
+fn report(machine: &SnapshotFile, named: Option<&ChosenGpus>) -> Report {
+    let judge = named.into_iter().fold(Judge::of_host(machine), Judge::as_if_with);
+    let answer = judge.answer();
+    let mut report = Report::of_findings(answer.findings).with_problems(&machine.targets[0].problems);
+    let with_code = answer.verdicts.into_iter().filter(|(_, verdict)| *verdict != Verdict::NoGpuCode);
+    report.verdicts = with_code.map(|(gpu, verdict)| (gpu.to_string(), verdict)).collect();
+    report
+}
