@@ -22,7 +22,9 @@ pub fn machine(probe: &Probe) -> (Vec<Gpu>, Option<Driver>) {
 pub fn answer<'a>(snapshot: &Snapshot, programs: &'a Programs, question: &Question) -> Answer<'a> {
     let mut answer = programs.answer(question);
     // The host's own faults say nothing of GPUs that the user has named.
-    let of_host = |findings: fn(&Snapshot) -> Vec<Finding>| if question.is_real { findings(snapshot) } else { Vec::new() };
+    let of_host = |findings: fn(&Snapshot) -> Vec<Finding>| {
+        if question.is_real { findings(snapshot) } else { Vec::new() }
+    };
     let mut found = of_host(host::findings);
     let is_all_native = !answer.verdicts.is_empty()
         && answer.verdicts.values().all(|verdict| *verdict == Verdict::Native);

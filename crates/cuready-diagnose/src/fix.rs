@@ -40,18 +40,24 @@ fn first_install(finding: &Finding) -> Option<&Install> {
 pub fn mendable<'a>(findings: &'a [Finding], environment: &Inventory) -> Vec<Mendable<'a>> {
     let has_gpu_code = environment.binaries.iter().any(|binary| !binary.code.is_empty());
     let of_finding = |finding: &'a Finding| {
-        let package = finding.subject.package.as_deref().filter(|_| finding.subject.setting.is_none())?;
+        let package =
+            finding.subject.package.as_deref().filter(|_| finding.subject.setting.is_none())?;
         let install = first_install(finding);
         let (is_error, is_note) =
             (finding.severity == Severity::Error, finding.severity == Severity::Note);
         let is_needed = match finding.cause {
-            Cause::NoKernelImage | Cause::DriverTooOld | Cause::PtxTooNew | Cause::GpuLacksFeature => {
-                let has_older_series = Library::of_pypi(package).is_some_and(|own| own.last_before_turing.is_some());
+            Cause::NoKernelImage
+            | Cause::DriverTooOld
+            | Cause::PtxTooNew
+            | Cause::GpuLacksFeature => {
+                let has_older_series =
+                    Library::of_pypi(package).is_some_and(|own| own.last_before_turing.is_some());
                 is_error || (!is_note && has_older_series)
             }
             // Beside a framework with CUDA, one without is mostly there on purpose.
             Cause::CpuOnlyBuild => {
-                let has_builds = Framework::of_distribution(package).is_some_and(Framework::is_foundation);
+                let has_builds =
+                    Framework::of_distribution(package).is_some_and(Framework::is_foundation);
                 has_builds && (!is_note || !has_gpu_code)
             }
             Cause::BuildVersionMismatch => {
@@ -78,7 +84,8 @@ impl Faults {
     /// The faults among these findings about the environment.
     pub fn of(findings: &[Finding], environment: &Inventory) -> Self {
         // A framework can come back under another name, as `onnxruntime-gpu`.
-        let key = |name: &str| Framework::of_distribution(name).map_or(name, |own| own.module).to_owned();
+        let key =
+            |name: &str| Framework::of_distribution(name).map_or(name, |own| own.module).to_owned();
         let mendable = mendable(findings, environment).into_iter();
         let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
         let unread = environment.problems.iter().filter_map(|problem| problem.package.as_ref());

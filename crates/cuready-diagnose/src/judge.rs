@@ -45,7 +45,16 @@ impl<'a> Judge<'a> {
     /// Judges targets on these GPUs. Without a driver, the newest for each GPU is assumed.
     pub fn of_targets(targets: &'a [Inventory], gpus: Vec<Gpu>, driver: Option<Driver>) -> Self {
         let programs = Programs::new(targets);
-        Self { host: None, targets, programs, stack: None, gpus, driver, require: None, is_real: false }
+        Self {
+            host: None,
+            targets,
+            programs,
+            stack: None,
+            gpus,
+            driver,
+            require: None,
+            is_real: false,
+        }
     }
 
     /// Makes it an error for any target to get a worse verdict than this.

@@ -68,8 +68,14 @@ impl Fix {
     }
 
     /// The fix that changes packages in several steps, in the environment of `python` if that is given.
-    pub fn of_steps(text: impl Into<String>, steps: Vec<Action>, setup: &Setup, python: Option<&str>) -> Self {
-        let commands = steps.iter().filter_map(|step| render::change_packages(step, setup.shell, python));
+    pub fn of_steps(
+        text: impl Into<String>,
+        steps: Vec<Action>,
+        setup: &Setup,
+        python: Option<&str>,
+    ) -> Self {
+        let commands =
+            steps.iter().filter_map(|step| render::change_packages(step, setup.shell, python));
         let command = commands.rev().reduce(|rest, first| setup.shell.and_then(&first, &rest));
         let action = match <[Action; 1]>::try_from(steps) {
             Ok([only]) => only,

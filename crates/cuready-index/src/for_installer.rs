@@ -83,10 +83,16 @@ impl Index {
             let url = self.client.take_credentials(wheel.url.parse::<Url>().ok()?);
             let link = Link { is_local: url.scheme() == "file", ..Link::at(url) };
             let hash = wheel.sha256.clone().map(|hash| ("sha256".to_owned(), hash));
-            Some(Link { name: wheel.name.clone(), hash: hash.or(link.hash), size: wheel.size, ..link })
+            Some(Link {
+                name: wheel.name.clone(),
+                hash: hash.or(link.hash),
+                size: wheel.size,
+                ..link
+            })
         };
         let links: Vec<_> = locked.wheels.iter().filter_map(link).collect();
-        let releases = release::releases(&links, &Wanted::parse(locked.name.as_ref())?, self.platform());
+        let releases =
+            release::releases(&links, &Wanted::parse(locked.name.as_ref())?, self.platform());
         Ok(releases.into_iter().find(|release| release.wheel.is_some()))
     }
 }

@@ -98,7 +98,8 @@ pub struct Index {
 impl Index {
     /// Reads the settings of pip and uv. Nothing is asked of the network yet.
     pub fn new(options: Options) -> Result<Self> {
-        let settings::Configured { connection, indexes, for_uv, limits_versions } = settings::read(&options)?;
+        let settings::Configured { connection, indexes, for_uv, limits_versions } =
+            settings::read(&options)?;
         Ok(Self {
             client: Arc::new(Client::new(connection, options.budget)),
             indexes,
@@ -193,9 +194,11 @@ impl Index {
             return Ok(row.inventory_of(&link.name));
         }
         match link.url.to_file_path() {
-            Ok(path) if link.is_local && self.options.reads_local_wheels => std::fs::File::open(&path)
-                .and_then(|file| cuready_scan::scan_open(&link.name, &file))
-                .map_err(|error| failure!("{}: {error}", path.display())),
+            Ok(path) if link.is_local && self.options.reads_local_wheels => {
+                std::fs::File::open(&path)
+                    .and_then(|file| cuready_scan::scan_open(&link.name, &file))
+                    .map_err(|error| failure!("{}: {error}", path.display()))
+            }
             _ => link.scan(&self.client),
         }
     }
@@ -229,7 +232,11 @@ impl Index {
     /// Scans the wheel that an installer would choose for a requirement such as `torch==2.9.1`, on
     /// the current rayon pool. A wheel without GPU code is followed to the packages that hold it.
     /// `release` is the installer's own choice, if that is known.
-    pub fn scan_package(&self, requirement: &str, release: Option<Release>) -> Result<(Inventory, Release)> {
+    pub fn scan_package(
+        &self,
+        requirement: &str,
+        release: Option<Release>,
+    ) -> Result<(Inventory, Release)> {
         let wanted = Wanted::parse(requirement)?;
         let release = release.map_or_else(|| self.newest(&wanted), Ok)?;
         let mut inventory = self.scan_release(&wanted, &release)?;

@@ -60,7 +60,9 @@ impl Index {
             return page::read(&self.client, &url, source);
         }
         let mut links = match url.scheme() {
-            "file" => local_links(&url).into_iter().map(|link| Link { is_local: true, ..link }).collect(),
+            "file" => {
+                local_links(&url).into_iter().map(|link| Link { is_local: true, ..link }).collect()
+            }
             _ => page::read(&self.client, &url, source)?.unwrap_or_default(),
         };
         links.retain(|link| is_file_of(name, &link.name));

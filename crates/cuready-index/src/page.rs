@@ -181,7 +181,9 @@ pub fn read(client: &Client, url: &Url, source: &Source) -> Result<Option<Vec<Li
         }
     };
     let links = client.with_retries(url, || match attempt() {
-        Err(AttemptError::Temporary(why, _)) if source.is_tried_once => Err(AttemptError::Permanent(why)),
+        Err(AttemptError::Temporary(why, _)) if source.is_tried_once => {
+            Err(AttemptError::Permanent(why))
+        }
         other => other,
     });
     Ok(links?)

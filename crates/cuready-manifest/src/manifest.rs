@@ -88,7 +88,16 @@ pub struct Indexes {
 impl Indexes {
     /// Takes in those of a later file, whose default index and strategy outrank these.
     pub fn add(&mut self, later: &Self) {
-        let Self { default, extra, find_links, no_index, trusted_hosts, allows_previews, strategy, pins } = later.clone();
+        let Self {
+            default,
+            extra,
+            find_links,
+            no_index,
+            trusted_hosts,
+            allows_previews,
+            strategy,
+            pins,
+        } = later.clone();
         self.default = default.or(self.default.take());
         self.strategy = if extra.is_empty() { self.strategy } else { strategy };
         self.no_index |= no_index;

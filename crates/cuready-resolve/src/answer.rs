@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use cuready_catalogue::frameworks::FRAMEWORKS;
-use cuready_diagnose::find::{
-    Conflict, Goal, catalogue_only, needs_toolkit, over_budget,
-};
+use cuready_diagnose::find::{Conflict, Goal, catalogue_only, needs_toolkit, over_budget};
 use cuready_diagnose::listed;
 use cuready_finding::{Finding, Fix};
 use cuready_index::holders::{is_nvidias, may_hold_code};
@@ -34,13 +32,16 @@ impl Search<'_> {
         match self.explore(Path::new(request.clone()), goal) {
             Ok(Ok(set)) => (answer.findings, answer.set) = (self.findings(&set, goal), Some(set)),
             Ok(Err(conflict)) => {
-                let unreachable: Vec<_> = self.unreachable.values().map(|(_, warning)| warning.clone()).collect();
+                let unreachable: Vec<_> =
+                    self.unreachable.values().map(|(_, warning)| warning.clone()).collect();
                 let mut finding = conflict.finding(goal);
                 finding.fixes = self.nearest(request, &conflict, goal);
                 answer.findings = [finding].into_iter().chain(unreachable).collect();
             }
             Err(Error::OverBudget) => {
-                answer.findings.push(over_budget(self.index().options().budget.unwrap_or_default()));
+                answer
+                    .findings
+                    .push(over_budget(self.index().options().budget.unwrap_or_default()));
                 answer.is_over_budget = true;
             }
             Err(error) => return Err(error),
@@ -54,7 +55,8 @@ impl Search<'_> {
             let framework = FRAMEWORKS.iter().find(|framework| framework.name == name);
             framework.is_some_and(|framework| set.version_of(framework) < *release)
         };
-        let unreachable = self.unreachable.iter().filter(|(name, (release, _))| may_be_newer(name, release));
+        let unreachable =
+            self.unreachable.iter().filter(|(name, (release, _))| may_be_newer(name, release));
         let mut findings: Vec<_> = unreachable.map(|(_, (_, warning))| warning.clone()).collect();
         let with_toolkit = set.path.builds.iter().filter(|(_, build)| build.needs_toolkit);
         findings.extend(with_toolkit.map(|(_, build)| needs_toolkit(build)));
@@ -72,18 +74,29 @@ impl Search<'_> {
         let mut explained = BTreeSet::new();
         // The framework's note goes for its plug-ins and companions too.
         let mut faults: Vec<_> = set.path.faults.iter().collect();
-        faults.sort_by_key(|fault| builds::family(&fault.package).is_some_and(|own| own.companions.contains(&&*fault.package)));
+        faults.sort_by_key(|fault| {
+            builds::family(&fault.package)
+                .is_some_and(|own| own.companions.contains(&&*fault.package))
+        });
         for fault in faults {
             let family = builds::family(&fault.package);
-            let other_build = set.path.builds.iter().find(|(own, _)| family.is_some_and(|family| family.name == own.name));
+            let other_build = set
+                .path
+                .builds
+                .iter()
+                .find(|(own, _)| family.is_some_and(|family| family.name == own.name));
             let note = match other_build {
                 Some((framework, _)) => set.part_of(framework).map(|part| {
                     let asked = set.requirement(part).name;
                     fault.avoided_by(&format!("{asked} {}", part.version))
                 }),
-                None => set.package(&fault.package).map(|own| fault.avoided_with(&own.version.to_string())),
+                None => set
+                    .package(&fault.package)
+                    .map(|own| fault.avoided_with(&own.version.to_string())),
             };
-            findings.extend(note.filter(|_| explained.insert(family.map_or(&*fault.package, |own| own.name))));
+            findings.extend(
+                note.filter(|_| explained.insert(family.map_or(&*fault.package, |own| own.name))),
+            );
         }
         findings.sort_by_key(|finding| finding.severity);
         findings
@@ -108,12 +121,15 @@ impl Search<'_> {
         }
         if conflict.faults.iter().any(|fault| fault.is_partial) {
             let lenient = Goal { accepts_any_part: true, require: None, ..*goal };
-            let text = "Accept a set that runs only in part (partial): some of its kernels will fail";
+            let text =
+                "Accept a set that runs only in part (partial): some of its kernels will fail";
             offers.extend(self.attempt(request, &lenient).map(|set| (text.to_owned(), set)));
         }
         for gpus in goal.gpus.each().filter(|_| goal.gpus.gpus.len() > 1) {
             let text = format!("Use a set of its own on {gpus}");
-            offers.extend(self.attempt(request, &Goal { gpus: &gpus, ..*goal }).map(|set| (text, set)));
+            offers.extend(
+                self.attempt(request, &Goal { gpus: &gpus, ..*goal }).map(|set| (text, set)),
+            );
         }
         let fix = |(text, set): (String, Set)| {
             let steps = set.install(Style::Packages, self.index(), goal.setup.python_installer);
@@ -138,11 +154,16 @@ fn loosened(request: &Request, is_loosened: &dyn Fn(&str) -> bool) -> (Request, 
     }
     // A frozen list has the libraries of the old release too, which the new one brings for itself.
     let is_brought = |name: &str| (is_nvidias(name) || name == "triton") && is_loosened(name);
-    looser.requirements.retain(|requirement| !is_brought(requirement.name.as_ref()) || !names.contains(requirement.name.as_ref()));
+    looser.requirements.retain(|requirement| {
+        !is_brought(requirement.name.as_ref()) || !names.contains(requirement.name.as_ref())
+    });
     names.retain(|name| !is_brought(name));
     looser.constraints.retain(|line| {
         let name = cuready_model::target::split_name(line).0;
-        !is_loosened(name) || { names.insert(name.to_owned()); false }
+        !is_loosened(name) || {
+            names.insert(name.to_owned());
+            false
+        }
     });
     (looser, names)
 }

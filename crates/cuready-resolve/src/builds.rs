@@ -20,7 +20,8 @@ const ASSUMED_CONTAINERS: u64 = 400;
 
 /// The framework that a package is a part or a companion of, if its builds are known.
 pub fn family(name: &str) -> Option<&'static Framework> {
-    let is_its = |known: &&Framework| known.has_distribution(name) || known.companions.contains(&name);
+    let is_its =
+        |known: &&Framework| known.has_distribution(name) || known.companions.contains(&name);
     FRAMEWORKS.iter().filter(|framework| framework.is_foundation()).find(is_its)
 }
 
@@ -36,7 +37,8 @@ pub fn index_of(build: &Build) -> Option<String> {
 
 /// Whether an address without credentials is that of the build's index.
 pub fn is_index_of(build: &Build, address: &str) -> bool {
-    let is_same = |own: String| redacted(&own).trim_end_matches('/') == address.trim_end_matches('/');
+    let is_same =
+        |own: String| redacted(&own).trim_end_matches('/') == address.trim_end_matches('/');
     build.index().into_iter().chain(index_of(build)).any(is_same)
 }
 
@@ -61,8 +63,13 @@ pub fn assumed_inventory(
     let mut inventory = Inventory::of_wheel(wheel, name, &version, Vec::new());
     let mut images = build.images();
     images.sort();
-    let containers =
-        Containers { images, has_kernels: true, count: ASSUMED_CONTAINERS, bytes: 1, ..Containers::default() };
+    let containers = Containers {
+        images,
+        has_kernels: true,
+        count: ASSUMED_CONTAINERS,
+        bytes: 1,
+        ..Containers::default()
+    };
     inventory.binaries.push(Binary {
         path: format!("{wheel}!{name}"),
         package: inventory.distributions.first().cloned(),
@@ -88,20 +95,23 @@ pub struct Swap {
 impl Swap {
     /// `None` if the request has this build already, or cannot be changed to it.
     pub fn new(request: &Request, framework: &Framework, build: &'static Build) -> Option<Self> {
-        let is_own = |requirement: &Requirement| framework.has_distribution(requirement.name.as_ref());
+        let is_own =
+            |requirement: &Requirement| framework.has_distribution(requirement.name.as_ref());
         let position = request.requirements.iter().position(is_own);
         let asked = position.map(|at| &request.requirements[at]);
         let mut package = Wanted::parse(build.package).ok()?.requirement().clone();
         // A plug-in comes through an extra, so there the extras tell the builds apart.
         let is_same_package = asked.is_some_and(|asked| {
-            asked.name == package.name && (framework.core.is_none() || asked.extras == package.extras)
+            asked.name == package.name
+                && (framework.core.is_none() || asked.extras == package.extras)
         });
         let index = index_of(build);
         let is_change = match &index {
             Some(index) => request.indexes.get(build.distribution()) != Some(index),
             None => build.channel == Channel::PyPi && asked.is_some() && !is_same_package,
         };
-        let is_one_file = asked.is_some_and(|asked| matches!(asked.version_or_url, Some(VersionOrUrl::Url(_))));
+        let is_one_file =
+            asked.is_some_and(|asked| matches!(asked.version_or_url, Some(VersionOrUrl::Url(_))));
         if !is_change || is_one_file {
             return None;
         }
@@ -109,7 +119,9 @@ impl Swap {
         let allowed = without_labels(asked.map(versions).unwrap_or_default());
         package.version_or_url = Some(VersionOrUrl::VersionSpecifier(allowed.clone()));
         let mut request = request.clone();
-        request.preferred.retain(|name, _| !family(name).is_some_and(|own| own.name == framework.name));
+        request
+            .preferred
+            .retain(|name, _| !family(name).is_some_and(|own| own.name == framework.name));
         if let Some(position) = position {
             request.requirements.retain(|requirement| !is_own(requirement));
             request.requirements.insert(position, package.clone());
@@ -132,7 +144,8 @@ impl Swap {
             let also = build.also.iter().map(|(name, series)| format!("{name}=={series}.*"));
             request.requirements.extend(also.filter_map(|line| line.parse().ok()));
         }
-        let wanted = Wanted::parse(&format!("{}{}", build.distribution(), limits.join(","))).ok()?;
+        let wanted =
+            Wanted::parse(&format!("{}{}", build.distribution(), limits.join(","))).ok()?;
         Some(Self { build, wanted, request })
     }
 

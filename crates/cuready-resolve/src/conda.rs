@@ -43,20 +43,25 @@ impl From<cuready_conda::Error> for Error {
 }
 
 /// Solves the request, and scans the packages that may hold GPU code, on the current rayon pool.
-pub fn solve(request: &cuready_conda::Request, index: &Index) -> Result<(Vec<CondaPackage>, Vec<Member>)> {
+pub fn solve(
+    request: &cuready_conda::Request,
+    index: &Index,
+) -> Result<(Vec<CondaPackage>, Vec<Member>)> {
     let packages = Solver::find()?.solve(request)?;
     let mut projects: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for package in &packages {
         projects.entry(package.project()).or_default().push(package);
     }
     let member = |(name, parts): (String, Vec<&CondaPackage>)| {
-        let is_asked = parts.iter().any(|part| request.specs.iter().any(|spec| conda_name(spec) == part.name));
+        let is_asked =
+            parts.iter().any(|part| request.specs.iter().any(|spec| conda_name(spec) == part.name));
         let is_scanned = |part: &&CondaPackage| {
             let is_nvidias = part.is_nvidia_library() || part.name.starts_with("cuda-");
             part.may_hold_code() && (!is_nvidias || index.options().with_dependencies)
         };
         let scanned: Vec<_> = parts.iter().copied().filter(is_scanned).collect();
-        let inventory = (!scanned.is_empty()).then(|| cuready_conda::scan_packages(&scanned, index));
+        let inventory =
+            (!scanned.is_empty()).then(|| cuready_conda::scan_packages(&scanned, index));
         Ok(Member {
             version: parts[0].version.clone(),
             is_essential: is_asked || is_foundation(&name),
@@ -90,7 +95,10 @@ pub fn find(
             match solve(&narrower, index) {
                 Err(Error::NoSolution(words)) => conflict.resolver = Some(words),
                 Err(Error::OverBudget) => {
-                    return Ok((None, vec![over_budget(index.options().budget.unwrap_or_default())]));
+                    return Ok((
+                        None,
+                        vec![over_budget(index.options().budget.unwrap_or_default())],
+                    ));
                 }
                 found => {
                     (request, solved) = (narrower, Some(found?));
@@ -98,7 +106,9 @@ pub fn find(
                 }
             }
         }
-        let Some((packages, members)) = solved else { return Ok((None, vec![conflict.finding(goal)])) };
+        let Some((packages, members)) = solved else {
+            return Ok((None, vec![conflict.finding(goal)]));
+        };
         let judged = goal.judge_set(&members);
         let Some(fault) = judged.faults.iter().find(|fault| fault.is_fatal) else {
             let mut findings = judged.findings(&members);
@@ -106,16 +116,21 @@ pub fn find(
             return Ok((Some(Set { packages, members, judged, specs: request.specs }), findings));
         };
         limits = limits_against(fault, &packages).into_iter().map(Some).collect();
-        conflict.holders = (request.specs.iter().filter(|spec| parts(fault, &packages).any(|part| part.name == conda_name(spec) && part.name != **spec)))
-            .take(1)
-            .map(|spec| format!("you require {}", cuready_conda::redacted(spec)))
-            .collect();
+        conflict.holders = (request.specs.iter().filter(|spec| {
+            parts(fault, &packages).any(|part| part.name == conda_name(spec) && part.name != **spec)
+        }))
+        .take(1)
+        .map(|spec| format!("you require {}", cuready_conda::redacted(spec)))
+        .collect();
         conflict.faults.push(fault.clone());
     }
     Ok((None, vec![Conflict { has_given_up: true, ..conflict }.finding(goal)]))
 }
 
-fn parts<'a>(fault: &Fault, packages: &'a [CondaPackage]) -> impl Iterator<Item = &'a CondaPackage> {
+fn parts<'a>(
+    fault: &Fault,
+    packages: &'a [CondaPackage],
+) -> impl Iterator<Item = &'a CondaPackage> {
     packages.iter().filter(|package| package.project() == fault.package)
 }
 
@@ -129,7 +144,9 @@ fn note(fault: &Fault, packages: &[CondaPackage]) -> Finding {
 
 /// The specs that would each rule out the faulty package. Another build of the same release comes first.
 fn limits_against(fault: &Fault, packages: &[CondaPackage]) -> Vec<String> {
-    let Some(CondaPackage { name, version, .. }) = parts(fault, packages).next() else { return Vec::new() };
+    let Some(CondaPackage { name, version, .. }) = parts(fault, packages).next() else {
+        return Vec::new();
+    };
     let cuda = packages.iter().find(|package| package.name == CUDA_VERSION);
     let cuda = cuda.and_then(|package| CudaVersion::parse(&package.version));
     match &fault.need {
@@ -163,7 +180,8 @@ impl Set {
     /// The step that installs it. The packages with GPU code go by their builds, which differ in that code.
     pub fn install(&self) -> Action {
         let is_named = |package: &&CondaPackage| {
-            package.name == CUDA_VERSION || self.specs.iter().any(|spec| conda_name(spec) == package.name)
+            package.name == CUDA_VERSION
+                || self.specs.iter().any(|spec| conda_name(spec) == package.name)
         };
         let requirement = |package: &CondaPackage| {
             let name = match channel_of(package) {
@@ -171,11 +189,16 @@ impl Set {
                 channel => format!("{channel}::{}", package.name),
             };
             match self.judged.members.contains_key(&package.project()) {
-                true => Requirement::exactly(name, format!("{}={}", package.version, package.build)),
+                true => {
+                    Requirement::exactly(name, format!("{}={}", package.version, package.build))
+                }
                 false => Requirement::exactly(name, &package.version),
             }
         };
-        Action::Install(Install::new(Installer::Conda, self.packages.iter().filter(is_named).map(requirement)))
+        Action::Install(Install::new(
+            Installer::Conda,
+            self.packages.iter().filter(is_named).map(requirement),
+        ))
     }
 
     /// The text of an `environment.yml` that pins every package. `pip` has the lines of its `pip:` list.

@@ -25,25 +25,38 @@ impl Set {
     /// The steps that install it. They name the packages that an installer would choose otherwise.
     pub fn install(&self, style: Style, index: &Index, installer: Installer) -> Vec<Action> {
         let with_file = |file: &str, packages: Vec<_>| {
-            vec![Action::Install(Install { file: Some(file.to_owned()), ..Install::new(installer, packages) })]
+            vec![Action::Install(Install {
+                file: Some(file.to_owned()),
+                ..Install::new(installer, packages)
+            })]
         };
         let request = &self.path.request;
         match style {
             Style::Pins(file) => with_file(file, Vec::new()),
             // The file would contradict another build.
             Style::Requirements(file) if self.path.builds.is_empty() => {
-                let is_fixed = |name| request.on(name).any(|own| Wanted::of(own.clone()).is_pinned());
-                let is_judged = |name: &str| request.asks_for(name) && self.judged.members.contains_key(name);
+                let is_fixed =
+                    |name| request.on(name).any(|own| Wanted::of(own.clone()).is_pinned());
+                let is_judged =
+                    |name: &str| request.asks_for(name) && self.judged.members.contains_key(name);
                 let open = self.packages.iter().filter(|package| {
                     (is_judged(&package.name) || self.is_held(package)) && !is_fixed(&package.name)
                 });
                 with_file(file, open.map(|package| self.requirement(package)).collect())
             }
             _ => {
-                let mut named: Vec<_> = self.packages.iter().filter(|package| {
-                    request.asks_for(&package.name) || self.is_held(package) || package.index.is_some()
-                }).collect();
-                let position = |name: &str| request.requirements.iter().position(|own| own.name.as_ref() == name);
+                let mut named: Vec<_> = self
+                    .packages
+                    .iter()
+                    .filter(|package| {
+                        request.asks_for(&package.name)
+                            || self.is_held(package)
+                            || package.index.is_some()
+                    })
+                    .collect();
+                let position = |name: &str| {
+                    request.requirements.iter().position(|own| own.name.as_ref() == name)
+                };
                 named.sort_by_key(|package| position(&package.name).unwrap_or(usize::MAX));
                 self.steps(&named, index.named_sources(), installer)
             }
@@ -54,7 +67,12 @@ impl Set {
     pub(crate) fn is_held(&self, package: &Package) -> bool {
         // Each build of PyTorch requires exact versions of NVIDIA's libraries.
         let is_torchs = is_nvidias(&package.name) && self.package(TORCH.module).is_some();
-        let is_fixed = is_torchs || self.members.iter().any(|member| member.is_essential && member.pins(&package.name) && self.path.request.asks_for(&member.name));
+        let is_fixed = is_torchs
+            || self.members.iter().any(|member| {
+                member.is_essential
+                    && member.pins(&package.name)
+                    && self.path.request.asks_for(&member.name)
+            });
         !is_fixed && self.path.faults.iter().any(|fault| fault.package == package.name)
     }
 
@@ -67,14 +85,21 @@ impl Set {
         all.extras.extend(asked.flat_map(|more| more.extras.clone()));
         let name = Wanted::of(all.clone()).name_with_extras();
         match all.version_or_url {
-            Some(VersionOrUrl::Url(url)) => Requirement::any(format!("{name} @ {}", redacted(url.as_str()))),
+            Some(VersionOrUrl::Url(url)) => {
+                Requirement::any(format!("{name} @ {}", redacted(url.as_str())))
+            }
             _ => Requirement::exactly(name, &package.version),
         }
     }
 
     /// A package from an index of its own gets a step of its own, so that this index is never asked
     /// for any other package.
-    pub(crate) fn steps(&self, packages: &[&Package], sources: NamedSources, installer: Installer) -> Vec<Action> {
+    pub(crate) fn steps(
+        &self,
+        packages: &[&Package],
+        sources: NamedSources,
+        installer: Installer,
+    ) -> Vec<Action> {
         let install = |packages: &[&Package]| {
             Install::new(installer, packages.iter().map(|package| self.requirement(package)))
         };
@@ -83,9 +108,17 @@ impl Set {
             by_index.entry(package.index.clone()).or_default().push(*package);
         }
         // PyTorch's indexes also have all that their own packages require.
-        let is_torchs = |package: &&Package| package.version.is_local() && crate::builds::family(&package.name).is_some_and(|own| own.name == TORCH.name);
-        if by_index.len() == 1 && packages.iter().all(|package| package.index.is_some() && is_torchs(package)) {
-            return vec![Action::Install(Install { index: packages[0].index.clone(), ..install(packages) })];
+        let is_torchs = |package: &&Package| {
+            package.version.is_local()
+                && crate::builds::family(&package.name).is_some_and(|own| own.name == TORCH.name)
+        };
+        if by_index.len() == 1
+            && packages.iter().all(|package| package.index.is_some() && is_torchs(package))
+        {
+            return vec![Action::Install(Install {
+                index: packages[0].index.clone(),
+                ..install(packages)
+            })];
         }
         by_index.remove(&None);
         let own_steps = by_index.into_iter().map(|(index, own)| Install {
@@ -96,7 +129,8 @@ impl Set {
             ..install(&own)
         });
         let NamedSources { index, extra_indexes, links } = sources;
-        let last = Install { index, extra_indexes, links: links.into_iter().next(), ..install(packages) };
+        let last =
+            Install { index, extra_indexes, links: links.into_iter().next(), ..install(packages) };
         own_steps.chain([last]).map(Action::Install).collect()
     }
 }
@@ -110,11 +144,14 @@ pub fn pins(set: &Set, index: &Index) -> Vec<String> {
     lines.extend(links.iter().map(|url| format!("--find-links {url}")));
     for package in set.packages.iter().filter(|own| !matches!(own.source, Source::Installed)) {
         let Package { name, version, .. } = package;
-        let is_url = |own: &pep508_rs::Requirement| matches!(own.version_or_url, Some(VersionOrUrl::Url(_)));
+        let is_url =
+            |own: &pep508_rs::Requirement| matches!(own.version_or_url, Some(VersionOrUrl::Url(_)));
         // A file can name only indexes for all of its packages, so the wheel goes by its address.
         let is_elsewhere = package.index.is_some() || set.path.request.on(name).any(is_url);
         lines.push(match &package.source {
-            Source::Wheel(release) if is_elsewhere => format!("{name} @ {}", release.address().unwrap_or_default()),
+            Source::Wheel(release) if is_elsewhere => {
+                format!("{name} @ {}", release.address().unwrap_or_default())
+            }
             _ => format!("{name}=={version}"),
         });
     }

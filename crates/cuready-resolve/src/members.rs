@@ -64,7 +64,8 @@ impl<'a> Contents<'a> {
 
     /// What the catalogue says that the package holds, if that takes the place of a scan.
     pub fn assumed(&self, package: &Package, goal: &Goal) -> Option<Inventory> {
-        let wheel = package.release()?.wheel().filter(|_| !self.index.options().with_dependencies)?;
+        let wheel =
+            package.release()?.wheel().filter(|_| !self.index.options().with_dependencies)?;
         let named = self.index.options().index_url.as_deref();
         let index = package.index.as_deref().or(named);
         builds::assumed_inventory(goal, &package.name, &package.version, wheel, index)
@@ -109,12 +110,17 @@ impl<'a> Contents<'a> {
             let depth = depth(package, request);
             let inventory = match depth.filter(|depth| *depth <= deepest) {
                 None => None,
-                Some(depth) => Some(match goal.and_then(|goal| self.assumed(package, goal)).map_or_else(|| self.of(package), Ok) {
-                    Err(Error::Index { package, source }) if depth == Depth::Optional => {
-                        not_scanned(package, &source)
-                    }
-                    scanned => scanned?,
-                }),
+                Some(depth) => Some(
+                    match goal
+                        .and_then(|goal| self.assumed(package, goal))
+                        .map_or_else(|| self.of(package), Ok)
+                    {
+                        Err(Error::Index { package, source }) if depth == Depth::Optional => {
+                            not_scanned(package, &source)
+                        }
+                        scanned => scanned?,
+                    },
+                ),
             };
             Ok(Member {
                 name: package.name.clone(),
@@ -134,7 +140,8 @@ impl<'a> Contents<'a> {
                 libraries.absorb(member.inventory.take().unwrap_or_default());
             }
         }
-        let has_code = |member: &Member| member.inventory.as_ref().is_some_and(|own| !own.binaries.is_empty());
+        let has_code =
+            |member: &Member| member.inventory.as_ref().is_some_and(|own| !own.binaries.is_empty());
         // Pure Python that wraps one package, as faster-whisper does CTranslate2, fails where that does.
         let is_wrapper = !members.iter().any(|member| member.is_essential && has_code(member));
         for member in members.iter_mut().filter(|member| has_code(member)) {

@@ -21,7 +21,9 @@ pub struct Unjudged {
 impl Unjudged {
     /// The requirements that a file's reader has left out.
     pub fn of_file(file: &Manifest) -> impl Iterator<Item = Self> {
-        file.skipped.iter().map(|own| Self { text: own.text.clone(), reason: own.reason.to_string() })
+        file.skipped
+            .iter()
+            .map(|own| Self { text: own.text.clone(), reason: own.reason.to_string() })
     }
 
     /// The packages that have no wheel.
@@ -36,7 +38,8 @@ impl Unjudged {
     /// The finding that lists them, if there are any.
     pub fn finding(all: impl Iterator<Item = Self>) -> Option<Finding> {
         let all: Vec<_> = all.collect();
-        let reasons: Vec<_> = all.iter().map(|own| format!("{}: {}", own.text, own.reason)).collect();
+        let reasons: Vec<_> =
+            all.iter().map(|own| format!("{}: {}", own.text, own.reason)).collect();
         not_built(&reasons, all.iter().any(Self::may_hold_code))
     }
 

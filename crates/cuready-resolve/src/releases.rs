@@ -52,7 +52,8 @@ pub fn scan(
     // The table has the last patch of each minor release, and the earlier ones are built for the same GPUs.
     let tabled: Vec<_> = releases.iter().filter(|release| index.is_in_table(release)).collect();
     let is_spoken_for = |Release { version, .. }: &Release| {
-        let is_later_patch = |last: &&Release| last.version > *version && series(&last.version) == series(version);
+        let is_later_patch =
+            |last: &&Release| last.version > *version && series(&last.version) == series(version);
         !is_exhaustive && !version.is_local() && tabled.iter().any(is_later_patch)
     };
     let is_usable = |position: &usize| {
@@ -74,15 +75,16 @@ pub fn scan(
         let release = &releases[usable[next]];
         let name = format!("{}=={}", search.package_with_extras, release.version);
         let _span = tracing::debug_span!("release", name).entered();
-        let state = match assumed(release).map_or_else(|| scan_wheel(index, wanted, release, scope), Ok) {
-            Ok(wheel) if scope == Scope::WheelAlone => search.judge(&wheel),
-            Ok(wheel) => judge(search, index, wanted, &wheel),
-            Err(Error::OverBudget) => {
-                search.is_over_budget = true;
-                return;
-            }
-            Err(error) => unreadable(&name, &error),
-        };
+        let state =
+            match assumed(release).map_or_else(|| scan_wheel(index, wanted, release, scope), Ok) {
+                Ok(wheel) if scope == Scope::WheelAlone => search.judge(&wheel),
+                Ok(wheel) => judge(search, index, wanted, &wheel),
+                Err(Error::OverBudget) => {
+                    search.is_over_budget = true;
+                    return;
+                }
+                Err(error) => unreadable(&name, &error),
+            };
         outcomes.insert(next, outcome(&state));
         search.releases[usable[next]].state = state;
         if search.is_hopeless() || search.is_over_budget {

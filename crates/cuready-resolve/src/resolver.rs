@@ -157,7 +157,8 @@ impl<'a> Resolver<'a> {
     fn stand_in_for_source_code(&mut self, mut passed_over: Vec<(String, String)>) -> Result<bool> {
         // A wheel that is missing from a release of the packages in the table is yet to be uploaded.
         passed_over.retain(|requirement| {
-            !cuready_index::holders::is_tabled(&requirement.0) && self.looked_up.insert(requirement.clone())
+            !cuready_index::holders::is_tabled(&requirement.0)
+                && self.looked_up.insert(requirement.clone())
         });
         let index = self.index;
         let newest = |(name, range): (String, String)| {
@@ -166,7 +167,11 @@ impl<'a> Resolver<'a> {
             if releases.iter().any(|release| !release.version.any_prerelease()) {
                 releases.retain(|release| !release.version.any_prerelease());
             }
-            releases.into_iter().next().filter(Release::is_source_only).map(|own| (name, own.version))
+            releases
+                .into_iter()
+                .next()
+                .filter(Release::is_source_only)
+                .map(|own| (name, own.version))
         };
         let mut found: Vec<_> = passed_over.into_par_iter().filter_map(newest).collect();
         found.retain(|release| !self.stand_ins.contains_key(release));

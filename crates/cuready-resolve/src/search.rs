@@ -90,7 +90,8 @@ impl Set {
     /// The newer of two sets has the greater key. What the user asks for counts before its framework.
     fn newness(&self, framework: &Framework) -> Vec<Vec<u32>> {
         let asked = self.path.request.requirements.iter().map(|own| own.name.as_ref());
-        let others = asked.filter(|name| builds::family(name).is_none() && !name.starts_with("nvidia-"));
+        let others =
+            asked.filter(|name| builds::family(name).is_none() && !name.starts_with("nvidia-"));
         let versions = others.filter_map(|name| self.package(name)).map(numbers);
         versions.chain([self.version_of(framework)]).collect()
     }
@@ -110,14 +111,17 @@ impl Set {
     /// The requirements that limit the versions of a package, each as a sentence.
     fn holders(&self, name: &str) -> Vec<String> {
         let allowed = self.path.request.allowed(name);
-        let mut holders = Vec::from_iter((!allowed.is_empty()).then(|| format!("you require {name}{allowed}")));
+        let mut holders =
+            Vec::from_iter((!allowed.is_empty()).then(|| format!("you require {name}{allowed}")));
         for member in &self.members {
             let lines = member.requirements().filter(|line| {
                 let (other, rest) = split_name(line);
                 normalised_name(other) == name && !rest.trim().is_empty() && !rest.contains("extra")
             });
             let lines = lines.map(|line| line.split(';').next().unwrap_or_default().trim());
-            holders.extend(lines.map(|line| format!("{} {} requires {line}", member.name, member.version)));
+            holders.extend(
+                lines.map(|line| format!("{} {} requires {line}", member.name, member.version)),
+            );
         }
         holders
     }
@@ -141,7 +145,8 @@ impl Path {
 impl<'a> Search<'a> {
     /// With `is_exhaustive`, no release is taken to fail because its neighbours do.
     pub fn new(resolver: Resolver<'a>, is_exhaustive: bool) -> Self {
-        let (contents, (releases, unreachable)) = (Contents::new(resolver.index), Default::default());
+        let (contents, (releases, unreachable)) =
+            (Contents::new(resolver.index), Default::default());
         Self { resolver, contents, is_exhaustive, releases, unreachable }
     }
 
@@ -193,7 +198,8 @@ impl<'a> Search<'a> {
 
     fn judge(&mut self, packages: Vec<Package>, path: Path, goal: &Goal) -> Result<Set> {
         let scans_libraries = self.index().options().with_dependencies;
-        let mut deeper = [Depth::Optional].into_iter().chain(scans_libraries.then_some(Depth::Libraries));
+        let mut deeper =
+            [Depth::Optional].into_iter().chain(scans_libraries.then_some(Depth::Libraries));
         let mut depth = Depth::Essential;
         loop {
             let members = self.contents.members(&packages, &path.request, Some(goal), depth)?;
@@ -223,7 +229,8 @@ impl<'a> Search<'a> {
             path.request.limit(&member.name, &format!("=={}", member.version));
         }
         path.faults.extend(faults.iter().cloned());
-        let better = self.rule_out(&mut path, &faults, goal).and_then(|()| self.explore(path, goal));
+        let better =
+            self.rule_out(&mut path, &faults, goal).and_then(|()| self.explore(path, goal));
         match better {
             Ok(Ok(better)) => Ok(better),
             Ok(Err(_)) | Err(Error::OverBudget) => Ok(set),
@@ -242,7 +249,8 @@ impl<'a> Search<'a> {
         let blamed = &faults[faults.len() - 1];
         let cuda_major = if let Need::Cuda(major) = blamed.need { Some(major) } else { None };
         let builds = Goal { cuda_major, ..*goal }.builds_of(framework);
-        let swaps = builds.into_iter().filter_map(|build| Swap::new(&path.request, framework, build));
+        let swaps =
+            builds.into_iter().filter_map(|build| Swap::new(&path.request, framework, build));
         let is_only_index = self.index().options().index_url.is_some();
         let swaps = swaps.filter(|swap| !(is_only_index && swap.build.index().is_some()));
         // Each choice has the newest release that it can lead to. `None` stays with the same build.
@@ -250,7 +258,8 @@ impl<'a> Search<'a> {
         let own = if is_open_above { vec![u32::MAX, 1] } else { release_numbers(&blamed.version) };
         let mut choices: Vec<_> = swaps.map(|swap| (swap.newest(), Some(swap))).collect();
         choices.push((own, None));
-        let needs_toolkit = |swap: &Option<Swap>| swap.as_ref().is_some_and(|swap| swap.build.needs_toolkit);
+        let needs_toolkit =
+            |swap: &Option<Swap>| swap.as_ref().is_some_and(|swap| swap.build.needs_toolkit);
         choices.sort_by_key(|(newest, swap)| (needs_toolkit(swap), Reverse(newest.clone())));
 
         let (mut best, mut conflict, mut seen) = (None::<Set>, Conflict::default(), Vec::new());
@@ -263,7 +272,11 @@ impl<'a> Search<'a> {
             let is_same_build = swap.is_none();
             match swap {
                 None => self.rule_out(&mut path, faults, goal)?,
-                Some(swap) if seen.contains(&swap.request) || !self.offers(&swap, framework, reached) => continue,
+                Some(swap)
+                    if seen.contains(&swap.request) || !self.offers(&swap, framework, reached) =>
+                {
+                    continue;
+                }
                 Some(Swap { build, request, .. }) => {
                     seen.push(request.clone());
                     path.builds.push((framework, build));
@@ -271,7 +284,13 @@ impl<'a> Search<'a> {
                 }
             }
             match self.explore(path, goal)? {
-                Ok(set) if best.as_ref().is_none_or(|best| set.newness(framework) > best.newness(framework)) => best = Some(set),
+                Ok(set)
+                    if best
+                        .as_ref()
+                        .is_none_or(|best| set.newness(framework) > best.newness(framework)) =>
+                {
+                    best = Some(set)
+                }
                 Err(own) if is_same_build => conflict = own,
                 _ => {}
             }
@@ -280,17 +299,25 @@ impl<'a> Search<'a> {
     }
 
     /// Whether the build has a release for this platform that is allowed, and newer than `reached`.
-    fn offers(&mut self, swap: &Swap, framework: &'static Framework, reached: Option<Vec<u32>>) -> bool {
+    fn offers(
+        &mut self,
+        swap: &Swap,
+        framework: &'static Framework,
+        reached: Option<Vec<u32>>,
+    ) -> bool {
         let Swap { build, wanted, .. } = swap;
         let releases = match builds::index_of(build) {
             None => self.index().releases(wanted).unwrap_or_default(),
             // The indexes of one framework are on one server.
             Some(_) if self.unreachable.contains_key(framework.name) => return false,
             Some(index) => self.index().releases_on(&index, wanted).unwrap_or_else(|why| {
-                let pinned = wanted.versions().iter().find(|own| own.to_string().starts_with("==")).cloned();
-                let release = pinned.map_or(build.releases.1.to_owned(), |own| own.version().to_string());
+                let pinned =
+                    wanted.versions().iter().find(|own| own.to_string().starts_with("==")).cloned();
+                let release =
+                    pinned.map_or(build.releases.1.to_owned(), |own| own.version().to_string());
                 let release = build.version_of(&release);
-                let finding = unreachable_index(wanted.name(), &release, &redacted(&index), &why.to_string());
+                let finding =
+                    unreachable_index(wanted.name(), &release, &redacted(&index), &why.to_string());
                 self.unreachable.insert(framework.name, (release_numbers(&release), finding));
                 Vec::new()
             }),
@@ -315,7 +342,13 @@ impl<'a> Search<'a> {
     }
 
     /// The limit that rules out a failing release, and the older ones down to the first that runs.
-    fn failing_from(&mut self, name: &str, failing: &Version, path: &Path, goal: Goal) -> Result<String> {
+    fn failing_from(
+        &mut self,
+        name: &str,
+        failing: &Version,
+        path: &Path,
+        goal: Goal,
+    ) -> Result<String> {
         let (index, allowed) = (self.index(), path.request.allowed(name));
         let listed = Wanted::parse(name).and_then(|wanted| {
             let releases = match path.request.indexes.get(name) {

@@ -60,7 +60,12 @@ impl Uv {
         &self.0
     }
 
-    pub(crate) fn compile(&self, call: &Call, index: &Index, python: Option<&Path>) -> Result<Reply> {
+    pub(crate) fn compile(
+        &self,
+        call: &Call,
+        index: &Index,
+        python: Option<&Path>,
+    ) -> Result<Reply> {
         let Call { request, folder, .. } = *call;
         let (project, lock) = (folder.join("pyproject.toml"), folder.join("pylock.toml"));
         fs::write(&project, project_text(request, call.tied))?;
@@ -84,8 +89,9 @@ impl Uv {
             }
         }
         tracing::debug!(limits = request.constraints.join(" "), "asking uv");
-        let output =
-            command.output().map_err(|error| Error::Uv(format!("{}: {error}", self.0.display())))?;
+        let output = command
+            .output()
+            .map_err(|error| Error::Uv(format!("{}: {error}", self.0.display())))?;
 
         let log = String::from_utf8_lossy(&output.stderr);
         let packages = match output.status.success() {
@@ -93,13 +99,16 @@ impl Uv {
                 .map(|lock| lock.locked)
                 .map_err(|error| Error::Uv(format!("its answer cannot be read: {error}"))),
             false if log.contains(NO_SOLUTION) => Err(Error::NoSolution(complaint(&log))),
-            false => Err(Error::Uv(complaint(&log).split_whitespace().collect::<Vec<_>>().join(" "))),
+            false => {
+                Err(Error::Uv(complaint(&log).split_whitespace().collect::<Vec<_>>().join(" ")))
+            }
         };
         Ok(Reply { packages, passed_over: passed_over(&log) })
     }
 
     fn command(&self, index: &Index, python: Option<&Path>, stand_ins: &str) -> Result<Command> {
-        let (settings, platform) = (index.uv_settings().map_err(Error::Settings)?, index.platform());
+        let (settings, platform) =
+            (index.uv_settings().map_err(Error::Settings)?, index.platform());
         let Python::Three(minor, patch, is_free_threaded) = platform.python() else {
             return Err(Error::NoPython);
         };
@@ -142,7 +151,8 @@ fn project_text(request: &Request, tied: &BTreeMap<String, String>) -> String {
     addresses.dedup();
     for (number, address) in addresses.into_iter().enumerate() {
         let url = json!(address);
-        text += &format!("[[tool.uv.index]]\nname = 'tied-{number}'\nurl = {url}\nexplicit = true\n");
+        text +=
+            &format!("[[tool.uv.index]]\nname = 'tied-{number}'\nurl = {url}\nexplicit = true\n");
         for (name, _) in tied.iter().filter(|(_, own)| *own == address) {
             text += &format!("[tool.uv.sources.{}]\nindex = 'tied-{number}'\n", json!(name));
         }
@@ -152,8 +162,9 @@ fn project_text(request: &Request, tied: &BTreeMap<String, String>) -> String {
 
 fn preferences_text(request: &Request) -> String {
     let entries = request.preferred.iter();
-    let entries: Vec<_> =
-        entries.map(|(name, version)| format!("{{name = '{name}', version = '{version}'}}")).collect();
+    let entries: Vec<_> = entries
+        .map(|(name, version)| format!("{{name = '{name}', version = '{version}'}}"))
+        .collect();
     format!("lock-version = '1.0'\ncreated-by = 'uv'\npackages = [{}]\n", entries.join(", "))
 }
 
@@ -164,7 +175,8 @@ fn complaint(log: &str) -> String {
     let lines = log.lines().skip(start).filter(|line| {
         !line.contains(NO_SOLUTION) && !CHATTER.iter().any(|word| line.starts_with(word))
     });
-    let lines = lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("cause: "));
+    let lines =
+        lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("cause: "));
     lines.collect::<Vec<_>>().join("\n")
 }
 

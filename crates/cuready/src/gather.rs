@@ -113,7 +113,9 @@ pub fn host_and_targets(
     // The driver takes a third of a second to start, which is time enough for most scans. But a
     // scan must not use up the threads that are allowed, or a healthy driver would fail to start.
     let scans_meanwhile = (!wanted.targets.is_empty() || wanted.is_whole_environment())
-        && !wanted.network.is_some_and(|network| wanted.targets.iter().any(|target| network.depends_on_driver(target)))
+        && !wanted.network.is_some_and(|network| {
+            wanted.targets.iter().any(|target| network.depends_on_driver(target))
+        })
         && workers::can_start(workers::count(workers::SCANNERS) + PROBE_THREADS);
     thread::scope(|scope| {
         let scanning = scans_meanwhile.then(|| thread::Builder::new().spawn_scoped(scope, scan));
@@ -137,7 +139,11 @@ pub fn host_and_targets(
 }
 
 /// The GPUs and the driver that the user has named. What is left out is taken from this host.
-pub fn chosen_gpus(gpus: Vec<Gpu>, driver: Option<Driver>, installation: &Installation) -> Result<ChosenGpus> {
+pub fn chosen_gpus(
+    gpus: Vec<Gpu>,
+    driver: Option<Driver>,
+    installation: &Installation,
+) -> Result<ChosenGpus> {
     let probe = || installation.prober().identify(Instant::now() + DEFAULT_TIMEOUT).ok();
     Ok(ChosenGpus::new(gpus, driver, probe)?)
 }

@@ -58,7 +58,8 @@ impl Installation {
     /// The extra `cuready[uv]` puts uv beside this command, in a folder that need not be on `PATH`.
     fn uv(&self) -> std::result::Result<Uv, cuready_resolve::Error> {
         // A user's own packages are in `lib/python3.12/site-packages` too, but their Python is elsewhere.
-        let of_packages = self.packages.iter().filter_map(|site| Some(site.ancestors().nth(3)?.join("bin")));
+        let of_packages =
+            self.packages.iter().filter_map(|site| Some(site.ancestors().nth(3)?.join("bin")));
         Uv::find(of_packages.chain(self.program.parent().map(PathBuf::from)))
     }
 

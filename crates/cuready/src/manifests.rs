@@ -30,8 +30,12 @@ pub fn read(paths: &[PathBuf], options: &mut Options) -> Result<Vec<Manifest>> {
     let ranges: Vec<_> = (paths.iter().zip(&files))
         .filter_map(|(path, file)| Some((path.clone(), file.requires_python.as_ref()?.to_string())))
         .collect();
-    let against = |platform: &Platform| ranges.iter().find(|(_, range)| !platform.satisfies(Some(range))).cloned();
-    if let (Some((path, allowed)), Python::Three(active, ..)) = (against(&platform), platform.python()) {
+    let against = |platform: &Platform| {
+        ranges.iter().find(|(_, range)| !platform.satisfies(Some(range))).cloned()
+    };
+    if let (Some((path, allowed)), Python::Three(active, ..)) =
+        (against(&platform), platform.python())
+    {
         if options.python.is_some() {
             return Err(Error::PythonNotAllowed { path, allowed });
         }
@@ -39,7 +43,8 @@ pub fn read(paths: &[PathBuf], options: &mut Options) -> Result<Vec<Manifest>> {
         minors.sort_by_key(|minor| minor.abs_diff(active));
         // A range such as `==3.10.4` allows only that patch.
         let named = allowed.trim_start_matches('=').parse().ok();
-        let mut pythons = minors.iter().filter_map(|minor| format!("3.{minor}").parse().ok()).chain(named);
+        let mut pythons =
+            minors.iter().filter_map(|minor| format!("3.{minor}").parse().ok()).chain(named);
         let python = pythons.find(|python| against(&on(Some(*python))).is_none());
         let python = python.ok_or(Error::NoPythonAllowed { path, allowed })?;
         files = read_all(&on(Some(python)))?;
@@ -53,7 +58,8 @@ pub fn read(paths: &[PathBuf], options: &mut Options) -> Result<Vec<Manifest>> {
 
 /// The Python that uv is to use as its interpreter.
 pub fn active_python() -> Option<PathBuf> {
-    Some(Path::new(&cuready_index::python_prefix()?).join("bin/python3")).filter(|path| path.is_file())
+    Some(Path::new(&cuready_index::python_prefix()?).join("bin/python3"))
+        .filter(|path| path.is_file())
 }
 
 /// The installer that commands are written for. An environment that uv made has no pip.
@@ -76,7 +82,8 @@ pub fn scan(
 ) -> Result<(Inventory, Vec<Member>)> {
     let python_named = options.python;
     let mut file = read(&[path.to_owned()], &mut options)?.remove(0);
-    let open = |options: &Options| Index::new(options.clone()).map_err(cuready_resolve::Error::Settings);
+    let open =
+        |options: &Options| Index::new(options.clone()).map_err(cuready_resolve::Error::Settings);
     let mut installed = Vec::new();
     if let Some(of_conda) = file.conda.take().filter(|own| !own.specs.is_empty()) {
         let machine = Options { python: python_named, ..options.clone() };
@@ -86,7 +93,8 @@ pub fn scan(
         (options.python, installed) = (conda::python_of(&packages).or(options.python), members);
     }
     let index = open(&options)?;
-    let resolver = || Resolver::new(uv.cloned().ok_or(cuready_resolve::Error::NoUv)?, &index, active_python());
+    let resolver =
+        || Resolver::new(uv.cloned().ok_or(cuready_resolve::Error::NoUv)?, &index, active_python());
     let (members, unjudged) = members_of_file(&file, &installed, &index, resolver)?;
 
     let mut inventory = Inventory::default();
@@ -97,8 +105,9 @@ pub fn scan(
     inventory.binaries.dedup();
     inventory.distributions.sort();
     inventory.distributions.dedup();
-    let unread = unjudged.into_iter().map(|own| {
-        Unopened { form: format!("a requirement that was not judged: {}", own.reason), path: own.text }
+    let unread = unjudged.into_iter().map(|own| Unopened {
+        form: format!("a requirement that was not judged: {}", own.reason),
+        path: own.text,
     });
     inventory.unopened.extend(unread);
     Ok((inventory, members))

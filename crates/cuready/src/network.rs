@@ -7,20 +7,20 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cuready_arch::{Branch, CudaVersion, Driver, Gpu};
 use cuready_conda::{Request, Solver};
-use cuready_index::{Error, Index, Options, Release, System, Wanted, redacted};
-use cuready_resolve::{Resolver, Uv};
-use cuready_finding::Finding;
-use cuready_diagnose::program::Question;
 use cuready_diagnose::find::{Member, mismatches_in_file};
+use cuready_diagnose::program::Question;
+use cuready_finding::Finding;
+use cuready_index::{Error, Index, Options, Release, System, Wanted, redacted};
 use cuready_model::host::Probe;
 use cuready_model::inventory::{Inventory, Problem};
 use cuready_model::target::{Medium, Origin, Target};
 use cuready_registry::Registries;
+use cuready_resolve::{Resolver, Uv};
 use indexmap::IndexMap;
 
 use crate::args::IndexArgs;
-use crate::{error, manifests};
 use crate::report::{Chosen, Image, Wheel};
+use crate::{error, manifests};
 
 /// Downloads and scans remote targets, and remembers which file or image each stood for.
 pub struct Network {
@@ -105,13 +105,15 @@ impl Network {
     /// Whether the argument is a file that lists packages.
     pub fn is_manifest(&self, argument: &Path) -> bool {
         self.manifests.iter().any(|path| path == argument)
-            || (cuready_manifest::is_manifest(argument) && cuready_manifest::path_of(argument).is_file())
+            || (cuready_manifest::is_manifest(argument)
+                && cuready_manifest::path_of(argument).is_file())
     }
 
     /// Whether what an argument stands for depends on the driver, so that it cannot be scanned
     /// before [`Self::set_driver`].
     pub fn depends_on_driver(&self, argument: &Path) -> bool {
-        matches!(cuready_scan::parse_target(argument), Target::Conda { .. }) || self.is_manifest(argument)
+        matches!(cuready_scan::parse_target(argument), Target::Conda { .. })
+            || self.is_manifest(argument)
     }
 
     /// Scans what installing from the file would bring.
@@ -121,7 +123,10 @@ impl Network {
         let options = Options { uses_table, reads_local_wheels: true, ..self.options.clone() };
         let scanned = manifests::scan(path, options, self.cuda.get().copied(), self.uv.as_ref());
         let scanned = scanned.map(|(inventory, members)| {
-            self.members.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), members);
+            self.members
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(name.clone(), members);
             Inventory { origin: Origin { medium: Medium::Network, package: None }, ..inventory }
         });
         // A problem is shown after the file's name, which most of these errors start with.
@@ -139,7 +144,10 @@ impl Network {
     /// The findings for the packages of a list that do not fit each other or the GPUs.
     pub fn mismatches(&self, question: &Question) -> Vec<Finding> {
         let members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
-        members.iter().flat_map(|(file, members)| mismatches_in_file(file, members, question)).collect()
+        members
+            .iter()
+            .flat_map(|(file, members)| mismatches_in_file(file, members, question))
+            .collect()
     }
 
     /// Names the driver once a host has been asked for it.
@@ -166,11 +174,19 @@ impl Network {
     }
 
     /// The release that uv names, where that depends on a setting which only an installer applies.
-    fn installers_choice(&self, index: &Index, requirement: &str) -> Result<Option<Release>, Error> {
+    fn installers_choice(
+        &self,
+        index: &Index,
+        requirement: &str,
+    ) -> Result<Option<Release>, Error> {
         let wanted = Wanted::parse(requirement)?;
-        let Some(uv) = self.uv.clone().filter(|_| index.needs_installer(wanted.name())) else { return Ok(None) };
+        let Some(uv) = self.uv.clone().filter(|_| index.needs_installer(wanted.name())) else {
+            return Ok(None);
+        };
         let resolver = Resolver::new(uv, index, manifests::active_python());
-        resolver.and_then(|mut resolver| resolver.release(&wanted)).map_err(|error| Error::Failed(error.to_string()))
+        resolver
+            .and_then(|mut resolver| resolver.release(&wanted))
+            .map_err(|error| Error::Failed(error.to_string()))
     }
 
     /// Scans the build that conda would choose for the match spec. Reports call it `name`.

@@ -203,9 +203,7 @@ impl Build {
     /// The index that has it, if PyPI does not.
     pub fn index(&self) -> Option<String> {
         match self.channel {
-            Channel::PyTorchIndex => {
-                self.label().map(|label| format!("{TORCH_INDEXES}/{label}"))
-            }
+            Channel::PyTorchIndex => self.label().map(|label| format!("{TORCH_INDEXES}/{label}")),
             Channel::Index(url) | Channel::WheelsOnly(url) => Some(url.to_owned()),
             Channel::PyPi | Channel::Links(_) | Channel::CondaForge => None,
         }

@@ -47,7 +47,8 @@ impl Conflict {
         );
         // On several GPUs, one release can be too new for the first and an older one too old for the second.
         let earlier = self.faults.iter().rev().skip(1).filter(|fault| fault.package == *package);
-        let earlier = earlier.take(2).map(|fault| format!("in {}, {}", fault.version, fault.finding.summary));
+        let earlier =
+            earlier.take(2).map(|fault| format!("in {}, {}", fault.version, fault.finding.summary));
         Finding::new(finding.cause, summary)
             .about(Subject::package(package).on(gpus.iter().map(|gpu| gpu.capability)))
             .scope(Scope::Program)
@@ -55,7 +56,9 @@ impl Conflict {
             .evidence(&self.holders)
             .evidence([format!("in {version}, {}", finding.summary)])
             .evidence(earlier)
-            .evidence(self.has_given_up.then_some("the search gave up before it had tried every set"))
+            .evidence(
+                self.has_given_up.then_some("the search gave up before it had tried every set"),
+            )
     }
 }
 
@@ -118,7 +121,8 @@ pub fn nothing_to_judge(extras: impl Iterator<Item = impl ToString>) -> Finding 
     let finding = doubt(summary).severity(Severity::Warning);
     match listed(extras) {
         extras if extras.is_empty() => finding,
-        extras => finding.advice(format!("If one of the extras {extras} brings it, choose that as FILE[EXTRA]")),
+        extras => finding
+            .advice(format!("If one of the extras {extras} brings it, choose that as FILE[EXTRA]")),
     }
 }
 

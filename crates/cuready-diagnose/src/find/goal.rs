@@ -110,7 +110,9 @@ impl<'a> Goal<'a> {
         let gpus = self.gpus.capabilities();
         let driver = self.gpus.driver.as_ref().map(Driver::branch);
         let builds = framework.builds_that_run(Wanted { gpus: &gpus, driver, ..Wanted::default() });
-        builds.filter(|build| self.cuda_major.is_none_or(|major| build.cuda.major == major)).collect()
+        builds
+            .filter(|build| self.cuda_major.is_none_or(|major| build.cuda.major == major))
+            .collect()
     }
 
     /// Judges the scan of one release, which must have no problems.

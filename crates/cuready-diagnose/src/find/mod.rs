@@ -6,7 +6,10 @@ mod goal;
 mod releases;
 mod set;
 
-pub use self::explain::{Conflict, catalogue_only, needs_toolkit, not_built, not_resolved, nothing_to_judge, over_budget, unreachable_index};
+pub use self::explain::{
+    Conflict, catalogue_only, needs_toolkit, not_built, not_resolved, nothing_to_judge,
+    over_budget, unreachable_index,
+};
 pub use self::goal::{FailureKind, Goal, JudgedRelease};
 pub use self::releases::{ChosenRelease, Release, ReleaseSearch, ReleaseState, SearchAnswer};
 pub use self::set::{Fault, JudgedSet, Member, Need, mismatches_in_file};

@@ -127,8 +127,7 @@ impl ReleaseSearch<'_> {
         let over_budget = || over_budget(self.budget).about(self.subject());
         let findings = match release {
             Some((_, release)) => {
-                let doubt =
-                    self.is_over_budget.then(|| over_budget().severity(Severity::Warning));
+                let doubt = self.is_over_budget.then(|| over_budget().severity(Severity::Warning));
                 doubt.into_iter().chain(release.findings.clone()).collect()
             }
             None if !wrong_driver.is_empty() => wrong_driver,

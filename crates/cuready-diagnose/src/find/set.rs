@@ -166,11 +166,14 @@ impl Goal<'_> {
             return None;
         }
         let need = if judged.is_too_old() { Need::NewerCode } else { Need::OtherCode };
-        Some(Fault { is_partial: judged.verdict == Verdict::Partial, ..member.fault(need, finding) })
+        Some(Fault {
+            is_partial: judged.verdict == Verdict::Partial,
+            ..member.fault(need, finding)
+        })
     }
 }
 
-    /// The ways in which packages do not fit each other or the GPUs, although their own code may run.
+/// The ways in which packages do not fit each other or the GPUs, although their own code may run.
 fn mismatches(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
     [other_cuda(members), limits(members, gpus)].concat()
 }
@@ -181,7 +184,12 @@ pub fn mismatches_in_file(file: &str, members: &[Member], question: &Question) -
     for gpu in question.gpus {
         search.extend(["--gpu".to_owned(), gpu.capability.to_string()]);
     }
-    search.extend(question.driver.into_iter().flat_map(|driver| ["--driver".to_owned(), driver.branch().to_string()]));
+    search.extend(
+        question
+            .driver
+            .into_iter()
+            .flat_map(|driver| ["--driver".to_owned(), driver.branch().to_string()]),
+    );
     // These rules go by names and versions. Only an installed environment shows what fails to load.
     let finding = |Fault { finding, is_fatal, .. }| {
         let finding: Finding = if is_fatal { finding } else { finding.at_worst(Severity::Warning) };
@@ -192,36 +200,36 @@ pub fn mismatches_in_file(file: &str, members: &[Member], question: &Question) -
 }
 
 /// The limits on versions that the catalogue knows, and that no package declares.
-    fn limits(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
-        let named = |name: &str| members.iter().find(|member| member.name == name);
-        let fatal = |fault| Fault { is_fatal: true, ..fault };
-        let mut faults = Vec::new();
-        for limit in UNDECLARED_LIMITS {
-            if let Some((member, other)) = named(limit.distribution).zip(named(limit.other))
-                && limit.is_broken_by(&member.version, &other.version)
-            {
-                let rest = format!("does not work with {} {}", other.name, other.version);
-                let finding = member.finding(Cause::BuildVersionMismatch, &rest);
-                let need = Need::Below(limit.breaks_at.to_owned());
-                faults.push(fatal(other.fault(need, finding.evidence([limit.effect]))));
-            }
+fn limits(members: &[Member], gpus: &[Gpu]) -> Vec<Fault> {
+    let named = |name: &str| members.iter().find(|member| member.name == name);
+    let fatal = |fault| Fault { is_fatal: true, ..fault };
+    let mut faults = Vec::new();
+    for limit in UNDECLARED_LIMITS {
+        if let Some((member, other)) = named(limit.distribution).zip(named(limit.other))
+            && limit.is_broken_by(&member.version, &other.version)
+        {
+            let rest = format!("does not work with {} {}", other.name, other.version);
+            let finding = member.finding(Cause::BuildVersionMismatch, &rest);
+            let need = Need::Below(limit.breaks_at.to_owned());
+            faults.push(fatal(other.fault(need, finding.evidence([limit.effect]))));
         }
-        for member in members {
-            faults.extend(library_without_old_gpus(member, gpus).map(fatal));
-            faults.extend(named(TORCH.module).and_then(|torch| too_new_for(torch, member)));
-        }
-        faults
     }
+    for member in members {
+        faults.extend(library_without_old_gpus(member, gpus).map(fatal));
+        faults.extend(named(TORCH.module).and_then(|torch| too_new_for(torch, member)));
+    }
+    faults
+}
 
-    /// NVIDIA's libraries are too large to scan, and the catalogue knows which have dropped GPUs.
-    fn library_without_old_gpus(member: &Member, gpus: &[Gpu]) -> Option<Fault> {
-        let gpu = gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
-        let on_conda = || LIBRARIES.iter().find(|library| library.conda == Some(&member.name));
+/// NVIDIA's libraries are too large to scan, and the catalogue knows which have dropped GPUs.
+fn library_without_old_gpus(member: &Member, gpus: &[Gpu]) -> Option<Fault> {
+    let gpu = gpus.iter().find(|gpu| gpu.capability < Capability::TURING)?;
+    let on_conda = || LIBRARIES.iter().find(|library| library.conda == Some(&member.name));
     let library = Library::of_pypi(&member.name).or_else(on_conda)?;
-        let last = library.last_before_turing.filter(|last| !is_among(("", last), &member.version))?;
-        let finding = member.finding(Cause::NoKernelImage, &format!("has no code for {gpu}"));
-        Some(member.fault(Need::Below(next_series(last)), finding))
-    }
+    let last = library.last_before_turing.filter(|last| !is_among(("", last), &member.version))?;
+    let finding = member.finding(Cause::NoKernelImage, &format!("has no code for {gpu}"));
+    Some(member.fault(Need::Below(next_series(last)), finding))
+}
 
 /// A companion that does not say which PyTorch it needs, and is made for a later one.
 fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {
@@ -238,7 +246,8 @@ fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {
 
 /// A framework that is wanted for the GPU, and none of whose packages has GPU code.
 fn lacks_cuda(member: &Member, judged: &BTreeMap<String, JudgedRelease>) -> Option<Fault> {
-    let framework = Framework::of_distribution(&member.name).filter(|known| known.is_foundation())?;
+    let framework =
+        Framework::of_distribution(&member.name).filter(|known| known.is_foundation())?;
     // CuPy counts as compiling its kernels even where all that is known of it is its name.
     let has_code = |(name, own): (&String, &JudgedRelease)| {
         framework.has_distribution(name) && !own.images.is_empty()
@@ -288,7 +297,8 @@ impl JudgedSet {
         // An optional package that could not be read has nothing but a note that says so.
         let optional = members.iter().filter(|member| !member.is_essential);
         let unread = optional.filter_map(|member| self.members.get(&member.name));
-        let unread = unread.flat_map(|judged| &judged.findings).filter(|own| own.cause == Cause::Unknown);
+        let unread =
+            unread.flat_map(|judged| &judged.findings).filter(|own| own.cause == Cause::Unknown);
         let mut findings: Vec<_> = own.flat_map(|judged| judged.findings.clone()).collect();
         findings.extend(lesser.chain(unread.cloned()));
         // NVIDIA's libraries are judged with each framework that calls them.

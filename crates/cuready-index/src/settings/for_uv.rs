@@ -63,8 +63,10 @@ impl UvSettings {
         let (flat, listed): (Vec<&Source>, Vec<&Source>) =
             indexes.sources.iter().flatten().partition(|source| source.is_flat);
         // pip passes over a folder that is not there, and uv stops.
-        let exists = |source: &&Source| source.url.to_file_path().map_or(true, |path| path.exists());
-        self.find_links = flat.into_iter().filter(exists).map(|flat| flat.url.to_string()).collect();
+        let exists =
+            |source: &&Source| source.url.to_file_path().map_or(true, |path| path.exists());
+        self.find_links =
+            flat.into_iter().filter(exists).map(|flat| flat.url.to_string()).collect();
 
         let is_news_to_uv = |source: &&Source| {
             source.is_unknown_to_installer
@@ -72,7 +74,8 @@ impl UvSettings {
         };
         if indexes.has_no_index() {
             // Where it is uv's own setting, that may be `offline`, which still uses its cache.
-            let is_news = indexes.installer == Installer::Pip || indexes.common().any(|source| source.is_unknown_to_installer);
+            let is_news = indexes.installer == Installer::Pip
+                || indexes.common().any(|source| source.is_unknown_to_installer);
             self.arguments.extend(is_news.then(|| "--no-index".to_owned()));
         } else if let Some((last, others)) = listed.split_last()
             && listed.iter().any(is_news_to_uv)

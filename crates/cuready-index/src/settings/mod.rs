@@ -297,7 +297,8 @@ pub struct Configured {
 
 /// Reads the settings of both programs, and adds what the options say of indexes.
 pub fn read(options: &Options) -> Result<Configured> {
-    let (mut of_uv, (of_pip, pip, mut versions)) = (uv::connection(), pip::read(options.prefix.as_deref())?);
+    let (mut of_uv, (of_pip, pip, mut versions)) =
+        (uv::connection(), pip::read(options.prefix.as_deref())?);
     versions.allows_previews |= options.from_file.allows_previews;
     of_uv.trusted_hosts.extend(options.from_file.trusted_hosts.iter().cloned());
     let is_left_to_uv = pip.as_ref().is_ok_and(|pip| !pip.is_set())

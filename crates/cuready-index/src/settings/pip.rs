@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::ini::normalised;
 use super::{
-    Connection, IndexList, Source, VersionSettings, check_requirements, expanded, home, ini, seconds, switch,
-    system_files, text_of, user_file, variable, variables,
+    Connection, IndexList, Source, VersionSettings, check_requirements, expanded, home, ini,
+    seconds, switch, system_files, text_of, user_file, variable, variables,
 };
 use crate::{Result, fail, failure, platform};
 
@@ -187,7 +187,9 @@ impl Config {
 }
 
 /// A file that cannot be read is the outer error, since it may name a proxy too.
-pub fn read(environment: Option<&Path>) -> Result<(Connection, Result<IndexList>, VersionSettings)> {
+pub fn read(
+    environment: Option<&Path>,
+) -> Result<(Connection, Result<IndexList>, VersionSettings)> {
     let config = Config::read(environment)?;
     Ok((config.connection(), config.indexes(), config.versions()?))
 }

@@ -39,10 +39,16 @@ impl Plan {
     /// The plan that takes the first fix of each fault. It needs neither uv nor the network.
     pub fn of_fixes(Broken { inventory, faults, .. }: Broken) -> Option<Self> {
         let version = |name: &str| {
-            inventory.distributions.iter().find(|own| own.name == name).and_then(|own| own.version.clone())
+            inventory
+                .distributions
+                .iter()
+                .find(|own| own.name == name)
+                .and_then(|own| own.version.clone())
         };
         let (mut changes, mut steps, mut mends) = (Vec::<Change>::new(), Vec::new(), Vec::new());
-        for (Mendable { package, .. }, install) in faults.iter().filter_map(|own| Some((own, own.install?))) {
+        for (Mendable { package, .. }, install) in
+            faults.iter().filter_map(|own| Some((own, own.install?)))
+        {
             let name_of = |own: &Requirement| normalised_name(split_name(&own.name).0);
             // This fix was worked out for versions that an earlier one replaces.
             let names = install.packages.iter().map(name_of).chain([(*package).to_owned()]);
@@ -57,12 +63,23 @@ impl Plan {
                     Some(Version::AtLeast(_)) | None => "*".to_owned(),
                 };
                 let (from, to) = (version(&name), Some(to));
-                if from != to || install.reinstall || install.replaces.contains(&name) || requirement.name.contains('[') {
+                if from != to
+                    || install.reinstall
+                    || install.replaces.contains(&name)
+                    || requirement.name.contains('[')
+                {
                     changes.push(Change { name, from, to });
                 }
             }
-            let gone = install.replaces.iter().filter(|name| !install.packages.iter().any(|own| name_of(own) == **name));
-            changes.extend(gone.map(|name| Change { name: name.clone(), from: version(name), to: None }));
+            let gone = install
+                .replaces
+                .iter()
+                .filter(|name| !install.packages.iter().any(|own| name_of(own) == **name));
+            changes.extend(gone.map(|name| Change {
+                name: name.clone(),
+                from: version(name),
+                to: None,
+            }));
             steps.push(Action::Install(install.clone()));
             mends.push((*package).to_owned());
         }
@@ -70,7 +87,12 @@ impl Plan {
     }
 
     /// The plan that leads from what is installed to a set. `None` if that is no change.
-    pub(super) fn of_set(set: &Set, installed: &Installed, mends: Vec<String>, installer: Installer) -> Option<Self> {
+    pub(super) fn of_set(
+        set: &Set,
+        installed: &Installed,
+        mends: Vec<String>,
+        installer: Installer,
+    ) -> Option<Self> {
         let mut gone = replaced_builds(set, installed);
         gone.extend(installed.to_remove.iter().cloned());
         let is_wanted = |package: &&Package| !gone.contains(&package.name);
@@ -85,19 +107,25 @@ impl Plan {
         };
         let changed: Vec<_> = wanted.into_iter().filter(is_changed).collect();
         let version = |name: &str| installed.packages.get(name).map(|own| own.version.to_string());
-        let mut changes: Vec<_> = (changed.iter().map(|own| (&own.name, Some(own.version.to_string()))))
-            .chain(gone.iter().map(|name| (name, None)))
-            .map(|(name, to)| Change { name: name.clone(), from: version(name), to })
-            .collect();
+        let mut changes: Vec<_> =
+            (changed.iter().map(|own| (&own.name, Some(own.version.to_string()))))
+                .chain(gone.iter().map(|name| (name, None)))
+                .map(|(name, to)| Change { name: name.clone(), from: version(name), to })
+                .collect();
         changes.sort_by_key(|change| (is_nvidias(&change.name), change.from.is_none()));
         if changed.is_empty() {
             return None;
         }
 
         // An installer takes a version that is installed for done, so that one has to go first.
-        let same = changes.iter().filter(|change| change.from == change.to).map(|change| change.name.clone());
-        let removal = Action::Uninstall { installer, packages: gone.iter().cloned().chain(same).collect() };
-        let removal = Some(removal).filter(|_| changes.iter().any(|own| own.to.is_none() || own.from == own.to));
+        let same = changes
+            .iter()
+            .filter(|change| change.from == change.to)
+            .map(|change| change.name.clone());
+        let removal =
+            Action::Uninstall { installer, packages: gone.iter().cloned().chain(same).collect() };
+        let removal = Some(removal)
+            .filter(|_| changes.iter().any(|own| own.to.is_none() || own.from == own.to));
 
         let mut by_index: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for package in &changed {
@@ -114,7 +142,11 @@ impl Plan {
         let steps = match would_come_back {
             true => exact_steps.clone(),
             false => {
-                let installs = set.steps(&to_name(set, &changed, installed), NamedSources::default(), installer);
+                let installs = set.steps(
+                    &to_name(set, &changed, installed),
+                    NamedSources::default(),
+                    installer,
+                );
                 removal.into_iter().chain(installs).collect()
             }
         };
@@ -125,10 +157,14 @@ impl Plan {
 /// The changed packages that a command has to name. The others follow from their requirements.
 fn to_name<'a>(set: &Set, changed: &[&'a Package], installed: &Installed) -> Vec<&'a Package> {
     let is_asked = |package: &Package| set.path.request.asks_for(&package.name);
-    let brings_its_own = changed.iter().any(|package| is_asked(package) && builds::family(&package.name).is_some_and(|own| own.has_distribution(&package.name)));
+    let brings_its_own = changed.iter().any(|package| {
+        is_asked(package)
+            && builds::family(&package.name).is_some_and(|own| own.has_distribution(&package.name))
+    });
     let is_named = |package: &&Package| {
         let is_installed = installed.packages.contains_key(&package.name);
-        let is_pinned = is_nvidias(&package.name) || set.members.iter().any(|member| member.pins(&package.name));
+        let is_pinned = is_nvidias(&package.name)
+            || set.members.iter().any(|member| member.pins(&package.name));
         let follows = brings_its_own && (is_pinned || !is_installed || package.name == "triton");
         is_asked(package) || package.index.is_some() || set.is_held(package) || !follows
     };
@@ -154,8 +190,11 @@ fn old_libraries(wanted: &[&Package], installed: &Installed) -> Vec<String> {
     let base = |name: &'_ str| name.rsplit_once("-cu1").map_or(name, |(base, _)| base).to_owned();
     let is_wanted = |name: &str| wanted.iter().any(|package| package.name == name);
     let is_still_required = |library: &str| {
-        let users = installed.packages.iter().filter(|(user, _)| !is_nvidias(user) && !is_wanted(user));
-        users.flat_map(|(_, user)| &user.lines).any(|line| normalised_name(split_name(line).0) == library)
+        let users =
+            installed.packages.iter().filter(|(user, _)| !is_nvidias(user) && !is_wanted(user));
+        users
+            .flat_map(|(_, user)| &user.lines)
+            .any(|line| normalised_name(split_name(line).0) == library)
     };
     let is_old = |name: &&String| is_nvidias(name) && !is_wanted(name) && !is_still_required(name);
     let has_successor = |old: &&String| {

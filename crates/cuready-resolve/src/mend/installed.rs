@@ -38,30 +38,40 @@ impl Installed {
         let all: BTreeMap<_, _> = parsed.collect();
         let is_met = |requirement: &Requirement| {
             let (allowed, found) = (versions(requirement), all.get(requirement.name.as_ref()));
-            found.is_some_and(|(_, own)| allowed.contains(own) || allowed.contains(&own.only_release()))
+            found.is_some_and(|(_, own)| {
+                allowed.contains(own) || allowed.contains(&own.only_release())
+            })
         };
         let entry = |(package, version): &(&Package, Version)| {
             let is_faulty = broken.faults.iter().any(|fault| fault.package == package.name);
             let metadata = broken.inventory.metadata_of(package);
             let declared = metadata.iter().flat_map(|metadata| &metadata.requirements).cloned();
             let lines = declared.chain(undeclared_requirements(package, broken));
-            let mut requirements: Vec<Requirement> = lines.filter_map(|line| line.parse().ok()).collect();
+            let mut requirements: Vec<Requirement> =
+                lines.filter_map(|line| line.parse().ok()).collect();
             // What has long been amiss between other packages is not for `fix` to change.
             requirements.retain(|own| {
-                is_met(own) || !own.evaluate_markers(markers, &[]) || (is_faulty && may_hold_code(own.name.as_ref()))
+                is_met(own)
+                    || !own.evaluate_markers(markers, &[])
+                    || (is_faulty && may_hold_code(own.name.as_ref()))
             });
             let lines = requirements.iter().map(ToString::to_string).collect();
             requirements.retain(|own| own.evaluate_markers(markers, &[]));
             let inventory = part_of(broken.inventory, package);
-            (package.name.clone(), InstalledPackage { version: version.clone(), inventory, lines, requirements })
+            (
+                package.name.clone(),
+                InstalledPackage { version: version.clone(), inventory, lines, requirements },
+            )
         };
         let packages: BTreeMap<_, _> = all.values().map(entry).collect();
 
         let (mut to_remove, mut to_reinstall) = (BTreeSet::new(), BTreeSet::new());
         let settled = broken.faults.iter().filter(|fault| fault.is_settled_by_its_fix());
         for install in settled.flat_map(|fault| fault.install) {
-            let names = install.packages.iter().map(|own| cuready_model::target::split_name(&own.name).0);
-            let kept: BTreeSet<_> = names.filter(|name| packages.contains_key(*name)).map(str::to_owned).collect();
+            let names =
+                install.packages.iter().map(|own| cuready_model::target::split_name(&own.name).0);
+            let kept: BTreeSet<_> =
+                names.filter(|name| packages.contains_key(*name)).map(str::to_owned).collect();
             to_remove.extend(install.replaces.iter().filter(|name| !kept.contains(*name)).cloned());
             to_reinstall.extend(kept);
         }
@@ -82,10 +92,15 @@ impl Installed {
         let users_of_libraries = names().filter(|name| {
             self.required_by(name).any(|library| is_nvidias(library) && faulty.contains(library))
         });
-        let near = faulty.iter().flat_map(|name| self.required_by(name).chain([*name])).chain(users_of_libraries);
-        let families: BTreeSet<_> = near.filter_map(|name| Some(builds::family(name)?.name)).collect();
+        let near = faulty
+            .iter()
+            .flat_map(|name| self.required_by(name).chain([*name]))
+            .chain(users_of_libraries);
+        let families: BTreeSet<_> =
+            near.filter_map(|name| Some(builds::family(name)?.name)).collect();
         let is_core = |name: &str| {
-            faulty.contains(name) || builds::family(name).is_some_and(|own| families.contains(own.name))
+            faulty.contains(name)
+                || builds::family(name).is_some_and(|own| families.contains(own.name))
         };
         let is_user = |name: &str| !is_nvidias(name) && self.required_by(name).any(is_core);
         names().filter(|name| is_core(name) || is_user(name)).collect()
@@ -105,8 +120,13 @@ impl Installed {
         let outside = self.packages.iter().filter(|(name, _)| is_outside(name));
         let requirements = outside.flat_map(|(_, package)| &package.requirements);
         // A limit on a framework is that of a package which is beyond help, since the others move with it.
-        let limits = requirements.filter(|own| !names.contains(&own.name.as_ref()) && !versions(own).is_empty());
-        let plain = |own: &Requirement| Requirement { extras: Vec::new(), marker: MarkerTree::TRUE, ..own.clone() };
+        let limits = requirements
+            .filter(|own| !names.contains(&own.name.as_ref()) && !versions(own).is_empty());
+        let plain = |own: &Requirement| Requirement {
+            extras: Vec::new(),
+            marker: MarkerTree::TRUE,
+            ..own.clone()
+        };
         limits.map(|own| plain(own).to_string()).collect()
     }
 }
@@ -126,7 +146,9 @@ fn undeclared_requirements(package: &Package, broken: Broken) -> BTreeSet<String
         let numbers = cuready_catalogue::releases::release_numbers(framework.version.as_ref()?);
         Some(match numbers[..] {
             // A framework's C++ classes change with each minor release.
-            [major, minor, ..] if file.uses_cxx_interface && !is_faulty => format!("{}=={major}.{minor}.*", framework.name),
+            [major, minor, ..] if file.uses_cxx_interface && !is_faulty => {
+                format!("{}=={major}.{minor}.*", framework.name)
+            }
             _ => framework.name.clone(),
         })
     });
@@ -136,12 +158,19 @@ fn undeclared_requirements(package: &Package, broken: Broken) -> BTreeSet<String
 /// The files of one package, as if it had been scanned by itself.
 fn part_of(environment: &Inventory, package: &Package) -> Inventory {
     let is_own = |other: &Package| other == package;
-    let binaries = environment.binaries.iter().filter(|file| file.package.as_deref().is_some_and(is_own));
-    let metadata = environment.metadata_of(package).map(|own| (package.location.clone(), own.clone()));
+    let binaries =
+        environment.binaries.iter().filter(|file| file.package.as_deref().is_some_and(is_own));
+    let metadata =
+        environment.metadata_of(package).map(|own| (package.location.clone(), own.clone()));
     Inventory {
         target: package.name.clone(),
         binaries: binaries.cloned().collect(),
-        distributions: environment.distributions.iter().filter(|own| is_own(own)).cloned().collect(),
+        distributions: environment
+            .distributions
+            .iter()
+            .filter(|own| is_own(own))
+            .cloned()
+            .collect(),
         metadata: metadata.into_iter().collect(),
         ..Inventory::default()
     }

@@ -35,23 +35,34 @@ impl Search<'_> {
     pub fn mend(&mut self, broken: Broken, goal: &Goal) -> Result<(Option<Plan>, Vec<Finding>)> {
         let installed = Installed::new(broken, &self.index().platform().markers());
         for (name, package) in &installed.packages {
-            self.resolver.add_stand_in(name, &package.version, &package.lines, Source::Installed)?;
+            self.resolver.add_stand_in(
+                name,
+                &package.version,
+                &package.lines,
+                Source::Installed,
+            )?;
             self.contents.installed.insert(name.clone(), package.inventory.clone());
         }
 
         let (mut beyond_help, mut findings) = (BTreeSet::new(), Vec::new());
         loop {
-            let Some(free) = request(broken, &installed, &beyond_help) else { return Ok((None, findings)) };
+            let Some(free) = request(broken, &installed, &beyond_help) else {
+                return Ok((None, findings));
+            };
             // Another build of the installed release is a lesser change than another release.
-            let mut outcome = self.explore(Path::new(keeping_frameworks(&free, &installed)), goal)?;
+            let mut outcome =
+                self.explore(Path::new(keeping_frameworks(&free, &installed)), goal)?;
             if outcome.is_err() {
                 outcome = self.explore(Path::new(free), goal)?;
             }
             let conflict = match outcome {
                 Ok(set) => {
-                    let unbuilt = set.packages.iter().filter(|own| matches!(own.source, Source::Code));
+                    let unbuilt =
+                        set.packages.iter().filter(|own| matches!(own.source, Source::Code));
                     // Nothing is ever built, so a package whose other releases are source code stays.
-                    let asked = unbuilt.map(|own| own.name.clone()).filter(|name| set.path.request.asks_for(name));
+                    let asked = unbuilt
+                        .map(|own| own.name.clone())
+                        .filter(|name| set.path.request.asks_for(name));
                     if asked.fold(false, |is_new, name| beyond_help.insert(name) | is_new) {
                         continue;
                     }
@@ -77,20 +88,27 @@ impl Search<'_> {
 
 /// Whether a package can still be mended. It cannot if its framework is beyond help.
 fn is_helped(name: &str, beyond_help: &BTreeSet<String>) -> bool {
-    let is_its_framework = |lost: &str| builds::family(name).is_some_and(|own| own.has_distribution(lost));
+    let is_its_framework =
+        |lost: &str| builds::family(name).is_some_and(|own| own.has_distribution(lost));
     !beyond_help.iter().any(|lost| lost == name || is_its_framework(lost))
 }
 
 /// Asks for the faulty packages and for all that has to move with them. Everything else sets limits.
 /// `None` if all that is faulty is beyond help.
-fn request(broken: Broken, installed: &Installed, beyond_help: &BTreeSet<String>) -> Option<Request> {
+fn request(
+    broken: Broken,
+    installed: &Installed,
+    beyond_help: &BTreeSet<String>,
+) -> Option<Request> {
     let is_helped = |name: &str| is_helped(name, beyond_help);
     let faults: Vec<_> = broken.faults.iter().filter(|fault| is_helped(fault.package)).collect();
     let faulty: BTreeSet<_> = faults.iter().map(|fault| fault.package).collect();
     let mut names = installed.moving_with(&faulty);
     names.retain(|name| is_helped(name) && !installed.to_remove.contains(*name));
     // uv settles the packages in the order in which they are asked for.
-    names.sort_by_key(|name| (Framework::of_module(name).is_none(), Framework::of_distribution(name).is_none()));
+    names.sort_by_key(|name| {
+        (Framework::of_module(name).is_none(), Framework::of_distribution(name).is_none())
+    });
 
     let mut request = Request {
         constraints: installed.limits_from_outside(&names),
@@ -99,31 +117,47 @@ fn request(broken: Broken, installed: &Installed, beyond_help: &BTreeSet<String>
             .collect(),
         ..Request::default()
     };
-    let added = faults.iter().filter(|fault| fault.is_settled_by_its_fix()).flat_map(|fault| fault.install);
+    let added =
+        faults.iter().filter(|fault| fault.is_settled_by_its_fix()).flat_map(|fault| fault.install);
     let added = added.flat_map(|install| &install.packages).map(|own| spelled(own, Installer::Pip));
     // Each build of PyTorch names the versions of NVIDIA's libraries that it needs.
     let has_torch = names.contains(&TORCH.module);
     let names = names.iter().filter(|name| !(has_torch && is_nvidias(name)));
     let lines = names.map(|name| (*name).to_owned()).chain(added);
-    request.requirements = lines.filter_map(|line| Some(Wanted::parse(&line).ok()?.requirement().clone())).collect();
+    request.requirements =
+        lines.filter_map(|line| Some(Wanted::parse(&line).ok()?.requirement().clone())).collect();
 
     // PyTorch's companions come from the index that it came from.
     let torch = installed.packages.get(TORCH.module).map(|torch| torch.version.to_string());
     let is_its_build = |build: &&cuready_catalogue::frameworks::Build| {
-        torch.as_ref().is_some_and(|version| build.label().is_some() && build.version_of(version) == *version)
+        torch
+            .as_ref()
+            .is_some_and(|version| build.label().is_some() && build.version_of(version) == *version)
     };
     let is_replaced = faults.iter().any(|fault| {
-        fault.package == TORCH.module && fault.finding.cause != Cause::BuildVersionMismatch && !fault.is_settled_by_its_fix()
+        fault.package == TORCH.module
+            && fault.finding.cause != Cause::BuildVersionMismatch
+            && !fault.is_settled_by_its_fix()
     });
-    if let Some(index) = TORCH.builds.iter().find(is_its_build).and_then(builds::index_of).filter(|_| !is_replaced) {
+    if let Some(index) =
+        TORCH.builds.iter().find(is_its_build).and_then(builds::index_of).filter(|_| !is_replaced)
+    {
         let has_to_come = |name: &&&str| faulty.contains(**name);
-        request.indexes.extend(TORCH.companions.iter().filter(has_to_come).map(|name| ((*name).to_owned(), index.clone())));
+        request.indexes.extend(
+            TORCH
+                .companions
+                .iter()
+                .filter(has_to_come)
+                .map(|name| ((*name).to_owned(), index.clone())),
+        );
     }
 
     for Mendable { finding, package, .. } in &faults {
         match finding.cause {
             Cause::CpuOnlyBuild => request.for_gpu.extend(
-                Framework::of_distribution(package).iter().flat_map(|own| [(*package).to_owned(), own.module.to_owned()]),
+                Framework::of_distribution(package)
+                    .iter()
+                    .flat_map(|own| [(*package).to_owned(), own.module.to_owned()]),
             ),
             // Only its files show the mismatch, so uv would keep it.
             Cause::BuildVersionMismatch
@@ -148,7 +182,8 @@ fn keeping_frameworks(request: &Request, installed: &Installed) -> Request {
         if let Some(framework) = Framework::of_distribution(&name).filter(|own| own.is_foundation())
             && let Some(package) = installed.packages.get(&name)
             && seen.insert(framework.name)
-            && let Ok(same) = Wanted::parse(&format!("{name}=={}", package.version.clone().without_local()))
+            && let Ok(same) =
+                Wanted::parse(&format!("{name}=={}", package.version.clone().without_local()))
         {
             *requirement = same.requirement().clone();
         }

@@ -18,7 +18,8 @@ use crate::{
 };
 
 pub fn check(args: &CheckArgs, format: Format, installation: &Installation) -> Result<Output> {
-    let network = Network::for_machine(&args.index, &[], None).with_manifests(&args.files, installation.uv().ok());
+    let network = Network::for_machine(&args.index, &[], None)
+        .with_manifests(&args.files, installation.uv().ok());
     let machine = machine(args, format, &network, installation)?;
     if args.require.is_some() && machine.targets.is_empty() {
         return Err(Error::RequireWithoutTarget);
@@ -80,11 +81,7 @@ fn machine(
         let mut file = snapshot::read(path)?;
         network.set_driver(&file.host.probe);
         // These are judged by their GPU code alone: their libraries are on the other machine.
-        file.targets.extend(scanning::scan_all(
-            &targets,
-            &installation.python(),
-            Some(network),
-        )?);
+        file.targets.extend(scanning::scan_all(&targets, &installation.python(), Some(network))?);
         return Ok(file);
     }
     let is_passive = args.passive || (format.is_monitor() && !args.active);

@@ -82,7 +82,12 @@ pub fn repair(args: &RepairArgs, format: Format, installation: &Installation) ->
         .map(|output| destination(&args.target, &source, output))
         .transpose()?;
     let output = output.filter(|_| !args.dry_run);
-    let machine = gather::chosen_gpus(Vec::from_iter(args.machine.gpu.clone()), args.machine.driver.clone(), installation)?.only()?;
+    let machine = gather::chosen_gpus(
+        Vec::from_iter(args.machine.gpu.clone()),
+        args.machine.driver.clone(),
+        installation,
+    )?
+    .only()?;
     let (assemblers, progress) =
         (assemblers(args.assembler.as_deref(), installation)?, RepairProgress::default());
     let request = RepairRequest {

@@ -19,13 +19,15 @@ use crate::{Installation, markdown, repair_trials, scanning, text};
 
 pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> Result<Output> {
     let gpus: Vec<Gpu> = args.gpus.iter().map(|typed| typed.gpu.clone()).collect();
-    let network = Network::for_machine(&args.index, &gpus, args.driver.as_ref()).with_manifests(&args.files, installation.uv().ok());
+    let network = Network::for_machine(&args.index, &gpus, args.driver.as_ref())
+        .with_manifests(&args.files, installation.uv().ok());
     let python = installation.python();
     // The baseline comes first, so that a mistake in it shows before a long scan.
     let asked = Question { gpus: &gpus, driver: args.driver.as_ref(), ..Question::default() };
     let read_baseline = |old| baseline::read(old, &asked, &args.ignore, &python, &network);
     let baseline = args.baseline.as_ref().map(read_baseline).transpose()?;
-    let mut targets = scanning::scan_all(&[&args.targets[..], &args.files].concat(), &python, Some(&network))?;
+    let mut targets =
+        scanning::scan_all(&[&args.targets[..], &args.files].concat(), &python, Some(&network))?;
     let ignored = leave_out(&mut targets, &args.ignore);
 
     let judge = Judge::of_targets(&targets, gpus.clone(), args.driver.clone())

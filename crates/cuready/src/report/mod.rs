@@ -180,7 +180,10 @@ impl Report {
     }
 
     pub fn of_devices(snapshot: &Snapshot, findings: Vec<Finding>) -> Self {
-        Self { devices: Some(Device::all(snapshot)), ..Self::of_findings(findings).with_host(snapshot) }
+        Self {
+            devices: Some(Device::all(snapshot)),
+            ..Self::of_findings(findings).with_host(snapshot)
+        }
     }
 
     pub fn of_libraries(subjects: Vec<Subject>, findings: Vec<Finding>) -> Self {
@@ -218,8 +221,18 @@ impl Report {
         Self { search: Some(search), release: Some(release), ..self }
     }
 
-    pub fn with_set(self, packages: Vec<Package>, verdicts: &BTreeMap<Capability, Verdict>, install: Option<String>) -> Self {
-        Self { packages: Some(packages), verdicts: by_gpu(verdicts.clone()), install: Some(install), ..self }
+    pub fn with_set(
+        self,
+        packages: Vec<Package>,
+        verdicts: &BTreeMap<Capability, Verdict>,
+        install: Option<String>,
+    ) -> Self {
+        Self {
+            packages: Some(packages),
+            verdicts: by_gpu(verdicts.clone()),
+            install: Some(install),
+            ..self
+        }
     }
 
     pub fn without_set(self) -> Self {

@@ -59,7 +59,8 @@ impl Package {
     /// The packages that installing the set brings.
     pub fn all_of(set: &Set, index: &Index) -> Vec<Self> {
         let usual = index.named_sources().index;
-        let new = set.packages.iter().filter(|package| !matches!(package.source, Source::Installed));
+        let new =
+            set.packages.iter().filter(|package| !matches!(package.source, Source::Installed));
         new.map(|package| Self {
             name: package.name.clone(),
             version: package.version.to_string(),

@@ -7,10 +7,13 @@ use cuready_diagnose::program::Verdict;
 use indicatif::DecimalBytes;
 
 use super::grid::{self, Cell};
-use super::{BOLD, DIM, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style};
+use super::{
+    BOLD, DIM, DOUBTFUL, GOOD, PLAIN, blocks, counted, findings, line, paint, verdict_style,
+};
 use crate::report::{Candidate, Package, Release, Report, Search, Status};
 
-const COMPILES_AT_RUN_TIME: &str = "whose built-in code fits; the code that it compiles at run time depends on your compiler";
+const COMPILES_AT_RUN_TIME: &str =
+    "whose built-in code fits; the code that it compiles at run time depends on your compiler";
 
 /// `written` is the file that the pins were written to.
 pub fn find(report: &Report, platform: &str, gpus: &ChosenGpus, written: Option<&Path>) -> String {
@@ -18,7 +21,9 @@ pub fn find(report: &Report, platform: &str, gpus: &ChosenGpus, written: Option<
     let packages = report.packages.as_deref().unwrap_or_default();
     // Another package can take the place of the one that was asked for.
     let is_about_one = |search: &&Search| {
-        release.is_none_or(|release| packages.iter().any(|own| own.name == search.package && own.version == release.version))
+        release.is_none_or(|release| {
+            packages.iter().any(|own| own.name == search.package && own.version == release.version)
+        })
     };
     let (table, conclusion) = match report.search.as_ref().filter(is_about_one) {
         Some(search) => (
@@ -27,7 +32,16 @@ pub fn find(report: &Report, platform: &str, gpus: &ChosenGpus, written: Option<
         ),
         None => (set_table(packages, platform, gpus), set_conclusion(report)),
     };
-    let saved = written.map(|path| line(DIM, &format!("wrote {} to {}", counted(packages.len() as u64, "pin", "pins"), path.display())));
+    let saved = written.map(|path| {
+        line(
+            DIM,
+            &format!(
+                "wrote {} to {}",
+                counted(packages.len() as u64, "pin", "pins"),
+                path.display()
+            ),
+        )
+    });
     blocks([table, findings(&report.findings), saved.unwrap_or_default() + &conclusion])
 }
 
@@ -38,19 +52,33 @@ fn set_table(packages: &[Package], platform: &str, gpus: &ChosenGpus) -> String 
     }
     let mut rows = Vec::new();
     if gpus.gpus.len() > 1 {
-        let names = gpus.gpus.iter().map(|gpu| gpu.name.clone().unwrap_or(gpu.capability.to_string()));
-        rows.push([String::new(), String::new()].into_iter().chain(names).map(|name| (BOLD, name)).collect());
+        let names =
+            gpus.gpus.iter().map(|gpu| gpu.name.clone().unwrap_or(gpu.capability.to_string()));
+        rows.push(
+            [String::new(), String::new()]
+                .into_iter()
+                .chain(names)
+                .map(|name| (BOLD, name))
+                .collect(),
+        );
     }
     let judged: Vec<_> = packages.iter().filter(|package| !package.verdicts.is_empty()).collect();
     for Package { name, version, verdicts, .. } in &judged {
-        let verdicts = verdicts.values().map(|verdict| (verdict_style(*verdict), verdict.word().to_owned()));
-        rows.push([(PLAIN, name.clone()), (PLAIN, version.clone())].into_iter().chain(verdicts).collect());
+        let verdicts =
+            verdicts.values().map(|verdict| (verdict_style(*verdict), verdict.word().to_owned()));
+        rows.push(
+            [(PLAIN, name.clone()), (PLAIN, version.clone())].into_iter().chain(verdicts).collect(),
+        );
     }
     let others = match packages.len() - judged.len() {
         0 => String::new(),
-        count => line(DIM, &format!("  and {}", counted(count as u64, "other package", "other packages"))),
+        count => line(
+            DIM,
+            &format!("  and {}", counted(count as u64, "other package", "other packages")),
+        ),
     };
-    let table = if judged.is_empty() { String::new() } else { grid::render(&rows, "  ", 2) + &others };
+    let table =
+        if judged.is_empty() { String::new() } else { grid::render(&rows, "  ", 2) + &others };
     line(PLAIN, &format!("for {platform}, on {gpus}")) + &table
 }
 
@@ -62,7 +90,8 @@ fn set_conclusion(report: &Report) -> String {
         Some(Verdict::Unknown) => (GOOD, COMPILES_AT_RUN_TIME),
         Some(_) => (GOOD, "that runs"),
     };
-    line(style.bold(), &format!("this is the newest set {runs}")) + &line(BOLD, &format!("  {install}"))
+    line(style.bold(), &format!("this is the newest set {runs}"))
+        + &line(BOLD, &format!("  {install}"))
 }
 
 /// The package's releases, down to the answer.
@@ -88,7 +117,8 @@ fn listing(search: &Search, release: Option<&Release>, machine: &ChosenGpus) -> 
     if rows.is_empty() {
         return String::new();
     }
-    let skips = release.is_some() && listed.iter().any(|release| release.status == Status::NotScanned);
+    let skips =
+        release.is_some() && listed.iter().any(|release| release.status == Status::NotScanned);
     let doubt = "a release between two that fail in the same way is assumed to fail too; --exhaustive scans them all";
     let doubt = if skips && search.complete { line(DIM, doubt) } else { String::new() };
     heading + &grid::render(&rows, "  ", 2) + &line(DIM, &cost) + &doubt

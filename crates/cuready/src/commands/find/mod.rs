@@ -53,13 +53,16 @@ pub fn find(args: &FindArgs, format: Format, installation: &Installation) -> Res
                 continue;
             }
             Target::Pypi { requirement, .. } => requirement,
-            _ if cuready_manifest::is_manifest(Path::new(argument)) => return Err(Error::FileAsPackage(redacted(argument))),
+            _ if cuready_manifest::is_manifest(Path::new(argument)) => {
+                return Err(Error::FileAsPackage(redacted(argument)));
+            }
             _ => argument.clone(),
         };
         let error = |source| Error::Index { package: redacted(argument), source };
         named.push(Wanted::parse(&requirement).map_err(error)?);
     }
-    let gpus = gather::chosen_gpus(args.fleet.gpus.clone(), args.fleet.driver.clone(), installation)?;
+    let gpus =
+        gather::chosen_gpus(args.fleet.gpus.clone(), args.fleet.driver.clone(), installation)?;
     let mut options = Options {
         budget: Some(args.budget.as_u64()),
         uses_table: true,
@@ -70,7 +73,9 @@ pub fn find(args: &FindArgs, format: Format, installation: &Installation) -> Res
     let pins_file = args.output.as_deref().map(|path| open_output(path, args)).transpose()?;
 
     let question = Question { args, installation, named, files, gpus, options };
-    conda_specs.extend(question.files.iter().flat_map(|file| &file.conda).flat_map(|own| own.specs.clone()));
+    conda_specs.extend(
+        question.files.iter().flat_map(|file| &file.conda).flat_map(|own| own.specs.clone()),
+    );
     let mut found = match &question.named[..] {
         _ if !conda_specs.is_empty() => with_conda::find(&question, conda_specs)?,
         [wanted] if question.files.is_empty() && question.gpus.gpus.len() == 1 => {
@@ -83,18 +88,24 @@ pub fn find(args: &FindArgs, format: Format, installation: &Installation) -> Res
     found.report.findings.sort_by_key(|finding| finding.severity);
 
     if let (Some((path, file)), Some(pins)) = (args.output.as_deref().zip(pins_file), &found.pins) {
-        file.file().write_all(pins.as_bytes()).and_then(|()| file.commit()).map_err(Error::writing(path))?;
+        file.file()
+            .write_all(pins.as_bytes())
+            .and_then(|()| file.commit())
+            .map_err(Error::writing(path))?;
     }
     let report = found.report.with_problems(&found.problems);
     let written = args.output.as_deref().filter(|_| found.pins.is_some());
-    let stdout = formatted(&report, format, |report| text::find(report, &found.platform, &question.gpus, written));
+    let stdout = formatted(&report, format, |report| {
+        text::find(report, &found.platform, &question.gpus, written)
+    });
     Ok(Output::new(stdout, &report.findings, &found.problems))
 }
 
 /// A mistake in the path shows before the search, and an input is never overwritten.
 fn open_output(path: &Path, args: &FindArgs) -> Result<AtomicFile> {
     let real = path.canonicalize().ok();
-    let mut inputs = args.files.iter().filter_map(|file| cuready_manifest::path_of(file).canonicalize().ok());
+    let mut inputs =
+        args.files.iter().filter_map(|file| cuready_manifest::path_of(file).canonicalize().ok());
     if real.as_ref().is_some_and(|real| inputs.any(|input| input == *real)) {
         return Err(Error::OutputIsInput(path.to_owned()));
     }
@@ -120,7 +131,10 @@ impl Question<'_> {
     }
 
     fn goal(&self, index: &Index) -> Goal<'_> {
-        let setup = Setup { python_installer: manifests::installer(index, &self.files), ..Setup::default() };
+        let setup = Setup {
+            python_installer: manifests::installer(index, &self.files),
+            ..Setup::default()
+        };
         Goal::new(&self.gpus, self.args.require.map(Into::into), setup)
     }
 
@@ -130,14 +144,18 @@ impl Question<'_> {
         request
     }
 
-    fn search<'a>(&self, index: &'a Index) -> std::result::Result<Search<'a>, cuready_resolve::Error> {
+    fn search<'a>(
+        &self,
+        index: &'a Index,
+    ) -> std::result::Result<Search<'a>, cuready_resolve::Error> {
         let resolver = Resolver::new(self.installation.uv()?, index, manifests::active_python())?;
         Ok(Search::new(resolver, self.args.exhaustive))
     }
 
     /// The first line of a file of pins.
     fn heading(&self, platform: &str) -> String {
-        format!("Written by cuready find, for {platform} and {}", self.gpus).replace(char::is_control, " ")
+        format!("Written by cuready find, for {platform} and {}", self.gpus)
+            .replace(char::is_control, " ")
     }
 
     fn find_set(&self) -> Result<Found> {
@@ -151,16 +169,30 @@ impl Question<'_> {
         Ok(self.found(answer, &search, &index))
     }
 
-    fn found(&self, Answer { set, mut findings, .. }: Answer, search: &Search, index: &Index) -> Found {
+    fn found(
+        &self,
+        Answer { set, mut findings, .. }: Answer,
+        search: &Search,
+        index: &Index,
+    ) -> Found {
         let (goal, platform) = (self.goal(index), index.platform().to_string());
         let Some(set) = set else {
-            return Found { report: Report::of_findings(findings).without_set(), platform, pins: None, problems: search.problems() };
+            return Found {
+                report: Report::of_findings(findings).without_set(),
+                platform,
+                pins: None,
+                problems: search.problems(),
+            };
         };
         let name = |path: &Path| path.to_string_lossy().into_owned();
-        let (output, input) = (self.args.output.as_deref().map(name), self.args.files.first().map(|path| name(path)));
+        let (output, input) =
+            (self.args.output.as_deref().map(name), self.args.files.first().map(|path| name(path)));
         let style = match (&output, &input, &self.files[..]) {
             (Some(output), ..) => Style::Pins(output),
-            (None, Some(input), [file]) if file.format == cuready_manifest::Format::Requirements && self.named.is_empty() => {
+            (None, Some(input), [file])
+                if file.format == cuready_manifest::Format::Requirements
+                    && self.named.is_empty() =>
+            {
                 Style::Requirements(input)
             }
             _ => Style::Packages,
@@ -170,9 +202,15 @@ impl Question<'_> {
         if set.judged.members.is_empty() {
             findings.push(nothing_to_judge(self.files.iter().flat_map(|file| &file.extras)));
         }
-        let lines = [format!("# {}", self.heading(&platform))].into_iter().chain(cuready_resolve::pins(&set, index));
+        let lines = [format!("# {}", self.heading(&platform))]
+            .into_iter()
+            .chain(cuready_resolve::pins(&set, index));
         Found {
-            report: Report::of_findings(findings).with_set(Package::all_of(&set, index), &set.judged.verdicts, install),
+            report: Report::of_findings(findings).with_set(
+                Package::all_of(&set, index),
+                &set.judged.verdicts,
+                install,
+            ),
             pins: Some(lines.map(|line| line + "\n").collect()),
             problems: search.problems(),
             platform,

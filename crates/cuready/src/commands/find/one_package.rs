@@ -17,13 +17,17 @@ pub fn find(question: &Question, wanted: &Wanted) -> Result<Found> {
     let goal = question.goal(&index);
     let mut search = question.search(&index);
     let listed = match index.releases(wanted) {
-        _ if !goal.wrong_driver().is_empty() => return by_releases(question, wanted, &index, &[], None),
+        _ if !goal.wrong_driver().is_empty() => {
+            return by_releases(question, wanted, &index, &[], None);
+        }
         Err(_) if search.is_ok() && index.needs_installer(wanted.name()) => Vec::new(),
         listed => listed.map_err(index_error)?,
     };
     // A framework without a wheel may have a build under another name.
     let has_no_wheel = !listed.is_empty() && listed.iter().all(|release| release.wheel().is_none());
-    if has_no_wheel && Framework::of_distribution(wanted.name()).is_none_or(|own| !own.is_foundation()) {
+    if has_no_wheel
+        && Framework::of_distribution(wanted.name()).is_none_or(|own| !own.is_foundation())
+    {
         return by_releases(question, wanted, &index, &listed, None);
     }
 
@@ -32,7 +36,8 @@ pub fn find(question: &Question, wanted: &Wanted) -> Result<Found> {
         Err(_) => Err(ResolveError::NoUv),
     };
     let needs_set = question.args.output.is_some() || listed.is_empty();
-    let has_code = |answer: &Answer| answer.set.as_ref().is_none_or(|set| !set.judged.members.is_empty());
+    let has_code =
+        |answer: &Answer| answer.set.as_ref().is_none_or(|set| !set.judged.members.is_empty());
     match (answer, &search) {
         (Ok(answer), Ok(search)) if needs_set || (has_code(&answer) && !answer.is_over_budget) => {
             Ok(with_listing(question, wanted, &index, &listed, answer, search))
@@ -53,7 +58,8 @@ fn with_listing(
 ) -> Found {
     let mut listing = releases::new_search(index, wanted, question.goal(index));
     let chosen = answer.set.as_ref().and_then(|set| Some((set, set.first_asked()?)));
-    let own = chosen.filter(|(_, own)| own.name == wanted.name()).and_then(|(_, own)| own.release());
+    let own =
+        chosen.filter(|(_, own)| own.name == wanted.name()).and_then(|(_, own)| own.release());
     // A build from another index is not among those that were listed.
     let mut all: Vec<_> = listed.iter().chain(own).collect();
     all.sort_by(|a, b| b.version.cmp(&a.version));
@@ -67,14 +73,25 @@ fn with_listing(
     let chosen = chosen.map(|(set, own)| {
         let verdict = set.judged.members.get(&own.name).map(|judged| judged.verdict);
         let verdict = verdict.or(set.judged.verdicts.values().copied().max());
-        (own.version.to_string(), own.release().and_then(Release::wheel).unwrap_or_default().to_owned(), verdict)
+        (
+            own.version.to_string(),
+            own.release().and_then(Release::wheel).unwrap_or_default().to_owned(),
+            verdict,
+        )
     });
     let is_complete = !answer.is_over_budget
-        && !listing.releases.iter().any(|release| matches!(release.state, ReleaseState::Unreadable(_)));
+        && !listing
+            .releases
+            .iter()
+            .any(|release| matches!(release.state, ReleaseState::Unreadable(_)));
     let mut found = question.found(answer, search, index);
     let install = found.report.install.clone().flatten().unwrap_or_default();
-    let release = chosen.and_then(|(version, wheel, verdict)| Some(report::Release { version, wheel, install, verdict: verdict? }));
-    found.report = found.report.with_search(report::Search::of(&listing, is_complete, index.downloaded()), release);
+    let release = chosen.and_then(|(version, wheel, verdict)| {
+        Some(report::Release { version, wheel, install, verdict: verdict? })
+    });
+    found.report = found
+        .report
+        .with_search(report::Search::of(&listing, is_complete, index.downloaded()), release);
     found
 }
 
@@ -88,7 +105,9 @@ fn by_releases(
 ) -> Result<Found> {
     let mut search = releases::new_search(index, wanted, question.goal(index));
     let is_exhaustive = question.args.exhaustive;
-    with_progress(index, || releases::scan(&mut search, index, wanted, listed, Scope::WithRequirements, is_exhaustive));
+    with_progress(index, || {
+        releases::scan(&mut search, index, wanted, listed, Scope::WithRequirements, is_exhaustive)
+    });
 
     let answer = search.answer();
     let mut findings = answer.findings;
@@ -98,7 +117,9 @@ fn by_releases(
         index.scan_wheel(release).is_ok_and(|wheel| !wheel.wheel_requirements().is_empty())
     });
     findings.extend(why.filter(|_| brings_others).and_then(|why| match why {
-        ResolveError::NoUv => Some(not_resolved(&format!("that takes uv; {INSTALL_UV}"), Severity::Note)),
+        ResolveError::NoUv => {
+            Some(not_resolved(&format!("that takes uv; {INSTALL_UV}"), Severity::Note))
+        }
         ResolveError::NoPython => None,
         why => Some(not_resolved(&why.to_string(), Severity::Warning)),
     }));
@@ -108,10 +129,19 @@ fn by_releases(
         Some((chosen, _)) => {
             let judged = search.releases[chosen.position].state.judged();
             let verdicts = judged.map(|judged| judged.verdicts.clone()).unwrap_or_default();
-            report.with_set(Package::all_in(&chosen.install), &verdicts, chosen.install.command.clone())
+            report.with_set(
+                Package::all_in(&chosen.install),
+                &verdicts,
+                chosen.install.command.clone(),
+            )
         }
         None => report.without_set(),
     };
     let summary = report::Search::of(&search, answer.is_complete, index.downloaded());
-    Ok(Found { report: report.with_search(summary, release), platform: search.platform, pins: None, problems: answer.problems })
+    Ok(Found {
+        report: report.with_search(summary, release),
+        platform: search.platform,
+        pins: None,
+        problems: answer.problems,
+    })
 }

@@ -13,7 +13,9 @@ pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
     // A file's own `python=` is among its specs, and without one the solver chooses.
     let options = Options { python: question.args.index.python, ..question.options.clone() };
     let mut request = cuready_conda::Request::new(specs, &options, None);
-    request.channels.extend(question.files.iter().flat_map(|file| &file.conda).flat_map(|own| own.channels.clone()));
+    request.channels.extend(
+        question.files.iter().flat_map(|file| &file.conda).flat_map(|own| own.channels.clone()),
+    );
     let index = question.index(options)?;
     let goal = question.goal(&index);
     let no_set = |findings| {
@@ -29,7 +31,8 @@ pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
     let python = conda::python_of(&set.packages).or(question.options.python);
     let index = question.index(Options { python, ..question.options.clone() })?;
     let (mut packages, mut steps) = (Package::all_of_conda(&set), vec![set.install()]);
-    let (mut verdicts, mut pip_lines, mut problems) = (set.judged.verdicts.clone(), Vec::new(), Vec::new());
+    let (mut verdicts, mut pip_lines, mut problems) =
+        (set.judged.verdicts.clone(), Vec::new(), Vec::new());
     let mut request = question.request();
     if !request.requirements.is_empty() {
         let mut search = question.search(&index)?;

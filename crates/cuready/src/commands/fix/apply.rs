@@ -88,11 +88,16 @@ pub fn change(command: &Command, plan: &Plan, shown: &str, before: &State) -> Re
     let why = match try_steps(command, &mut transaction, &plan.exact_steps) {
         Ok(after) if after.faults().are_fewer_than(&before.faults()) => {
             transaction.keep()?;
-            return Ok(Outcome { applied: Applied::Kept, state: Some(after), findings: Vec::new() });
+            return Ok(Outcome {
+                applied: Applied::Kept,
+                state: Some(after),
+                findings: Vec::new(),
+            });
         }
         Ok(after) => {
             let left = after.report.findings.iter().filter(|own| own.severity != Severity::Note);
-            finding("the change did not help").evidence(left.map(|own| format!("after it, {}", own.summary)))
+            finding("the change did not help")
+                .evidence(left.map(|own| format!("after it, {}", own.summary)))
         }
         Err(error) => finding("the change could not be made").evidence([error.to_string()]),
     };
@@ -115,9 +120,13 @@ fn leftovers(Restored { set_aside, not_restored, not_removed }: &Restored) -> Ve
         (!files.is_empty()).then(|| finding(format!("{count} could not be {what}")).evidence(names))
     };
     let aside = set_aside.as_ref().map(|folder| {
-        let summary = format!("the files that were in the way of the restore are in {}", folder.display());
-        finding(summary).severity(Severity::Warning).advice("Delete that folder if it holds no work of yours")
+        let summary =
+            format!("the files that were in the way of the restore are in {}", folder.display());
+        finding(summary)
+            .severity(Severity::Warning)
+            .advice("Delete that folder if it holds no work of yours")
     });
-    let lost = listing(not_restored, "restored").map(|lost| lost.advice("Install their packages again"));
+    let lost =
+        listing(not_restored, "restored").map(|lost| lost.advice("Install their packages again"));
     [lost, listing(not_removed, "removed"), aside].into_iter().flatten().collect()
 }

@@ -55,7 +55,8 @@ pub fn fix(args: &FixArgs, format: Format, installation: &Installation) -> Resul
     let mended = plan.as_ref().map(|plan| state.mended_by(plan)).unwrap_or_default();
     let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(Change::from).collect();
     let place = command.place.to_string_lossy();
-    let mut planned = plan.as_ref().map(|_| text::plan(&mended, &changes, &place)).unwrap_or_default();
+    let mut planned =
+        plan.as_ref().map(|_| text::plan(&mended, &changes, &place)).unwrap_or_default();
 
     let mut install = plan.as_ref().and_then(|plan| state.command_for(plan));
     let project = LockedProject::of(&command.place, &std::env::current_dir().unwrap_or_default());
@@ -82,7 +83,8 @@ pub fn fix(args: &FixArgs, format: Format, installation: &Installation) -> Resul
     (report.changes, report.install, report.applied) = (Some(changes), Some(install), applied);
     let in_plan = if is_pending { &mended[..] } else { &[] };
     let can_apply = project.is_none() && cuready_apply::Environment::of(&command.place).is_ok();
-    let stdout = formatted(&report, format, |report| text::fix(report, in_plan, planned, can_apply));
+    let stdout =
+        formatted(&report, format, |report| text::fix(report, in_plan, planned, can_apply));
     let mut output = Output::of_targets(stdout, &report.findings, &machine.targets);
     // A fault that is only a warning is still wrong while its change has not been made.
     if is_pending && output.stderr.is_empty() {
@@ -127,7 +129,8 @@ impl Command<'_> {
         let task = if is_named { Task::Identify } else { Task::Launch };
         let options = gather::options(&HostArgs::default(), task, Format::Text)?;
         let machine = gather::host_and_targets(&options, wanted(self.args), self.installation)?;
-        let gpus = ChosenGpus::new(gpus.clone(), driver.clone(), || Some(machine.host.probe.clone()));
+        let gpus =
+            ChosenGpus::new(gpus.clone(), driver.clone(), || Some(machine.host.probe.clone()));
         let gpus = if is_named { Some(gpus?) } else { gpus.ok() };
         let report = report(&machine, gpus.as_ref().filter(|_| is_named));
         Ok(State { machine, gpus, report })
@@ -136,7 +139,9 @@ impl Command<'_> {
     /// The plan, and what to beware of in it. Where uv cannot work one out, the findings' own fixes serve.
     fn plan(&self, state: &State) -> (Option<Plan>, Vec<Finding>) {
         let (faults, inventory) = (state.mendable(), &state.machine.targets[0]);
-        let (Some(gpus), Some(stack), false) = (&state.gpus, &state.machine.stack, faults.is_empty()) else {
+        let (Some(gpus), Some(stack), false) =
+            (&state.gpus, &state.machine.stack, faults.is_empty())
+        else {
             return (None, Vec::new());
         };
         let broken = Broken { inventory, stack, faults: &faults };
@@ -152,14 +157,20 @@ impl Command<'_> {
         let goal = Goal::new(gpus, None, Setup { python_installer, ..Setup::default() });
         let why = match self.resolve(broken, &goal) {
             Ok(planned) => return planned,
-            Err(ResolveError::OverBudget) => return (None, vec![over_budget(self.args.budget.as_u64())]),
+            Err(ResolveError::OverBudget) => {
+                return (None, vec![over_budget(self.args.budget.as_u64())]);
+            }
             Err(ResolveError::NoUv) => format!("that takes uv; {INSTALL_UV}"),
             Err(error) => error.to_string(),
         };
         (Plan::of_fixes(broken), vec![fix::not_resolved(&why)])
     }
 
-    fn resolve(&self, broken: Broken, goal: &Goal) -> std::result::Result<(Option<Plan>, Vec<Finding>), ResolveError> {
+    fn resolve(
+        &self,
+        broken: Broken,
+        goal: &Goal,
+    ) -> std::result::Result<(Option<Plan>, Vec<Finding>), ResolveError> {
         let python = broken.stack.python.as_ref();
         let options = Options {
             python: python.and_then(|python| python.version.as_ref()?.parse().ok()),
@@ -170,7 +181,11 @@ impl Command<'_> {
             ..Options::default()
         };
         let index = Index::new(options).map_err(ResolveError::Settings)?;
-        let resolver = Resolver::new(self.uv()?, &index, python.map(|python| Path::new(&python.path).to_owned()))?;
+        let resolver = Resolver::new(
+            self.uv()?,
+            &index,
+            python.map(|python| Path::new(&python.path).to_owned()),
+        )?;
         with_progress(&index, || Search::new(resolver, false).mend(broken, goal))
     }
 
@@ -183,8 +198,10 @@ impl Command<'_> {
 fn report(machine: &SnapshotFile, named: Option<&ChosenGpus>) -> Report {
     let judge = named.into_iter().fold(Judge::of_host(machine), Judge::as_if_with);
     let answer = judge.answer();
-    let mut report = Report::of_findings(answer.findings).with_problems(&machine.targets[0].problems);
-    let with_code = answer.verdicts.into_iter().filter(|(_, verdict)| *verdict != Verdict::NoGpuCode);
+    let mut report =
+        Report::of_findings(answer.findings).with_problems(&machine.targets[0].problems);
+    let with_code =
+        answer.verdicts.into_iter().filter(|(_, verdict)| *verdict != Verdict::NoGpuCode);
     report.verdicts = with_code.map(|(gpu, verdict)| (gpu.to_string(), verdict)).collect();
     report
 }

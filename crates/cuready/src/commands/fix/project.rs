@@ -1,7 +1,9 @@
 //! The edit to a locked project, whose next sync would undo a change to its environment.
 
 use cuready_apply::{LockedProject, ProjectTool};
-use cuready_finding::{Action, Cause, Finding, Install, Installer, Scope, Severity, quoted, spelled};
+use cuready_finding::{
+    Action, Cause, Finding, Install, Installer, Scope, Severity, quoted, spelled,
+};
 use cuready_index::holders::is_nvidias;
 use cuready_model::target::split_name;
 use cuready_resolve::Plan;
@@ -15,7 +17,10 @@ pub struct Edit {
 }
 
 pub fn edit(LockedProject { tool, manifest, lock }: &LockedProject, plan: &Plan) -> Edit {
-    let installs = plan.steps.iter().filter_map(|step| if let Action::Install(own) = step { Some(own) } else { None });
+    let installs = plan
+        .steps
+        .iter()
+        .filter_map(|step| if let Action::Install(own) = step { Some(own) } else { None });
     // Each requirement with the index that it is tied to. A later step repeats it without one.
     let mut wanted: Vec<(String, Option<&String>)> = Vec::new();
     for Install { packages, index, .. } in installs {
@@ -25,7 +30,8 @@ pub fn edit(LockedProject { tool, manifest, lock }: &LockedProject, plan: &Plan)
             }
         }
     }
-    let gone = plan.changes.iter().filter(|change| change.to.is_none() && !is_nvidias(&change.name));
+    let gone =
+        plan.changes.iter().filter(|change| change.to.is_none() && !is_nvidias(&change.name));
     let mut lines: Vec<_> = gone.map(|change| format!("  remove {}", change.name)).collect();
     // `uv remove` fails for a package that only another one requires, and an index has to be explicit.
     let is_one_command = lines.is_empty() && wanted.iter().all(|(_, index)| index.is_none());
@@ -40,7 +46,8 @@ pub fn edit(LockedProject { tool, manifest, lock }: &LockedProject, plan: &Plan)
         ProjectTool::Pipenv => "pipenv lock && pipenv sync",
         ProjectTool::Pixi => "pixi install",
     };
-    let summary = format!("{tool} would undo that change to match {}, so change the project", lock.display());
+    let summary =
+        format!("{tool} would undo that change to match {}, so change the project", lock.display());
     let finding = Finding::new(Cause::Unknown, summary)
         .scope(Scope::Environment)
         .severity(Severity::Warning)
@@ -64,11 +71,17 @@ fn uv_sources(wanted: &[(String, Option<&String>)]) -> Vec<String> {
     for (package, index) in tied {
         let name = index.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         sources.push(format!("  {package} = {{ index = {name:?} }}"));
-        let table = ["  [[tool.uv.index]]".to_owned(), format!("  name = {name:?}"), format!("  url = {index:?}"), "  explicit = true".to_owned()];
+        let table = [
+            "  [[tool.uv.index]]".to_owned(),
+            format!("  name = {name:?}"),
+            format!("  url = {index:?}"),
+            "  explicit = true".to_owned(),
+        ];
         if !indexes.contains(&table) {
             indexes.push(table);
         }
     }
-    let heading = (!sources.is_empty()).then(|| ["with these tables:".to_owned(), "  [tool.uv.sources]".to_owned()]);
+    let heading = (!sources.is_empty())
+        .then(|| ["with these tables:".to_owned(), "  [tool.uv.sources]".to_owned()]);
     heading.into_iter().flatten().chain(sources).chain(indexes.into_iter().flatten()).collect()
 }
