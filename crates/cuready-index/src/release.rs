@@ -26,8 +26,8 @@ pub struct Release {
 impl Wanted {
     /// Reads a requirement that names no address.
     pub fn parse(text: &str) -> Result<Self> {
-        match text.parse::<Requirement>() {
-            Ok(requirement)
+        match cuready_manifest::parse_requirement(text) {
+            Some(requirement)
                 if !matches!(requirement.version_or_url, Some(VersionOrUrl::Url(_))) =>
             {
                 Ok(Self(requirement))

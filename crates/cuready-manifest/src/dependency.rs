@@ -45,7 +45,7 @@ fn parse_extras(list: &str) -> Option<Vec<ExtraName>> {
 }
 
 /// Splits `name[extra] rest`. `Requirement::from_str` is not used, since it panics at `a_>1`.
-fn split_name(text: &str) -> Option<(PackageName, Vec<ExtraName>, &str)> {
+pub fn split_name(text: &str) -> Option<(PackageName, Vec<ExtraName>, &str)> {
     let (name, rest) = text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()));
     let (extras, rest) = match rest.trim_start().strip_prefix('[') {
         Some(rest) => rest.split_once(']')?,

@@ -20,7 +20,7 @@ mod redact;
 
 use std::path::Path;
 
-use pep508_rs::MarkerEnvironment;
+use pep508_rs::{MarkerEnvironment, Requirement};
 
 pub use self::error::Error;
 use self::error::Result;
@@ -34,6 +34,13 @@ pub use self::manifest::{
 /// or `pyproject.toml[cu128]`. The file is not opened.
 pub fn is_manifest(path: &Path) -> bool {
     Format::by_name(extras::split(path).0).is_some()
+}
+
+/// Reads a requirement in PEP 508's form, as a package's metadata or the user gives it.
+pub fn parse_requirement(text: &str) -> Option<Requirement> {
+    // The parser panics at a name or an extra that ends in a separator, such as `a_>1`.
+    dependency::split_name(text.trim_start())?;
+    text.parse().ok()
 }
 
 /// The file that an argument names, without any extras.

@@ -69,7 +69,7 @@ impl Search<'_> {
 
     /// What to beware of in a set, and why it is not the one that an installer would take.
     fn findings(&self, set: &Set, goal: &Goal) -> Vec<Finding> {
-        let mut findings = set.judged.findings(&set.members);
+        let mut findings = set.judged.findings(&set.members, goal);
         findings.extend(self.doubts(set, goal));
         let mut explained = BTreeSet::new();
         // The framework's note goes for its plug-ins and companions too.

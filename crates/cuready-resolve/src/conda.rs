@@ -111,7 +111,7 @@ pub fn find(
         };
         let judged = goal.judge_set(&members);
         let Some(fault) = judged.faults.iter().find(|fault| fault.is_fatal) else {
-            let mut findings = judged.findings(&members);
+            let mut findings = judged.findings(&members, goal);
             findings.extend(conflict.faults.first().map(|fault| note(fault, &packages)));
             return Ok((Some(Set { packages, members, judged, specs: request.specs }), findings));
         };

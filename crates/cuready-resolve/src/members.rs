@@ -5,9 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use cuready_catalogue::frameworks::{Framework, TORCH, is_named_after};
 use cuready_catalogue::libraries::Library;
+use cuready_catalogue::stack::cpu_packages::is_cpu_package;
 use cuready_diagnose::find::{Goal, Member};
-use cuready_index::Index;
 use cuready_index::holders::{is_foundation, is_nvidias, may_hold_code};
+use cuready_index::{Index, Release};
 use cuready_model::inventory::{Inventory, Unopened};
 use rayon::prelude::*;
 
@@ -18,7 +19,7 @@ use crate::{Error, Package, Request, Result, Source, builds};
 pub enum Depth {
     /// What the user asks for, the packages that hold its code, and the frameworks.
     Essential,
-    /// Every other package whose name suggests GPU code.
+    /// Every other package that is compiled, or whose name suggests GPU code.
     Optional,
     /// NVIDIA's libraries, which are gigabytes.
     Libraries,
@@ -30,21 +31,21 @@ pub fn depth(package: &Package, request: &Request) -> Option<Depth> {
     let mut asked = request.requirements.iter().map(|requirement| requirement.name.as_ref());
     // The core of a framework with plug-ins holds no GPU code, unless it is a build with a label.
     let is_core = Framework::of_distribution(name).is_some_and(|known| known.core == Some(name));
+    let is_pure_python =
+        package.release().and_then(Release::wheel).is_some_and(|wheel| wheel.ends_with("-any.whl"));
     if Library::of_pypi(name).is_some() || (is_nvidias(name) && !request.asks_for(name)) {
         Some(Depth::Libraries)
-    } else if request.asks_for(name) {
+    } else if request.for_gpu.contains(name) {
         Some(Depth::Essential)
-    } else if is_core && !package.version.is_local() {
+    } else if is_cpu_package(name) || (is_core && !package.version.is_local()) {
         None
     } else if is_foundation(name)
         || TORCH.companions.contains(&name)
-        || asked.any(|root| may_hold_code(root) && is_named_after(name, root))
+        || asked.any(|root| root == name || is_named_after(name, root))
     {
         Some(Depth::Essential)
     } else {
-        let is_named_after_root = request.for_gpu.iter().any(|root| is_named_after(name, root));
-        (may_hold_code(name) || is_named_after_root || matches!(package.source, Source::Installed))
-            .then_some(Depth::Optional)
+        (!is_pure_python || may_hold_code(name)).then_some(Depth::Optional)
     }
 }
 

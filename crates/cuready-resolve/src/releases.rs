@@ -68,10 +68,15 @@ pub fn scan(
     let mut free = (1..usable.len()).filter(is_free);
 
     let mut outcomes = BTreeMap::new();
-    while let Some(costly) = next_to_scan(&outcomes, usable.len(), is_exhaustive) {
+    let mut count = usable.len();
+    while let Some(costly) = next_to_scan(&outcomes, count, is_exhaustive) {
         // After the newest, the releases that need no download come first.
         let is_open = !outcomes.is_empty() && !outcomes.values().any(|seen| *seen == Outcome::Runs);
-        let next = if is_open { free.next().unwrap_or(costly) } else { costly };
+        let next = if is_open {
+            free.find(|at| !outcomes.contains_key(at)).filter(|at| *at < count).unwrap_or(costly)
+        } else {
+            costly
+        };
         let release = &releases[usable[next]];
         let name = format!("{}=={}", search.package_with_extras, release.version);
         let _span = tracing::debug_span!("release", name).entered();
@@ -85,6 +90,14 @@ pub fn scan(
                 }
                 Err(error) => unreadable(&name, &error),
             };
+        // Older releases do not have code for newer GPUs.
+        if scope == Scope::WheelAlone
+            && !is_exhaustive
+            && state.judged().is_some_and(|own| own.is_too_old())
+        {
+            count = next + 1;
+            outcomes.retain(|at, _| *at < count);
+        }
         outcomes.insert(next, outcome(&state));
         search.releases[usable[next]].state = state;
         if search.is_hopeless() || search.is_over_budget {

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use cuready_catalogue::frameworks::{Build, Framework};
 use cuready_catalogue::releases::release_numbers;
 use cuready_diagnose::find::{
-    Conflict, Fault, Goal, JudgedSet, Member, Need, ReleaseState, unreachable_index,
+    Conflict, Fault, Goal, JudgedSet, Member, Need, OldestTried, ReleaseState, unreachable_index,
 };
-use cuready_finding::Finding;
+use cuready_finding::{Cause, Finding};
 use cuready_index::{Index, Wanted, redacted};
 use cuready_model::inventory::Problem;
 use cuready_model::target::{normalised_name, split_name};
@@ -59,6 +59,7 @@ pub(crate) struct Path {
     /// The optional packages for which a better release has been looked for already.
     tried: BTreeSet<String>,
     holders: Vec<String>,
+    oldest_tried: Option<OldestTried>,
     /// The last set that uv gave.
     previous: Vec<Package>,
     rounds: usize,
@@ -138,7 +139,13 @@ impl Path {
 
     fn conflict(self, resolver: Option<String>) -> Conflict {
         let has_given_up = self.rounds >= MAX_ROUNDS;
-        Conflict { faults: self.faults, holders: self.holders, resolver, has_given_up }
+        Conflict {
+            faults: self.faults,
+            holders: self.holders,
+            oldest_tried: self.oldest_tried,
+            resolver,
+            has_given_up,
+        }
     }
 }
 
@@ -205,7 +212,9 @@ impl<'a> Search<'a> {
             let members = self.contents.members(&packages, &path.request, Some(goal), depth)?;
             let judged = goal.judge_set(&members);
             for member in &members {
-                if let Some(own) = judged.members.get(&member.name) {
+                if let Some(own) =
+                    judged.members.get(&member.name).or(judged.without_code.get(&member.name))
+                {
                     let release = (member.name.clone(), member.version.clone());
                     self.releases.insert(release, ReleaseState::Scanned(own.clone()));
                 }
@@ -217,25 +226,46 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Looks for releases that run of the optional packages that do not. No essential one gives way to them.
+    /// Looks for a set in which the optional packages run too. The essential ones give way to a package
+    /// only if it used to run here. One that never has, such as FlashAttention on a T4, is done without.
     fn improve(&mut self, set: Set, goal: &Goal) -> Result<Set> {
-        let mut path = set.path.clone();
-        let mut faults = set.judged.faults.clone();
-        faults.retain(|fault| path.tried.insert(fault.package.clone()) && is_open(&set, fault));
-        if faults.is_empty() {
-            return Ok(set);
-        }
-        for member in set.members.iter().filter(|member| member.is_essential) {
-            path.request.limit(&member.name, &format!("=={}", member.version));
-        }
-        path.faults.extend(faults.iter().cloned());
-        let better =
-            self.rule_out(&mut path, &faults, goal).and_then(|()| self.explore(path, goal));
-        match better {
-            Ok(Ok(better)) => Ok(better),
-            Ok(Err(_)) | Err(Error::OverBudget) => Ok(set),
+        match self.without_lesser_faults(&set, goal) {
+            Ok(Some(better)) => Ok(better),
+            Ok(None) | Err(Error::OverBudget) => Ok(set),
             Err(error) => Err(error),
         }
+    }
+
+    fn without_lesser_faults(&mut self, set: &Set, goal: &Goal) -> Result<Option<Set>> {
+        let mut path = set.path.clone();
+        for fault in &set.judged.faults {
+            // The catalogue's limits on GPUs hold for all of a package's releases.
+            if fault.finding.cause == Cause::GpuLacksFeature
+                || !path.tried.insert(fault.package.clone())
+            {
+                continue;
+            }
+            let mut narrower = path.clone();
+            if self.rule_out_one(&mut narrower, fault, goal)? {
+                narrower.faults.push(fault.clone());
+                path = narrower;
+            }
+        }
+        if path.request == set.path.request {
+            return Ok(None);
+        }
+        let mut frozen = path.clone();
+        for member in set.members.iter().filter(|member| member.is_essential) {
+            frozen.request.limit(&member.name, &format!("=={}", member.version));
+        }
+        for path in [frozen, path] {
+            if let Ok(better) = self.explore(path, goal)?
+                && better.judged.faults.len() < set.judged.faults.len()
+            {
+                return Ok(Some(better));
+            }
+        }
+        Ok(None)
     }
 
     /// Tries the framework's other builds, and other releases of the same build. The newest set wins.
@@ -257,15 +287,22 @@ impl<'a> Search<'a> {
         let is_open_above = blamed.need == Need::NewerCode;
         let own = if is_open_above { vec![u32::MAX, 1] } else { release_numbers(&blamed.version) };
         let mut choices: Vec<_> = swaps.map(|swap| (swap.newest(), Some(swap))).collect();
-        choices.push((own, None));
-        let needs_toolkit =
-            |swap: &Option<Swap>| swap.as_ref().is_some_and(|swap| swap.build.needs_toolkit);
-        choices.sort_by_key(|(newest, swap)| (needs_toolkit(swap), Reverse(newest.clone())));
+        // A package for the CPU has no release with CUDA, unless it is the name of a build too.
+        let lacks_cuda = blamed.need == Need::CudaBuild;
+        let has_cuda_releases =
+            |build: &Build| build.distribution() == blamed.package && framework.core.is_none();
+        if !lacks_cuda || framework.builds.iter().any(has_cuda_releases) {
+            choices.push((own, None));
+        }
+        let is_last_resort =
+            |swap: &Option<Swap>| swap.as_ref().map_or(lacks_cuda, |swap| swap.build.needs_toolkit);
+        choices.sort_by_key(|(newest, swap)| (is_last_resort(swap), Reverse(newest.clone())));
 
-        let (mut best, mut conflict, mut seen) = (None::<Set>, Conflict::default(), Vec::new());
+        let (mut best, mut conflict, mut seen) =
+            (None::<Set>, path.clone().conflict(None), Vec::new());
         for (newest, swap) in choices {
             let reached = best.as_ref().map(|best| best.version_of(framework));
-            if reached.as_ref().is_some_and(|reached| *reached >= newest || needs_toolkit(&swap)) {
+            if reached.as_ref().is_some_and(|reached| *reached >= newest || is_last_resort(&swap)) {
                 continue;
             }
             let mut path = path.clone();
@@ -328,27 +365,33 @@ impl<'a> Search<'a> {
 
     /// Keeps uv from choosing the faulty releases again, or others that are known to fail.
     fn rule_out(&mut self, path: &mut Path, faults: &[Fault], goal: &Goal) -> Result<()> {
-        for Fault { package, version, need, .. } in faults {
-            let Ok(version) = version.parse::<Version>() else { continue };
-            let cuda_major = if let Need::Cuda(major) = need { Some(*major) } else { None };
-            let limit = match need {
-                Need::Below(first) => format!("<{first}"),
-                Need::NewerCode if !self.is_exhaustive => format!(">{}", version.without_local()),
-                _ => self.failing_from(package, &version, path, Goal { cuda_major, ..*goal })?,
-            };
-            path.request.limit(package, &limit);
-        }
-        Ok(())
+        faults.iter().try_for_each(|fault| self.rule_out_one(path, fault, goal).map(drop))
+    }
+
+    /// The same for one fault. Returns false if no older release of its package runs.
+    fn rule_out_one(&mut self, path: &mut Path, fault: &Fault, goal: &Goal) -> Result<bool> {
+        let Fault { package, version, need, .. } = fault;
+        let Ok(version) = version.parse::<Version>() else { return Ok(false) };
+        let cuda_major = if let Need::Cuda(major) = need { Some(*major) } else { None };
+        let limit = match need {
+            Need::Below(first) => Some(format!("<{first}")),
+            Need::NewerCode if !self.is_exhaustive => None,
+            _ => self.failing_from(package, &version, path, Goal { cuda_major, ..*goal })?,
+        };
+        let has_older = limit.is_some();
+        path.request.limit(package, &limit.unwrap_or(format!(">{}", version.without_local())));
+        Ok(has_older)
     }
 
     /// The limit that rules out a failing release, and the older ones down to the first that runs.
+    /// `None` if none does.
     fn failing_from(
         &mut self,
         name: &str,
         failing: &Version,
-        path: &Path,
+        path: &mut Path,
         goal: Goal,
-    ) -> Result<String> {
+    ) -> Result<Option<String>> {
         let (index, allowed) = (self.index(), path.request.allowed(name));
         let listed = Wanted::parse(name).and_then(|wanted| {
             let releases = match path.request.indexes.get(name) {
@@ -358,7 +401,7 @@ impl<'a> Search<'a> {
             Ok((wanted, releases))
         });
         // Where only uv can follow the settings, it is asked about one release after another.
-        let Ok((wanted, mut older)) = listed else { return Ok(format!("!={failing}")) };
+        let Ok((wanted, mut older)) = listed else { return Ok(Some(format!("!={failing}"))) };
         older.retain(|release| release.version < *failing && allowed.contains(&release.version));
 
         let mut search = releases::new_search(index, &wanted, goal);
@@ -367,22 +410,24 @@ impl<'a> Search<'a> {
             return Err(Error::OverBudget);
         }
         let mut limits = vec![format!("!={failing}")];
+        let mut last = None;
         for release in search.releases {
+            last = release
+                .state
+                .judged()
+                .map(|judged| (release.version.clone(), judged.clone()))
+                .or(last);
             if release.state.judged().is_some_and(|judged| judged.failure.is_none()) {
-                return Ok(limits.join(","));
+                return Ok(Some(limits.join(",")));
             }
             limits.push(format!("!={}", release.version));
             self.releases.insert((name.to_owned(), release.version), release.state);
         }
-        Ok(format!(">{}", failing.clone().without_local()))
+        path.oldest_tried = last.map(|(version, judged)| OldestTried {
+            package: name.to_owned(),
+            version,
+            findings: judged.findings,
+        });
+        Ok(None)
     }
-}
-
-/// Whether another release of the faulty package could be chosen, which is not so if one of the
-/// essential packages requires exactly this one.
-fn is_open(set: &Set, fault: &Fault) -> bool {
-    let mut essential = set.members.iter().filter(|member| member.is_essential);
-    // The catalogue's limits on GPUs hold for all of a package's releases.
-    fault.finding.cause != cuready_finding::Cause::GpuLacksFeature
-        && !essential.any(|member| member.pins(&fault.package))
 }

@@ -177,7 +177,7 @@ fn complaint(log: &str) -> String {
     });
     let lines =
         lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("cause: "));
-    lines.collect::<Vec<_>>().join("\n")
+    lines.collect::<Vec<_>>().join("\n").replace(&format!("{PROJECT} depends on"), "you require")
 }
 
 /// Reads the log for the packages whose first search did not end in a choice. uv, which may not build,

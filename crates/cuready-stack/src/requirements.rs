@@ -10,9 +10,7 @@ use cuready_model::inventory::{Inventory, Package};
 use cuready_model::stack::{Member, Python, UnmetRequirement};
 use cuready_scan::Installed;
 use pep508_rs::pep440_rs::Version;
-use pep508_rs::{
-    ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl,
-};
+use pep508_rs::{ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, VersionOrUrl};
 
 /// Only the requirements on frameworks and on NVIDIA's packages are looked at. `pip check` has the rest.
 pub fn unmet(
@@ -51,7 +49,7 @@ fn declared(
     installed: &ByName,
     markers: Option<&MarkerEnvironment>,
 ) -> Option<UnmetRequirement> {
-    let requirement: Requirement = line.parse().ok()?;
+    let requirement = cuready_manifest::parse_requirement(line)?;
     let other = *installed.get(requirement.name.as_ref())?;
     let framework = Framework::of_distribution(&other.name);
     if framework.is_none() && !other.name.starts_with("nvidia-") {

@@ -1,6 +1,7 @@
 //! The findings for a search that has no answer, or that could not look at everything.
 
 use bytesize::ByteSize;
+use cuready_arch::Gpu;
 use cuready_catalogue::frameworks::Build;
 use cuready_finding::{Cause, Confidence, Finding, Scope, Severity, Subject};
 
@@ -19,10 +20,23 @@ pub struct Conflict {
     /// The requirements that hold the last faulty package to the releases that fail, such as
     /// `vllm 0.9.2 requires torch==2.7.0`.
     pub holders: Vec<String>,
+    /// The oldest release that was tried of a package of which none runs.
+    pub oldest_tried: Option<OldestTried>,
     /// The resolver's words, if it was the one to give up.
     pub resolver: Option<String>,
     /// Whether the search stopped at its limit of attempts, so that a set may exist.
     pub has_given_up: bool,
+}
+
+/// The release at which the search through a package's older releases ended.
+#[derive(Clone)]
+pub struct OldestTried {
+    /// The package's normalised name.
+    pub package: String,
+    /// The release's version.
+    pub version: String,
+    /// What is wrong with it.
+    pub findings: Vec<Finding>,
 }
 
 impl Conflict {
@@ -34,9 +48,21 @@ impl Conflict {
             let summary = "the requirements cannot be installed together, on any GPU";
             return Finding::new(Cause::Unknown, summary).scope(Scope::Program).evidence(quoted);
         };
-        let is_blamed = |gpu: &&cuready_arch::Gpu| {
-            finding.subject.gpus.is_empty()
-                || finding.subject.gpus.contains(&gpu.capability.to_string())
+        // One release can be too new for the first GPU, and an older one too old for the second.
+        let oldest = self.oldest_tried.as_ref().filter(|oldest| oldest.package == *package);
+        let oldest = oldest.and_then(|oldest| {
+            let is_news = |older: &&Finding| {
+                older.severity == Severity::Error && older.subject.gpus != finding.subject.gpus
+            };
+            Some((
+                &oldest.version,
+                oldest.findings.iter().find(is_news).or(oldest.findings.first())?,
+            ))
+        });
+        let reasons: Vec<_> = [(version, finding)].into_iter().chain(oldest).collect();
+        let is_blamed = |gpu: &&Gpu| {
+            let mut blamed = reasons.iter().map(|(_, finding)| &finding.subject.gpus);
+            blamed.any(|gpus| gpus.is_empty() || gpus.contains(&gpu.capability.to_string()))
         };
         let gpus: Vec<_> = goal.gpus.gpus.iter().filter(is_blamed).collect();
         let driver = goal.gpus.driver.iter().map(|driver| format!(" with {driver}"));
@@ -45,17 +71,16 @@ impl Conflict {
             listed(&gpus),
             driver.collect::<String>()
         );
-        // On several GPUs, one release can be too new for the first and an older one too old for the second.
-        let earlier = self.faults.iter().rev().skip(1).filter(|fault| fault.package == *package);
-        let earlier =
-            earlier.take(2).map(|fault| format!("in {}, {}", fault.version, fault.finding.summary));
         Finding::new(finding.cause, summary)
             .about(Subject::package(package).on(gpus.iter().map(|gpu| gpu.capability)))
             .scope(Scope::Program)
             .confidence(if self.has_given_up { Confidence::Possible } else { Confidence::Likely })
             .evidence(&self.holders)
-            .evidence([format!("in {version}, {}", finding.summary)])
-            .evidence(earlier)
+            .evidence(
+                reasons
+                    .iter()
+                    .map(|(version, finding)| format!("in {version}, {}", finding.summary)),
+            )
             .evidence(
                 self.has_given_up.then_some("the search gave up before it had tried every set"),
             )
@@ -91,10 +116,11 @@ pub fn not_built(skipped: &[String], may_hold_code: bool) -> Option<Finding> {
 
 /// The warning for a maker's index that may have a better answer.
 pub fn unreachable_index(package: &str, release: &str, index: &str, why: &str) -> Finding {
-    doubt(format!("{package} {release} from {index} should run too, but that index did not answer"))
+    doubt(format!("{package} {release} should run too, but its index did not answer"))
         .about(Subject::package(package))
         .severity(Severity::Warning)
         .evidence([why])
+        .advice(format!("For that release, ask again where {index} can be reached"))
 }
 
 /// The note for packages that were judged by the catalogue's list of their targets.

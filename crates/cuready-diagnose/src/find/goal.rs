@@ -69,9 +69,13 @@ impl JudgedRelease {
 
     /// Whether all its code is for older GPUs, so that older releases need not be tried.
     pub fn is_too_old(&self) -> bool {
-        self.failure.is_some_and(|failure| {
-            failure.built_for == Ordering::Less && failure.cause == Some(Cause::NoKernelImage)
-        })
+        self.failure.is_some_and(FailureKind::is_too_old)
+    }
+}
+
+impl FailureKind {
+    fn is_too_old(self) -> bool {
+        self.built_for == Ordering::Less && self.cause == Some(Cause::NoKernelImage)
     }
 }
 
@@ -129,13 +133,21 @@ impl<'a> Goal<'a> {
         let deciding = parts.filter(|part| part.standing == Standing::Deciding);
         let images: BTreeSet<_> = deciding.flat_map(|part| part.unit.library.images()).collect();
 
-        let failing = assessments.iter().find(|(_, assessment)| !self.accepts(assessment));
-        let failure = failing.map(|(gpu, _)| {
+        let failing = assessments.iter().filter(|(_, assessment)| !self.accepts(assessment));
+        let failures = failing.map(|(gpu, _)| {
             let sides = images.iter().map(|image| image.target.capability.cmp(gpu));
             let side = sides.reduce(|all, side| if all == side { all } else { Ordering::Equal });
-            let cause = answer.findings.first().map(|finding| finding.cause);
+            let is_about = |finding: &&Finding| finding.subject.gpus.contains(&gpu.to_string());
+            let cause = answer
+                .findings
+                .iter()
+                .find(is_about)
+                .or(answer.findings.first())
+                .map(|finding| finding.cause);
             FailureKind { verdict, cause, built_for: side.unwrap_or(Ordering::Equal) }
         });
+        // A release that is too old for one GPU ends the search, whatever it does on the others.
+        let failure = failures.min_by_key(|failure| !failure.is_too_old());
         let majors = cuda_majors(inventory);
         let is_for_other_cuda =
             self.cuda_major.is_some_and(|major| !majors.is_empty() && !majors.contains(&major));

@@ -7,8 +7,8 @@ mod releases;
 mod set;
 
 pub use self::explain::{
-    Conflict, catalogue_only, needs_toolkit, not_built, not_resolved, nothing_to_judge,
-    over_budget, unreachable_index,
+    Conflict, OldestTried, catalogue_only, needs_toolkit, not_built, not_resolved,
+    nothing_to_judge, over_budget, unreachable_index,
 };
 pub use self::goal::{FailureKind, Goal, JudgedRelease};
 pub use self::releases::{ChosenRelease, Release, ReleaseSearch, ReleaseState, SearchAnswer};

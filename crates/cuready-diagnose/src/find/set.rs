@@ -7,7 +7,10 @@ use cuready_catalogue::frameworks::{Framework, TORCH};
 use cuready_catalogue::libraries::{LIBRARIES, Library};
 use cuready_catalogue::releases::{is_among, next_series, release_numbers};
 use cuready_catalogue::stack::limits::{UNDECLARED_LIMITS, companion_series};
-use cuready_finding::{Action, Cause, Confidence, Finding, Severity, Subject};
+use cuready_catalogue::stack::opened::{Opener, cuda_in_name};
+use cuready_finding::{
+    Action, Cause, Confidence, Finding, Install, Requirement, Severity, Subject,
+};
 use cuready_model::inventory::Inventory;
 use cuready_model::target::{normalised_name, split_name};
 
@@ -67,6 +70,8 @@ pub enum Need {
 pub struct JudgedSet {
     /// The members that hold GPU code or compile it, by name.
     pub members: BTreeMap<String, JudgedRelease>,
+    /// The other members that were looked at.
+    pub without_code: BTreeMap<String, JudgedRelease>,
     /// The set's verdict on each GPU.
     pub verdicts: BTreeMap<Capability, Verdict>,
     /// What stands in the way, the root causes first.
@@ -131,9 +136,12 @@ impl Goal<'_> {
             // What the user requires of a package, its optional dependencies need not meet.
             let require = self.require.filter(|_| member.is_essential);
             let judged = Goal { require, ..*self }.judge(member.inventory.as_ref()?);
-            (judged.verdict != Verdict::NoGpuCode).then(|| (member.name.clone(), judged))
+            Some((member.name.clone(), judged))
         };
-        let judged: BTreeMap<_, _> = members.iter().filter_map(judge).collect();
+        let (without_code, judged): (BTreeMap<_, _>, BTreeMap<_, _>) = members
+            .iter()
+            .filter_map(judge)
+            .partition(|(_, own)| own.verdict == Verdict::NoGpuCode);
         let mut verdicts = BTreeMap::new();
         for member in members {
             for (gpu, verdict) in judged.get(&member.name).iter().flat_map(|own| &own.verdicts) {
@@ -155,7 +163,7 @@ impl Goal<'_> {
         if !faults.iter().any(|fault| fault.is_fatal) {
             faults.extend(mismatches(members, &self.gpus.gpus));
         }
-        JudgedSet { members: judged, verdicts, faults }
+        JudgedSet { members: judged, without_code, verdicts, faults }
     }
 
     fn code_fault(&self, member: &Member, judged: &JudgedRelease) -> Option<Fault> {
@@ -285,25 +293,66 @@ fn other_cuda(members: &[Member]) -> Vec<Fault> {
 
 impl JudgedSet {
     /// What to beware of in a set that has no fatal fault.
-    pub fn findings(&self, members: &[Member]) -> Vec<Finding> {
-        let of_essential = members.iter().filter(|member| member.is_essential);
-        let own = of_essential.filter_map(|member| self.members.get(&member.name));
-        let lesser = self.faults.iter().map(|fault| {
+    pub fn findings(&self, members: &[Member], goal: &Goal) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for member in members {
+            let own =
+                self.members.get(&member.name).into_iter().flat_map(|judged| &judged.findings);
+            // The verdicts say what the other notes would, but not that a file was left unread.
+            let matters = |finding: &&Finding| match finding.severity {
+                Severity::Note => {
+                    finding.cause == Cause::Unknown && finding.subject.gpus.is_empty()
+                }
+                _ => member.is_essential,
+            };
+            findings.extend(own.filter(matters).cloned());
+            findings
+                .extend(lacking_libraries(member, members, goal).filter(|_| member.is_essential));
+        }
+        findings.extend(self.faults.iter().map(|fault| {
             let effect = format!("only the features that use {} are affected", fault.package);
-            Finding { fixes: Vec::new(), ..fault.finding.clone() }
-                .at_worst(Severity::Warning)
-                .evidence([effect])
-        });
-        // An optional package that could not be read has nothing but a note that says so.
-        let optional = members.iter().filter(|member| !member.is_essential);
-        let unread = optional.filter_map(|member| self.members.get(&member.name));
-        let unread =
-            unread.flat_map(|judged| &judged.findings).filter(|own| own.cause == Cause::Unknown);
-        let mut findings: Vec<_> = own.flat_map(|judged| judged.findings.clone()).collect();
-        findings.extend(lesser.chain(unread.cloned()));
+            let finding = Finding { fixes: Vec::new(), ..fault.finding.clone() };
+            finding.at_worst(Severity::Warning).evidence([effect])
+        }));
         // NVIDIA's libraries are judged with each framework that calls them.
         let mut seen = HashSet::new();
         findings.retain(|finding| seen.insert(finding.identity()));
         findings
     }
+}
+
+/// The warning for a wheel that opens CUDA's libraries by name, where no package of the set brings them.
+fn lacking_libraries(member: &Member, members: &[Member], goal: &Goal) -> Option<Finding> {
+    let is_wheel = member.inventory.as_ref()?.target.ends_with(".whl");
+    let opener = Opener::of(&member.name, &member.version).filter(|_| is_wheel)?;
+    let cuda_major = opener.cuda.or(cuda_in_name(&member.name))?;
+    let lacking = |stem: &&str| {
+        let soname = opener.soname(stem, cuda_major)?;
+        let supply =
+            Library::of_file(&soname)?.supply(&soname, cuda_major, &goal.gpus.capabilities())?;
+        let name = supply.pypi.filter(|name| !members.iter().any(|other| other.name == *name))?;
+        Some((
+            soname,
+            supply
+                .series
+                .map_or(Requirement::any(&name), |series| Requirement::series(&name, series)),
+        ))
+    };
+    let (sonames, packages): (Vec<_>, Vec<_>) = opener.required.iter().filter_map(lacking).unzip();
+    let rest = format!("needs {}, which none of these packages brings", listed(&sonames));
+    let finding = member.finding(Cause::LibraryMissing, &rest);
+    let text = format!("Unless the machine has a CUDA {cuda_major} toolkit, add its libraries");
+    let install = Action::Install(Install::new(goal.setup.python_installer, packages));
+    let finding = finding.severity(Severity::Warning).confidence(Confidence::Possible).action(
+        text,
+        install,
+        &goal.setup,
+    );
+    let finding = match opener.searches_packages {
+        true => finding,
+        false => {
+            finding.fix("Then see how to put them on the loader's path", "cuready check --env")
+        }
+    };
+    (!sonames.is_empty()).then_some(finding)
 }

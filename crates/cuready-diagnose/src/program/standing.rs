@@ -24,7 +24,7 @@ const MAIN_RATIO: u128 = 4;
 /// Kernels for bfloat16 and asynchronous copies start here, and so do many optional libraries.
 const AMPERE: Capability = Capability(80);
 
-/// The deciding libraries that run on a GPU.
+/// The deciding libraries that have code for a GPU.
 #[derive(Default)]
 struct RunningCode<'a> {
     /// How much code there is for each set of targets.
@@ -37,7 +37,10 @@ impl<'a> RunningCode<'a> {
     fn of(parts: impl Iterator<Item = Part<'a>>) -> Self {
         let mut running = Self::default();
         for Part { unit, fitting, standing } in parts {
-            if standing == Standing::Deciding && fitting.verdict <= Verdict::Jit {
+            // Where only the driver is too old for the general code, that is the fault to report.
+            let suits_gpu = fitting.verdict <= Verdict::Jit
+                || matches!(fitting.misfit, Some(Misfit::DriverTooOld(_)));
+            if standing == Standing::Deciding && suits_gpu {
                 let weight = unit.library.weight();
                 *running.weights.entry(unit.targets()).or_default() += weight;
                 if unit.library.selects_by_gpu

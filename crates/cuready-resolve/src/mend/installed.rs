@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cuready_catalogue::frameworks::Framework;
 use cuready_index::holders::{is_nvidias, may_hold_code};
+use cuready_manifest::parse_requirement;
 use cuready_model::inventory::{Inventory, Package};
 use pep508_rs::pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerTree, Requirement};
@@ -48,7 +49,7 @@ impl Installed {
             let declared = metadata.iter().flat_map(|metadata| &metadata.requirements).cloned();
             let lines = declared.chain(undeclared_requirements(package, broken));
             let mut requirements: Vec<Requirement> =
-                lines.filter_map(|line| line.parse().ok()).collect();
+                lines.filter_map(|line| parse_requirement(&line)).collect();
             // What has long been amiss between other packages is not for `fix` to change.
             requirements.retain(|own| {
                 is_met(own)

@@ -19,10 +19,13 @@ const COMPILES_AT_RUN_TIME: &str =
 pub fn find(report: &Report, platform: &str, gpus: &ChosenGpus, written: Option<&Path>) -> String {
     let release = report.release.as_ref().and_then(Option::as_ref);
     let packages = report.packages.as_deref().unwrap_or_default();
-    // Another package can take the place of the one that was asked for.
+    // The GPU code can be in other packages than the one that was asked for.
     let is_about_one = |search: &&Search| {
         release.is_none_or(|release| {
-            packages.iter().any(|own| own.name == search.package && own.version == release.version)
+            search.releases.iter().any(|own| {
+                own.version == release.version
+                    && own.verdict.is_some_and(|verdict| verdict != Verdict::NoGpuCode)
+            }) && packages.iter().any(|own| own.name == search.package)
         })
     };
     let (table, conclusion) = match report.search.as_ref().filter(is_about_one) {
