@@ -64,9 +64,9 @@ pub struct Install {
     /// The Python index that has them, if PyPI does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<String>,
-    /// Further indexes, which are asked too.
+    /// Further options that say where the installer is to look, such as `--extra-index-url=URL`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub extra_indexes: Vec<String>,
+    pub source_options: Vec<String>,
     /// A requirements file to install with the packages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,

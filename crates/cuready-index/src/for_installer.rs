@@ -6,17 +6,17 @@ use url::Url;
 
 use crate::page::Link;
 use crate::settings::Source;
-use crate::{Index, Release, Result, UvSettings, Wanted, release};
+use crate::{Index, Installer, Release, Result, UvSettings, Wanted, release};
 
 /// The sources that an install command has to name, without their credentials.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NamedSources {
     /// The index in place of the usual one.
     pub index: Option<String>,
-    /// Further indexes.
-    pub extra_indexes: Vec<String>,
-    /// Pages and folders of wheels.
-    pub links: Vec<String>,
+    /// The options for all the others, which pip, uv and a requirements file spell alike.
+    pub options: Vec<String>,
+    /// The option that makes uv choose among the indexes as the search did.
+    pub strategy: Option<String>,
 }
 
 impl Index {
@@ -43,18 +43,30 @@ impl Index {
         }
     }
 
-    /// The sources that the installer would not look in by itself.
-    pub fn named_sources(&self) -> NamedSources {
+    /// The sources that this installer would not look in by itself. pip and uv do not read each
+    /// other's settings, and must not take a package from another index than the one that was judged.
+    pub fn named_sources(&self, installer: Installer) -> NamedSources {
         let mut named = NamedSources::default();
-        let mut sources = self.indexes.iter().flat_map(|indexes| indexes.common()).peekable();
+        let Ok(indexes) = &self.indexes else { return named };
+        let is_other = installer != indexes.installer;
+        let mut sources = indexes.common().filter(|source| source.exists()).peekable();
         while let Some(source) = sources.next() {
             let address = shown(&source.url);
             match source {
-                Source { is_unknown_to_installer: false, .. } => {}
-                Source { is_flat: true, .. } => named.links.push(address),
+                _ if source.is_implied || !(is_other || source.is_unknown_to_installer) => {}
+                Source { is_flat: true, .. } => {
+                    named.options.push(format!("--find-links={address}"))
+                }
                 _ if sources.peek().is_none() => named.index = Some(address),
-                _ => named.extra_indexes.push(address),
+                _ => {
+                    named.options.push(format!("--extra-index-url={address}"));
+                    let strategy = format!("--index-strategy={}", indexes.strategy.name_in_uv());
+                    named.strategy = Some(strategy).filter(|_| installer == Installer::Uv);
+                }
             }
+        }
+        if indexes.has_no_index() && !named.options.is_empty() {
+            named.options.push("--no-index".to_owned());
         }
         named
     }

@@ -15,6 +15,7 @@ mod table;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use cuready_finding::Installer;
 pub use cuready_http::address::redacted;
 use cuready_http::{Client, address};
 use cuready_model::inventory::Inventory;
@@ -23,7 +24,7 @@ pub use for_installer::NamedSources;
 pub use platform::{Platform, Python, System, python_prefix};
 pub use release::{Release, Wanted};
 pub use search::{Outcome, next_to_scan};
-pub use settings::{Installer, UvSettings};
+pub use settings::UvSettings;
 pub use table::series;
 
 use crate::holders::Reach;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cuready_catalogue::frameworks::TORCH;
 use cuready_finding::{Action, Install, Installer, Requirement};
 use cuready_index::holders::is_nvidias;
-use cuready_index::{Index, NamedSources, Wanted, redacted};
+use cuready_index::{Index, Wanted, redacted};
 use pep508_rs::VersionOrUrl;
 
 use crate::{Package, Set, Source};
@@ -25,9 +25,16 @@ impl Set {
     /// The steps that install it. They name the packages that an installer would choose otherwise.
     pub fn install(&self, style: Style, index: &Index, installer: Installer) -> Vec<Action> {
         let with_file = |file: &str, packages: Vec<_>| {
-            vec![Action::Install(Install {
-                file: Some(file.to_owned()),
-                ..Install::new(installer, packages)
+            let install =
+                Install { file: Some(file.to_owned()), ..Install::new(installer, packages) };
+            // The file names its own indexes, but not those of the other installer's settings.
+            let is_known =
+                installer == index.installer() || index.options().from_file.default.is_some();
+            let is_named = index.options().index_url.is_some() && !matches!(style, Style::Pins(_));
+            vec![Action::Install(if is_known && !is_named {
+                install
+            } else {
+                from_usual_sources(install, index)
             })]
         };
         let request = &self.path.request;
@@ -58,7 +65,7 @@ impl Set {
                     request.requirements.iter().position(|own| own.name.as_ref() == name)
                 };
                 named.sort_by_key(|package| position(&package.name).unwrap_or(usize::MAX));
-                self.steps(&named, index.named_sources(), installer)
+                self.steps(&named, index, installer)
             }
         }
     }
@@ -97,7 +104,7 @@ impl Set {
     pub(crate) fn steps(
         &self,
         packages: &[&Package],
-        sources: NamedSources,
+        index: &Index,
         installer: Installer,
     ) -> Vec<Action> {
         let install = |packages: &[&Package]| {
@@ -128,20 +135,24 @@ impl Set {
             reinstall: own.iter().any(|package| !package.version.is_local()),
             ..install(&own)
         });
-        let NamedSources { index, extra_indexes, links } = sources;
-        let last =
-            Install { index, extra_indexes, links: links.into_iter().next(), ..install(packages) };
+
+        let last = from_usual_sources(install(packages), index);
         own_steps.chain([last]).map(Action::Install).collect()
     }
 }
 
+/// The install, aimed at the indexes that the search has asked.
+pub(crate) fn from_usual_sources(install: Install, index: &Index) -> Install {
+    let sources = index.named_sources(install.installer.unwrap_or_default());
+    let source_options = sources.options.into_iter().chain(sources.strategy).collect();
+    Install { index: sources.index, source_options, ..install }
+}
+
 /// The lines of a requirements file that pins every package of the set. pip and uv both read it.
 pub fn pins(set: &Set, index: &Index) -> Vec<String> {
-    let NamedSources { index, extra_indexes, links } = index.named_sources();
-    let mut lines = Vec::new();
-    lines.extend(index.iter().map(|url| format!("--index-url {url}")));
-    lines.extend(extra_indexes.iter().map(|url| format!("--extra-index-url {url}")));
-    lines.extend(links.iter().map(|url| format!("--find-links {url}")));
+    let sources = index.named_sources(index.installer());
+    let mut lines = Vec::from_iter(sources.index.map(|url| format!("--index-url={url}")));
+    lines.extend(sources.options);
     for package in set.packages.iter().filter(|own| !matches!(own.source, Source::Installed)) {
         let Package { name, version, .. } = package;
         let is_url =

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cuready_catalogue::frameworks::{Build, Framework};
+use cuready_catalogue::frameworks::{Build, Framework, TORCH};
 use cuready_catalogue::releases::release_numbers;
 use cuready_diagnose::find::{
     Conflict, Fault, Goal, JudgedSet, Member, Need, OldestTried, ReleaseState, unreachable_index,
@@ -114,7 +114,12 @@ impl Set {
         let allowed = self.path.request.allowed(name);
         let mut holders =
             Vec::from_iter((!allowed.is_empty()).then(|| format!("you require {name}{allowed}")));
-        for member in &self.members {
+        // A package that is free to change is no part of the conflict if one of the user's limits is, or
+        // if it has a release for each release of its framework.
+        let is_free = |member: &&Member| {
+            (!allowed.is_empty() || TORCH.companions.contains(&&*member.name)) && self.path.request.allowed(&member.name).is_empty()
+        };
+        for member in self.members.iter().filter(|member| !is_free(member)) {
             let lines = member.requirements().filter(|line| {
                 let (other, rest) = split_name(line);
                 normalised_name(other) == name && !rest.trim().is_empty() && !rest.contains("extra")

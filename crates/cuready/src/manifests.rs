@@ -66,7 +66,7 @@ pub fn active_python() -> Option<PathBuf> {
 pub fn installer(index: &Index, files: &[Manifest]) -> Installer {
     let config = cuready_index::python_prefix().map(|prefix| Path::new(&prefix).join("pyvenv.cfg"));
     let config = config.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-    let is_uv = index.installer() == cuready_index::Installer::Uv
+    let is_uv = index.installer() == Installer::Uv
         || config.lines().any(|line| line.starts_with("uv ="))
         || files.iter().any(|file| file.format == Format::UvLock);
     if is_uv { Installer::Uv } else { Installer::Pip }

@@ -176,7 +176,9 @@ fn isolated(program: &Path) -> Command {
 /// The options for the action's index and page of wheels, which pip and uv spell alike.
 fn index_options(install: &Install) -> impl Iterator<Item = String> {
     let index = install.index.iter().map(|url| format!("--index-url={url}"));
-    index.chain(install.links.iter().map(|url| format!("--find-links={url}")))
+    index
+        .chain(install.links.iter().map(|url| format!("--find-links={url}")))
+        .chain(install.source_options.iter().cloned())
 }
 
 /// Where a program of this name could be on `PATH`.

@@ -122,7 +122,7 @@ impl<'a> Goal<'a> {
     /// Judges the scan of one release, which must have no problems.
     pub fn judge(&self, inventory: &Inventory) -> JudgedRelease {
         let programs = Programs::new(slice::from_ref(inventory));
-        let mut answer = programs.answer(&self.question());
+        let mut answer = programs.answer_without_other_releases(&self.question());
         // The search itself has done what these fixes would send the user to do.
         for finding in &mut answer.findings {
             finding.fixes.retain(|fix| !is_search(&fix.action));

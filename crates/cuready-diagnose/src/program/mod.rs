@@ -165,6 +165,15 @@ impl<'a> Programs<'a> {
 
     /// Judges every target on every GPU, with a finding for each thing that does not run natively.
     pub fn answer(&self, question: &Question) -> Answer<'_> {
+        let mut answer = self.answer_without_other_releases(question);
+        let inventories: Vec<_> = self.programs.iter().map(|program| program.inventory).collect();
+        other_release::add_fixes(&mut answer, other_release::Installed(&inventories), question);
+        CompatSite::described(question).inspect(|site| site.offer(&mut answer.findings));
+        answer
+    }
+
+    /// The same without a look for a release that runs, for a caller that does so itself.
+    pub(crate) fn answer_without_other_releases(&self, question: &Question) -> Answer<'_> {
         let mut answer =
             Answer { targets: Vec::new(), verdicts: BTreeMap::new(), findings: Vec::new() };
         answer.targets.resize_with(self.programs.len(), BTreeMap::new);
@@ -189,10 +198,6 @@ impl<'a> Programs<'a> {
             answer.findings.extend(findings::unopened(program, question));
         }
         answer.findings.sort_by_key(|finding| finding.severity);
-        let inventories: Vec<_> = self.programs.iter().map(|program| program.inventory).collect();
-        let installed = other_release::Installed(&inventories);
-        other_release::add_fixes(&mut answer, installed, question);
-        CompatSite::described(question).inspect(|site| site.offer(&mut answer.findings));
         answer
     }
 

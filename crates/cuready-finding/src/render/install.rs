@@ -72,9 +72,7 @@ pub(super) fn install(install: &Install, shell: Shell, python: Option<&str>) -> 
     for (option, url) in [("--index-url", &install.index), ("--find-links", &install.links)] {
         words.extend(url.iter().flat_map(|url| [option.to_owned(), url.clone()]));
     }
-    for url in &install.extra_indexes {
-        words.extend(["--extra-index-url".to_owned(), url.clone()]);
-    }
+    words.extend(install.source_options.iter().cloned());
 
     let start = aimed(install_command(installer), installer, shell, python);
     let mut command = format!("{start} {}", shell.words(words));

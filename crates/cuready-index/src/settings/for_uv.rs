@@ -2,7 +2,7 @@
 
 use cuready_http::{Settings as Connection, variable};
 
-use super::{Indexes, Installer, Source, Strategy};
+use super::{Indexes, Installer, Source};
 
 /// What to add to a call of uv. Addresses hold their credentials, so they go in variables and not
 /// in arguments, which every user of the machine can read.
@@ -62,11 +62,11 @@ impl UvSettings {
     fn name_indexes(&mut self, indexes: &Indexes) {
         let (flat, listed): (Vec<&Source>, Vec<&Source>) =
             indexes.sources.iter().flatten().partition(|source| source.is_flat);
-        // pip passes over a folder that is not there, and uv stops.
-        let exists =
-            |source: &&Source| source.url.to_file_path().map_or(true, |path| path.exists());
-        self.find_links =
-            flat.into_iter().filter(exists).map(|flat| flat.url.to_string()).collect();
+        self.find_links = flat
+            .into_iter()
+            .filter(|flat| flat.exists())
+            .map(|flat| flat.url.to_string())
+            .collect();
 
         let is_news_to_uv = |source: &&Source| {
             source.is_unknown_to_installer
@@ -81,15 +81,10 @@ impl UvSettings {
             && listed.iter().any(is_news_to_uv)
         {
             let others: Vec<_> = others.iter().map(|source| source.url.as_str()).collect();
-            let strategy = match indexes.strategy {
-                Strategy::FirstIndex => "first-index",
-                Strategy::FirstMatch => "unsafe-first-match",
-                Strategy::BestMatch => "unsafe-best-match",
-            };
             self.variables.extend([
                 ("UV_DEFAULT_INDEX", Some(last.url.to_string())),
                 ("UV_INDEX", Some(others.join(" ")).filter(|others| !others.is_empty())),
-                ("UV_INDEX_STRATEGY", Some(strategy.to_owned())),
+                ("UV_INDEX_STRATEGY", Some(indexes.strategy.name_in_uv().to_owned())),
                 ("UV_INDEX_URL", None),
                 ("UV_EXTRA_INDEX_URL", None),
                 // Its files could add an index before these.

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+pub use cuready_finding::Installer;
 use cuready_http::{Settings as Connection, address, variable};
 use pep508_rs::MarkerEnvironment;
 use url::Url;
@@ -29,16 +30,6 @@ const PYPI_HOSTS: [&str; 2] = ["pypi.org", "pypi.python.org"];
 /// The starts of the names that uv's `torch-backend` takes from PyTorch's indexes.
 const TORCH_PACKAGES: [&str; 5] = ["torch", "pytorch-triton", "triton", "xformers", "fbgemm-gpu"];
 
-/// The program whose settings name the indexes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Installer {
-    /// pip.
-    #[default]
-    Pip,
-    /// uv.
-    Uv,
-}
-
 /// Which indexes count, where several have a package.
 #[derive(Clone, Copy)]
 pub enum Strategy {
@@ -48,6 +39,16 @@ pub enum Strategy {
     FirstMatch,
     /// All of them, as in pip.
     BestMatch,
+}
+
+impl Strategy {
+    pub fn name_in_uv(self) -> &'static str {
+        match self {
+            Self::FirstIndex => "first-index",
+            Self::FirstMatch => "unsafe-first-match",
+            Self::BestMatch => "unsafe-best-match",
+        }
+    }
 }
 
 /// One index.
@@ -182,6 +183,11 @@ impl Source {
         Self { is_implied: true, ..Self::at(PYPI, "PyPI").expect("the address is valid") }
     }
 
+    /// False for a folder of wheels that is not there, which pip passes over and uv stops at.
+    pub fn exists(&self) -> bool {
+        self.url.to_file_path().map_or(true, |path| path.exists())
+    }
+
     fn is_pypi(&self) -> bool {
         self.url.host_str().is_some_and(|host| PYPI_HOSTS.contains(&host))
     }
@@ -238,7 +244,7 @@ impl Indexes {
     }
 
     /// Whether only pages and folders of wheels may be used.
-    fn has_no_index(&self) -> bool {
+    pub fn has_no_index(&self) -> bool {
         self.sources.iter().all(|source| source.as_ref().is_ok_and(|source| source.is_flat))
     }
 

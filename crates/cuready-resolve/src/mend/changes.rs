@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cuready_diagnose::fix::Mendable;
 use cuready_finding::{Action, Install, Installer, Requirement, Version};
-use cuready_index::NamedSources;
+use cuready_index::Index;
 use cuready_index::holders::is_nvidias;
 use cuready_model::target::{normalised_name, split_name};
 
 use super::Broken;
 use super::installed::Installed;
+use crate::install::from_usual_sources;
 use crate::{Package, Set, Source, builds};
 
 /// A change to one package.
@@ -29,6 +30,8 @@ pub struct Plan {
     pub mends: Vec<String>,
     /// Each package that changes.
     pub changes: Vec<Change>,
+    /// What a project has to require for it, each with the one index that it must come from.
+    pub requirements: Vec<(Requirement, Option<String>)>,
     /// The steps for a user to take, which leave the installer to work out what it can.
     pub steps: Vec<Action>,
     /// The steps that make just those changes.
@@ -46,6 +49,7 @@ impl Plan {
                 .and_then(|own| own.version.clone())
         };
         let (mut changes, mut steps, mut mends) = (Vec::<Change>::new(), Vec::new(), Vec::new());
+        let mut requirements = Vec::new();
         for (Mendable { package, .. }, install) in
             faults.iter().filter_map(|own| Some((own, own.install?)))
         {
@@ -81,9 +85,17 @@ impl Plan {
                 to: None,
             }));
             steps.push(Action::Install(install.clone()));
+            requirements
+                .extend(install.packages.iter().map(|own| (own.clone(), install.index.clone())));
             mends.push((*package).to_owned());
         }
-        (!steps.is_empty()).then(|| Self { mends, changes, exact_steps: steps.clone(), steps })
+        (!steps.is_empty()).then(|| Self {
+            mends,
+            changes,
+            requirements,
+            exact_steps: steps.clone(),
+            steps,
+        })
     }
 
     /// The plan that leads from what is installed to a set. `None` if that is no change.
@@ -91,6 +103,7 @@ impl Plan {
         set: &Set,
         installed: &Installed,
         mends: Vec<String>,
+        index: &Index,
         installer: Installer,
     ) -> Option<Self> {
         let mut gone = replaced_builds(set, installed);
@@ -132,25 +145,28 @@ impl Plan {
             let exactly = Requirement::exactly(&package.name, &package.version);
             by_index.entry(package.index.clone()).or_default().push(exactly);
         }
-        let exact = by_index.into_iter().map(|(index, packages)| {
-            Action::Install(Install { index, no_deps: true, ..Install::new(installer, packages) })
+        let exact = by_index.into_iter().map(|(own_index, packages)| {
+            let install = Install { no_deps: true, ..Install::new(installer, packages) };
+            Action::Install(match own_index {
+                Some(_) => Install { index: own_index, ..install },
+                None => from_usual_sources(install, index),
+            })
         });
         let exact_steps: Vec<_> = removal.clone().into_iter().chain(exact).collect();
 
+        let named = to_name(set, &changed, installed);
+        let requirements =
+            named.iter().map(|own| (set.requirement(own), own.index.clone())).collect();
         // A package that requires the one for the CPU would bring that back.
         let would_come_back = set.packages.iter().any(|package| gone.contains(&package.name));
         let steps = match would_come_back {
             true => exact_steps.clone(),
             false => {
-                let installs = set.steps(
-                    &to_name(set, &changed, installed),
-                    NamedSources::default(),
-                    installer,
-                );
+                let installs = set.steps(&named, index, installer);
                 removal.into_iter().chain(installs).collect()
             }
         };
-        Some(Self { mends, changes, steps, exact_steps })
+        Some(Self { mends, changes, requirements, steps, exact_steps })
     }
 }
 

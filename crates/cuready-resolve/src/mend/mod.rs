@@ -69,7 +69,13 @@ impl Search<'_> {
                     findings.extend(self.doubts(&set, goal));
                     let faulty = broken.faults.iter().map(|fault| fault.package.to_owned());
                     let mends = faulty.filter(|name| is_helped(name, &beyond_help)).collect();
-                    let plan = Plan::of_set(&set, &installed, mends, goal.setup.python_installer);
+                    let plan = Plan::of_set(
+                        &set,
+                        &installed,
+                        mends,
+                        self.index(),
+                        goal.setup.python_installer,
+                    );
                     return Ok((plan, findings));
                 }
                 Err(conflict) => conflict,

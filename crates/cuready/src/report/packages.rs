@@ -58,7 +58,7 @@ fn verdicts(judged: &JudgedSet, name: &str) -> IndexMap<String, Verdict> {
 impl Package {
     /// The packages that installing the set brings.
     pub fn all_of(set: &Set, index: &Index) -> Vec<Self> {
-        let usual = index.named_sources().index;
+        let usual = index.named_sources(index.installer()).index;
         let new =
             set.packages.iter().filter(|package| !matches!(package.source, Source::Installed));
         new.map(|package| Self {

@@ -39,7 +39,15 @@ pub fn plan(mended: &[Finding], changes: &[Change], place: &str) -> String {
     };
     let table =
         line(BOLD, &format!("the change to {place}:")) + &grid::render(&rows, "  ", 2) + &rest;
-    blocks([mended.iter().map(headline).collect(), table])
+    // A finding about a library names its package only in the evidence, which is left out here.
+    let with_package = |finding: &Finding| match &finding.subject.package {
+        Some(name) if !finding.summary.contains(&format!("{name} ")) => headline(&Finding {
+            summary: format!("in {name}, {}", finding.summary),
+            ..finding.clone()
+        }),
+        _ => headline(finding),
+    };
+    blocks([mended.iter().map(with_package).collect(), table])
 }
 
 /// `planned` is the text of [`plan`], unless it has been shown already. The findings in `mended` are a part of it.

@@ -252,9 +252,9 @@ fn without_threads_the_results_are_the_same() {
 
 #[test]
 fn a_manifest_gets_a_command_that_is_safe_to_paste() {
-    let scratch = Scratch::of([("$(a)/requirements.txt", "vllm\n")]);
-    let scan = scratch.run("scan $(a)/requirements.txt --gpu 8.0");
-    let expected = "error: $(a)/requirements.txt: it only names packages, which were not read; to fetch and scan them: \
-        pip download -r './$(a)/requirements.txt' -d wheels && cuready scan wheels\n";
+    let scratch = Scratch::of([("$(a)/constraints.txt", "vllm\n")]);
+    let scan = scratch.run("scan $(a)/constraints.txt --gpu 8.0");
+    let expected = "error: $(a)/constraints.txt: it only names packages, which were not read; to fetch and scan them: \
+        pip download -r './$(a)/constraints.txt' -d wheels && cuready scan wheels\n";
     assert_eq!((scan.status, scan.stdout.as_str(), scan.stderr.as_str()), (2, "", expected));
 }

@@ -36,6 +36,8 @@ pub fn cuready(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         std::env::var_os("CUREADY_BIN").unwrap_or(env!("CARGO_BIN_EXE_cuready").into()),
     );
     command.args(args).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+    // With uv, a list of packages would be looked up on the real index.
+    command.env_remove("CUREADY_UV");
     command
 }
 

@@ -1,9 +1,7 @@
 //! The edit to a locked project, whose next sync would undo a change to its environment.
 
 use cuready_apply::{LockedProject, ProjectTool};
-use cuready_finding::{
-    Action, Cause, Finding, Install, Installer, Scope, Severity, quoted, spelled,
-};
+use cuready_finding::{Cause, Finding, Installer, Scope, Severity, quoted, spelled};
 use cuready_index::holders::is_nvidias;
 use cuready_model::target::split_name;
 use cuready_resolve::Plan;
@@ -17,19 +15,9 @@ pub struct Edit {
 }
 
 pub fn edit(LockedProject { tool, manifest, lock }: &LockedProject, plan: &Plan) -> Edit {
-    let installs = plan
-        .steps
-        .iter()
-        .filter_map(|step| if let Action::Install(own) = step { Some(own) } else { None });
-    // Each requirement with the index that it is tied to. A later step repeats it without one.
-    let mut wanted: Vec<(String, Option<&String>)> = Vec::new();
-    for Install { packages, index, .. } in installs {
-        for line in packages.iter().map(|package| spelled(package, Installer::Pip)) {
-            if !wanted.iter().any(|(known, _)| *known == line) {
-                wanted.push((line, index.as_ref()));
-            }
-        }
-    }
+    let wanted: Vec<_> = (plan.requirements.iter())
+        .map(|(requirement, index)| (spelled(requirement, Installer::Pip), index.as_ref()))
+        .collect();
     let gone =
         plan.changes.iter().filter(|change| change.to.is_none() && !is_nvidias(&change.name));
     let mut lines: Vec<_> = gone.map(|change| format!("  remove {}", change.name)).collect();
