@@ -10,7 +10,7 @@ use crate::CondaPackage;
 /// Words in the names of conda's exceptions for a request that cannot be met.
 const UNSOLVABLE: [&str; 3] = ["Unsatisfiable", "PackagesNotFound", "ResolvePackageNotFound"];
 /// An explanation of a conflict can list every build of a package.
-const MAX_LINES: usize = 24;
+const MAX_LINES: usize = 10;
 
 /// A package that would be installed.
 pub enum Link {
@@ -100,11 +100,19 @@ impl Answer {
     }
 }
 
+/// The start of a solver's message on one line, as errors are shown, and without its drawing of a tree.
 fn shortened(text: &str) -> String {
-    let mut lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty());
-    let mut kept: Vec<_> = lines.by_ref().take(MAX_LINES).collect();
-    kept.extend(lines.next().map(|_| "..."));
-    kept.join("\n")
+    let is_margin = |letter: char| letter.is_whitespace() || "│├└─".contains(letter);
+    let mut lines =
+        text.lines().map(|line| line.trim_matches(is_margin)).filter(|line| !line.is_empty());
+    let mut shown = String::new();
+    for line in lines.by_ref().take(MAX_LINES) {
+        if !shown.is_empty() {
+            shown += if shown.ends_with(['.', ',', ':', ';']) { " " } else { ": " };
+        }
+        shown += line;
+    }
+    shown + lines.next().map_or("", |_| " ...")
 }
 
 #[cfg(test)]
@@ -125,7 +133,7 @@ mod tests {
 
     #[test]
     fn mamba_describes_every_package_and_conda_those_that_it_lacks() {
-        let full = json!({"name": "kit", "version": "1", "build": "0", "sha256": null,
+        let full = json!({"name": "kit", "version": "1", "build": "0", "sha256": null, "depends": null,
             "url": "https://example.org/c/noarch/kit-1-0.conda"});
         let of_mamba = json!({"success": true, "actions": {"LINK": [full]}});
         assert_eq!(answer(of_mamba, "").unwrap(), ["kit-1-0.conda"]);
@@ -135,6 +143,16 @@ mod tests {
         let of_conda =
             format!("a notice\n{}\nanother", json!({"success": true, "actions": actions}));
         assert_eq!(answer(of_conda, "").unwrap(), ["cached old-1-0", "kit-1-0.conda"]);
+    }
+
+    #[test]
+    fn an_explanation_becomes_one_short_line() {
+        let tree = "Could not solve\n\n  ├─ kit requires\n  │  └─ __cuda >=13, which is missing;\n  └─ more.";
+        assert_eq!(
+            shortened(tree),
+            "Could not solve: kit requires: __cuda >=13, which is missing; more."
+        );
+        assert_eq!(shortened(&"a.\n".repeat(99)), "a. ".repeat(MAX_LINES) + "...");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt;
 use cuready_catalogue::frameworks::{Framework, is_gpu_word};
 use cuready_catalogue::libraries::LIBRARIES;
 use cuready_model::target::{conda_name, normalised_name};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// How conda-forge names the parts that it splits a project into: `libtorch`, `py-xgboost`,
 /// `pytorch-gpu`, `tensorflow-base`, `libtensorflow_cc`.
@@ -28,7 +28,7 @@ pub struct CondaPackage {
     /// Its build string, such as `cuda129_mkl_py312_h1234567_300`.
     pub build: String,
     /// Its channel's name or address, as the solver gives it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "empty_if_null")]
     pub channel: String,
     /// Its file's address, which can hold credentials. [`redacted`](crate::redacted) removes them.
     pub url: String,
@@ -39,8 +39,15 @@ pub struct CondaPackage {
     /// Its file's size in bytes.
     pub size: Option<u64>,
     /// The match specs of what it requires.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "empty_if_null")]
     pub depends: Vec<String>,
+}
+
+/// mamba 2.5 writes `null` for an empty list.
+fn empty_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// The name that the catalogue knows a package by. A part of a framework has the name of the

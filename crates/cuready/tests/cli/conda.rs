@@ -1,5 +1,7 @@
 //! `conda:NAME`, against a channel on loopback. The solver is the real micromamba, or a script.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -7,6 +9,7 @@ use cuready_fixtures::{bz2, library, tar, zip, zst};
 use serde_json::{Value, json};
 
 use crate::common::has_or_skips;
+use crate::fake_host::FakeHost;
 use crate::mock_index::{MockIndex, sha256};
 use crate::{Run, cuready, run, text};
 
@@ -194,4 +197,16 @@ fn a_package_in_condas_cache_is_described_by_its_record_there() {
     let path = "pkgs/kit-2.0-cuda130_0/info/repodata_record.json";
     cuready_fixtures::write_tree(home.0.path(), [(path, record.to_string())]);
     assert_eq!(chosen(&scan()), format!("{file}: kit"));
+}
+
+#[test]
+fn check_asks_for_the_driver_of_the_host_or_of_the_snapshot() {
+    let host = FakeHost::healthy();
+    host.put("conda", "#!/bin/sh\necho \"asked for $CONDA_OVERRIDE_CUDA\" >&2");
+    std::fs::set_permissions(host.path("conda"), Permissions::from_mode(0o755)).unwrap();
+    let live = host.run("CONDA_EXE=./conda FAKE_CUDA=12020 check conda:kit");
+    assert!(live.stderr.contains("asked for 12.2"), "{}", live.stderr);
+    host.run("FAKE_CUDA=11080 snapshot -o saved.json");
+    let saved = host.run("CONDA_EXE=./conda check conda:kit --from saved.json");
+    assert!(saved.stderr.contains("asked for 11.8"), "{}", saved.stderr);
 }
