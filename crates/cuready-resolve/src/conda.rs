@@ -6,7 +6,7 @@ use cuready_arch::{CudaVersion, Driver};
 use cuready_catalogue::frameworks::TORCH;
 use cuready_conda::{CondaPackage, Solver};
 use cuready_diagnose::find::{Conflict, Fault, Goal, JudgedSet, Member, Need, over_budget};
-use cuready_finding::{Action, Finding, Install, Installer, Requirement};
+use cuready_finding::{Finding, Install, Installer, Requirement};
 use cuready_index::holders::is_foundation;
 use cuready_index::{Index, Python};
 use cuready_model::target::conda_name;
@@ -178,7 +178,7 @@ pub fn python_of(packages: &[CondaPackage]) -> Option<Python> {
 
 impl Set {
     /// The step that installs it. The packages with GPU code go by their builds, which differ in that code.
-    pub fn install(&self) -> Action {
+    pub fn install(&self) -> Install {
         let is_named = |package: &&CondaPackage| {
             package.name == CUDA_VERSION
                 || self.specs.iter().any(|spec| conda_name(spec) == package.name)
@@ -195,10 +195,7 @@ impl Set {
                 false => Requirement::exactly(name, &package.version),
             }
         };
-        Action::Install(Install::new(
-            Installer::Conda,
-            self.packages.iter().filter(is_named).map(requirement),
-        ))
+        Install::new(Installer::Conda, self.packages.iter().filter(is_named).map(requirement))
     }
 
     /// The text of an `environment.yml` that pins every package. `pip` has the lines of its `pip:` list.

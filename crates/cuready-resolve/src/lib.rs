@@ -21,7 +21,7 @@ use std::io;
 
 pub use answer::Answer;
 pub use install::{Style, pins};
-pub use mend::{Broken, Change, Plan};
+pub use mend::{Broken, Change, Plan, mend_with_conda};
 pub use one_file::{Unjudged, members_of_file};
 pub use request::Request;
 pub use resolver::{Package, Resolver, Source};

@@ -117,7 +117,8 @@ impl Set {
         // A package that is free to change is no part of the conflict if one of the user's limits is, or
         // if it has a release for each release of its framework.
         let is_free = |member: &&Member| {
-            (!allowed.is_empty() || TORCH.companions.contains(&&*member.name)) && self.path.request.allowed(&member.name).is_empty()
+            (!allowed.is_empty() || TORCH.companions.contains(&&*member.name))
+                && self.path.request.allowed(&member.name).is_empty()
         };
         for member in self.members.iter().filter(|member| !is_free(member)) {
             let lines = member.requirements().filter(|line| {

@@ -2,6 +2,7 @@
 
 use cuready_arch::Driver;
 use cuready_catalogue::frameworks::{Framework, Wanted};
+use cuready_catalogue::releases::release_numbers;
 use cuready_finding::{
     Action, Cause, Confidence, Finding, Fix, Install, Requirement, Scope, Severity, Subject,
 };
@@ -126,9 +127,10 @@ impl ReleaseSearch<'_> {
         let wrong_driver = self.goal.wrong_driver();
         let over_budget = || over_budget(self.budget).about(self.subject());
         let findings = match release {
-            Some((_, release)) => {
+            Some((position, release)) => {
                 let doubt = self.is_over_budget.then(|| over_budget().severity(Severity::Warning));
-                doubt.into_iter().chain(release.findings.clone()).collect()
+                let newer = self.newer_build(position);
+                doubt.into_iter().chain(release.findings.clone()).chain(newer).collect()
             }
             None if !wrong_driver.is_empty() => wrong_driver,
             None if self.is_over_budget => vec![over_budget()],
@@ -157,6 +159,30 @@ impl ReleaseSearch<'_> {
         };
         let text = format!("Install {} {version}", self.package);
         Fix::new(text, Action::Install(install), &self.goal.setup)
+    }
+
+    /// The note for a build on the makers' own index that is newer than the release at `position`.
+    fn newer_build(&self, position: usize) -> Option<Finding> {
+        let framework = Framework::of_distribution(self.package)?;
+        let mut builds = self.goal.builds_of(framework).into_iter();
+        let build = builds
+            .find(|build| build.installs_in_one_step())
+            .filter(|build| build.index().is_some())?;
+        let Release { version, index_url, .. } = &self.releases[position];
+        let has_passed_over = self.states().take(position).any(|state| state.judged().is_some());
+        if !has_passed_over
+            || index_url.is_some()
+            || release_numbers(build.releases.1) <= release_numbers(version)
+        {
+            return None;
+        }
+        let summary =
+            format!("a newer release of {} runs in another of its makers' builds", self.package);
+        let note = self
+            .finding(Cause::NoKernelImage, summary)
+            .severity(Severity::Note)
+            .confidence(Confidence::Likely);
+        Some(self.add_known_build(note)).filter(|note| !note.fixes.is_empty())
     }
 
     /// If the package belongs to a framework, adds the build that the catalogue knows to run. That

@@ -2,6 +2,7 @@
 
 mod changes;
 mod installed;
+mod with_conda;
 
 use std::collections::BTreeSet;
 
@@ -16,6 +17,7 @@ use cuready_model::stack::Stack;
 
 pub use self::changes::{Change, Plan};
 use self::installed::Installed;
+pub use self::with_conda::mend_with_conda;
 use crate::search::Path;
 use crate::{Request, Result, Search, Source, builds};
 

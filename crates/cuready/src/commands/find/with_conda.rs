@@ -1,8 +1,8 @@
 //! conda's packages, and after them those that pip installs beside them.
 
 use cuready_diagnose::find::nothing_to_judge;
-use cuready_finding::{Fix, Installer};
-use cuready_index::Options;
+use cuready_finding::{Action, Fix, Installer};
+use cuready_index::{Options, Platform};
 use cuready_resolve::{Style, conda};
 
 use super::{Found, Question, with_progress};
@@ -11,7 +11,11 @@ use crate::report::{Package, Report};
 
 pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
     // A file's own `python=` is among its specs, and without one the solver chooses.
-    let options = Options { python: question.args.index.python, ..question.options.clone() };
+    let mut options = Options { python: question.args.index.python, ..question.options.clone() };
+    // Packages that are named go into the active environment, whose Python is to stay.
+    if question.files.is_empty() && std::env::var_os("CONDA_PREFIX").is_some() {
+        options.python = Some(Platform::or_here(options.python, None).python());
+    }
     let mut request = cuready_conda::Request::new(specs, &options, None);
     request.channels.extend(
         question.files.iter().flat_map(|file| &file.conda).flat_map(|own| own.channels.clone()),
@@ -30,7 +34,8 @@ pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
 
     let python = conda::python_of(&set.packages).or(question.options.python);
     let index = question.index(Options { python, ..question.options.clone() })?;
-    let (mut packages, mut steps) = (Package::all_of_conda(&set), vec![set.install()]);
+    let (mut packages, mut steps) =
+        (Package::all_of_conda(&set), vec![Action::Install(set.install())]);
     let (mut verdicts, mut pip_lines, mut problems) =
         (set.judged.verdicts.clone(), Vec::new(), Vec::new());
     let mut request = question.request();

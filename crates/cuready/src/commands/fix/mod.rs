@@ -16,7 +16,7 @@ use cuready_finding::{Finding, Fix, Installer, Setup};
 use cuready_index::{Index, Options};
 use cuready_model::host::Task;
 use cuready_model::snapshot_file::SnapshotFile;
-use cuready_resolve::{Broken, Error as ResolveError, Plan, Resolver, Search, Uv};
+use cuready_resolve::{Broken, Error as ResolveError, Plan, Resolver, Search, Uv, mend_with_conda};
 
 use super::find::with_progress;
 use crate::args::{FixArgs, FleetArgs, Format, HostArgs};
@@ -149,11 +149,9 @@ impl Command<'_> {
             let package = inventory.distributions.iter().find(|own| own.name == fault.package)?;
             Installer::named(inventory.metadata_of(package)?.installer.as_deref()?)
         };
-        // conda's solver does for its packages what uv would.
-        if faults.iter().any(|fault| installer_of(fault) == Some(Installer::Conda)) {
-            return (Plan::of_fixes(broken), Vec::new());
-        }
-        let python_installer = faults.iter().find_map(installer_of).unwrap_or_default();
+        let installers = || faults.iter().filter_map(installer_of);
+        let conda = installers().find(|installer| *installer == Installer::Conda);
+        let python_installer = conda.or(installers().next()).unwrap_or_default();
         let goal = Goal::new(gpus, None, Setup { python_installer, ..Setup::default() });
         let why = match self.resolve(broken, &goal) {
             Ok(planned) => return planned,
@@ -181,6 +179,9 @@ impl Command<'_> {
             ..Options::default()
         };
         let index = Index::new(options).map_err(ResolveError::Settings)?;
+        if goal.setup.python_installer == Installer::Conda {
+            return with_progress(&index, || mend_with_conda(broken, goal, &index));
+        }
         let resolver = Resolver::new(
             self.uv()?,
             &index,
