@@ -119,7 +119,7 @@ pub enum Command {
 
 #[derive(Args, Default, PartialEq)]
 pub struct CheckArgs {
-    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
+    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, conda:NAME, docker://REF, or - for standard input
     #[arg(value_name = "TARGET", value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
     /// Judge what this would install: a requirements.txt, pyproject.toml, uv.lock, pylock.toml or environment.yml
@@ -261,10 +261,10 @@ pub struct IndexArgs {
     /// The package index to ask [default: those of pip or uv]
     #[arg(long, value_name = "URL", display_order = 41, value_hint = ValueHint::Url)]
     pub index_url: Option<String>,
-    /// Choose wheels for this Python: 3.12, 3.14t or any [default: the active one]
+    /// Choose packages for this Python: 3.12, 3.14t or any [default: the active one]
     #[arg(long, value_name = "VERSION", display_order = 42)]
     pub python: Option<Python>,
-    /// Choose wheels for this system: aarch64, manylinux_2_28_x86_64, win_amd64 [default: this one]
+    /// Choose packages and images for this system: aarch64, manylinux_2_28_x86_64, win_amd64, linux/arm64 [default: this one]
     #[arg(long, value_name = "TAG", display_order = 43)]
     pub platform: Option<System>,
 }

@@ -11,7 +11,7 @@ use super::{IndexArgs, Require};
 
 #[derive(Args)]
 pub struct ScanArgs {
-    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, or - for standard input
+    /// A file, folder, archive or URL, an installed Python package, pypi:NAME, conda:NAME, docker://REF, or - for standard input
     #[arg(value_name = "TARGET", required_unless_present = "files", value_hint = ValueHint::AnyPath)]
     pub targets: Vec<PathBuf>,
     /// Judge what this would install: a requirements.txt, pyproject.toml, uv.lock, pylock.toml or environment.yml
