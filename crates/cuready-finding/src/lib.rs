@@ -44,7 +44,7 @@ pub struct Finding {
     pub fixes: Vec<Fix>,
 }
 
-/// A remedy. cuready prints fixes and never applies them.
+/// A remedy. Only `fix --apply` ever takes one.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Fix {
     /// What to do.

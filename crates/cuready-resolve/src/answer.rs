@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use cuready_catalogue::frameworks::FRAMEWORKS;
+use cuready_catalogue::libraries::Library;
 use cuready_diagnose::find::{Conflict, Goal, catalogue_only, needs_toolkit, over_budget};
 use cuready_diagnose::listed;
 use cuready_finding::{Finding, Fix};
-use cuready_index::holders::{is_nvidias, may_hold_code};
+use cuready_index::holders::may_hold_code;
+use cuready_model::target::split_name;
 
 use crate::search::Path;
 use crate::{Error, Request, Result, Search, Set, Style, Unjudged, builds};
@@ -110,11 +112,16 @@ impl Search<'_> {
         let mut offers = Vec::new();
         let is_faulty = |name: &str| conflict.faults.iter().any(|fault| fault.package == name);
         let mut tried = vec![request.clone()];
+        // A frozen list has the libraries of one build, which rule out every other.
+        let is_faulty = |name: &str| is_brought(name) || is_faulty(name);
         let is_related = |name: &str| is_faulty(name) || may_hold_code(name);
-        for is_loosened in [&is_faulty as &dyn Fn(&str) -> bool, &is_related] {
+        for is_loosened in [&is_brought as &dyn Fn(&str) -> bool, &is_faulty, &is_related] {
             let (looser, names) = loosened(request, is_loosened);
             if !tried.contains(&looser) && offers.is_empty() {
-                let text = format!("Allow other releases of {}", listed(names));
+                let text = match names.is_empty() {
+                    true => "Leave NVIDIA's libraries and Triton to the framework".to_owned(),
+                    false => format!("Allow other releases of {}", listed(names)),
+                };
                 offers.extend(self.attempt(&looser, goal).map(|set| (text, set)));
                 tried.push(looser);
             }
@@ -144,26 +151,27 @@ impl Search<'_> {
     }
 }
 
+/// Whether it is a package that a framework brings, in the version that suits its build.
+fn is_brought(name: &str) -> bool {
+    Library::of_pypi(name).is_some() || name.starts_with("cuda-") || name == "triton"
+}
+
 /// The request without its limits on the versions of some packages, and the names of those that had any.
 fn loosened(request: &Request, is_loosened: &dyn Fn(&str) -> bool) -> (Request, BTreeSet<String>) {
     let (mut looser, mut names) = (request.clone(), BTreeSet::new());
+    let is_left_out = |name: &str| is_brought(name) && !request.for_gpu.contains(name);
+    looser.requirements.retain(|requirement| !is_left_out(requirement.name.as_ref()));
     for requirement in &mut looser.requirements {
         if is_loosened(requirement.name.as_ref()) && requirement.version_or_url.take().is_some() {
             names.insert(requirement.name.to_string());
         }
     }
-    // A frozen list has the libraries of the old release too, which the new one brings for itself.
-    let is_brought = |name: &str| (is_nvidias(name) || name == "triton") && is_loosened(name);
-    looser.requirements.retain(|requirement| {
-        !is_brought(requirement.name.as_ref()) || !names.contains(requirement.name.as_ref())
-    });
-    names.retain(|name| !is_brought(name));
-    looser.constraints.retain(|line| {
-        let name = cuready_model::target::split_name(line).0;
-        !is_loosened(name) || {
-            names.insert(name.to_owned());
-            false
-        }
-    });
+    let (dropped, kept) = request
+        .constraints
+        .iter()
+        .cloned()
+        .partition::<Vec<_>, _>(|line| is_loosened(split_name(line).0));
+    names.extend(dropped.iter().map(|line| split_name(line).0.to_owned()));
+    looser.constraints = kept;
     (looser, names)
 }

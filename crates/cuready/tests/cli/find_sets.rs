@@ -167,6 +167,21 @@ fn a_conflict_names_the_requirement_the_gpu_and_what_comes_nearest() {
 }
 
 #[test]
+fn a_frozen_list_is_offered_the_same_release_without_its_libraries() {
+    let pypi = pypi!([
+        "torch 2.11.0 | 75 90 | triton==3.6",
+        "torch 2.11.0+cu126 | 60 75 | triton==3.5",
+        "triton 3.5",
+        "triton 3.6",
+    ]);
+    pypi.put("requirements.txt", "torch==2.11.0\ntriton==3.6\n");
+    let fix =
+        &pypi.run("find -r requirements.txt --gpu p100 --json").json()["findings"][0]["fixes"][0];
+    let expected = "pip install torch==2.11.0+cu126 --index-url http://$MAKERS/cu126";
+    assert_eq!(pypi.shown(text(&fix["command"])), expected);
+}
+
+#[test]
 fn a_set_that_runs_only_in_part_is_offered_as_such() {
     let pypi = pypi!(["six 1.0"]);
     let (file, _) = crate::pypi::wheel("kit 1.0 | 75");
