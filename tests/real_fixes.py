@@ -42,6 +42,7 @@ CASES = {
     "new-torchvision": Case(T4, [TORCH, "--no-deps torchvision==0.29.2"], VISION),
     "old-torchaudio": Case(T4, [TORCH, "--no-deps torchaudio==2.8.0"], "import torchaudio"),
     "undeclared-torchaudio": Case(T4, [TORCH, "torchaudio==2.11.0"], "import torchaudio"),
+    "overstated-torchaudio": Case(T4, ["torch==2.11.0 torchaudio==2.11.1"], "import torchaudio"),
     "old-xformers": Case(T4, [TORCH, "--no-deps xformers==0.0.32.post2"], XFORMERS),
     "cudnn-removed": Case(T4, [TORCH, "!nvidia-cudnn-cu12"], "import torch"),
     "old-nccl": Case(T4, [TORCH, "--no-deps nvidia-nccl-cu12==2.19.3"], "import torch"),

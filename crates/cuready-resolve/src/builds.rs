@@ -121,7 +121,7 @@ impl Swap {
         let mut request = request.clone();
         request
             .preferred
-            .retain(|name, _| !family(name).is_some_and(|own| own.name == framework.name));
+            .retain(|name, _| family(name).is_none_or(|own| own.name != framework.name));
         if let Some(position) = position {
             request.requirements.retain(|requirement| !is_own(requirement));
             request.requirements.insert(position, package.clone());

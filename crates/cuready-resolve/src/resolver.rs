@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
+use cuready_catalogue::stack::cpu_packages::is_cpu_package;
+use cuready_index::holders::is_tabled;
 use cuready_index::{Index, Release, Wanted, redacted};
 use cuready_manifest::Locked;
 use pep508_rs::pep440_rs::Version;
@@ -155,9 +157,9 @@ impl<'a> Resolver<'a> {
     /// Adds a stand-in for each of these requirements whose newest release is only source code, which
     /// is the one that an installer would take. Returns whether there is any.
     fn stand_in_for_source_code(&mut self, mut passed_over: Vec<(String, String)>) -> Result<bool> {
-        // A wheel that is missing from a release of the packages in the table is yet to be uploaded.
+        // These packages publish wheels, so any that are missing are yet to be uploaded.
         passed_over.retain(|requirement| {
-            !cuready_index::holders::is_tabled(&requirement.0)
+            !(is_tabled(&requirement.0) || is_cpu_package(&requirement.0))
                 && self.looked_up.insert(requirement.clone())
         });
         let index = self.index;

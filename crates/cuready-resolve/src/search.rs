@@ -9,10 +9,11 @@ use cuready_diagnose::find::{
     Conflict, Fault, Goal, JudgedSet, Member, Need, OldestTried, ReleaseState, unreachable_index,
 };
 use cuready_finding::{Cause, Finding};
-use cuready_index::{Index, Wanted, redacted};
+use cuready_index::{Index, Release, Wanted, redacted};
 use cuready_model::inventory::Problem;
 use cuready_model::target::{normalised_name, split_name};
 use pep508_rs::pep440_rs::Version;
+use rayon::prelude::*;
 
 use crate::builds::{self, Swap};
 use crate::members::{Contents, Depth};
@@ -371,6 +372,15 @@ impl<'a> Search<'a> {
 
     /// Keeps uv from choosing the faulty releases again, or others that are known to fail.
     fn rule_out(&mut self, path: &mut Path, faults: &[Fault], goal: &Goal) -> Result<()> {
+        let index = self.index();
+        let is_searched = |fault: &&Fault| {
+            !matches!(fault.need, Need::Below(_) | Need::NewerCode)
+                && !path.request.indexes.contains_key(&fault.package)
+        };
+        // The pages are kept, so this fetches at once what would be fetched one by one.
+        faults.par_iter().filter(is_searched).for_each(|fault| {
+            drop(Wanted::parse(&fault.package).and_then(|own| index.releases(&own)))
+        });
         faults.iter().try_for_each(|fault| self.rule_out_one(path, fault, goal).map(drop))
     }
 
@@ -408,7 +418,12 @@ impl<'a> Search<'a> {
         });
         // Where only uv can follow the settings, it is asked about one release after another.
         let Ok((wanted, mut older)) = listed else { return Ok(Some(format!("!={failing}"))) };
-        older.retain(|release| release.version < *failing && allowed.contains(&release.version));
+        // If the table has the failing release, that speaks for its earlier patches.
+        let is_older = |release: &Release| {
+            release.version < *failing
+                || (release.version == *failing && index.is_in_table(release))
+        };
+        older.retain(|release| is_older(release) && allowed.contains(&release.version));
 
         let mut search = releases::new_search(index, &wanted, goal);
         releases::scan(&mut search, index, &wanted, &older, Scope::WheelAlone, self.is_exhaustive);

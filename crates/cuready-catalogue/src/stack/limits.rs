@@ -72,6 +72,8 @@ impl UndeclaredLimit {
 pub fn companion_series(companion: &str, torch_version: &str) -> Option<String> {
     match (companion, &release_numbers(torch_version)[..]) {
         ("torchvision", [2, minor, ..]) if *minor <= 14 => Some(format!("0.{}", minor + 15)),
+        // 2.11.1 declares `torch>=2.11`, but calls `torch_new_stable_ivalue`, which came with 2.13.
+        ("torchaudio", [2, 11 | 12, ..]) => Some("2.11.0".to_owned()),
         // torchaudio 2.11 uses PyTorch's stable ABI, and so serves its later releases too.
         ("torchaudio", [2, minor, ..]) => Some(format!("2.{}", minor.min(&11))),
         ("torchcodec", [2, minor @ 5..=11, ..]) => {

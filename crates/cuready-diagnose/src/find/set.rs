@@ -239,12 +239,17 @@ fn library_without_old_gpus(member: &Member, gpus: &[Gpu]) -> Option<Fault> {
     Some(member.fault(Need::Below(next_series(last)), finding))
 }
 
-/// A companion that does not say which PyTorch it needs, and is made for a later one.
+/// A companion that is made for a later PyTorch, and does not say so.
 fn too_new_for(torch: &Member, member: &Member) -> Option<Fault> {
     let series = companion_series(&member.name, &torch.version)?;
     member.inventory.as_ref()?;
     let mut names = member.requirements().map(|line| split_name(line).0);
-    if names.any(|name| name == TORCH.module) || is_among(("", &series), &member.version) {
+    // A package's own word counts, except where the catalogue singles out a patch as wrong about it.
+    let is_other_series =
+        release_numbers(&series).get(..2) != release_numbers(&member.version).get(..2);
+    if (is_other_series && names.any(|name| name == TORCH.module))
+        || is_among(("", &series), &member.version)
+    {
         return None;
     }
     let rest = format!("is made for a later release than torch {}", torch.version);

@@ -96,6 +96,15 @@ fn a_companion_follows_its_torch() {
 }
 
 #[test]
+fn torchaudios_last_patch_is_not_advised_for_a_torch_that_lacks_its_symbols() {
+    let index = "--index-url https://download.pytorch.org/whl/cu126";
+    assert_eq!(
+        first_commands("3.12", &["torchaudio 2.11.1", "torch 2.12.1"], &["V100"], "580")[0],
+        format!("pip install torch==2.12.1+cu126 'torchaudio==2.11.0.*' {index}")
+    );
+}
+
+#[test]
 fn the_text_says_what_the_command_leaves_to_do() {
     let text = |python, packages: &[&str], gpu, driver| {
         findings(&installed(python, packages), &[gpu], driver)[0].fixes[0].text.clone()

@@ -53,8 +53,9 @@ impl UvSettings {
         ];
         settings.variables.extend(known.into_iter().filter(|(_, value)| value.is_some()));
         // pip trusts the system's certificates, and uv only its own unless it is told to.
-        if ["UV_SYSTEM_CERTS", "UV_NATIVE_TLS"].into_iter().all(|name| variable(name).is_none()) {
-            settings.variables.push(("UV_NATIVE_TLS", Some("1".to_owned())));
+        let choices = ["UV_SYSTEM_CERTS", "UV_NATIVE_TLS", "UV_TLS_CA_STORE"];
+        if choices.into_iter().all(|name| variable(name).is_none()) {
+            settings.variables.push(("UV_SYSTEM_CERTS", Some("1".to_owned())));
         }
         settings
     }

@@ -14,7 +14,7 @@ use crate::install::from_usual_sources;
 use crate::{Package, Set, Source, builds};
 
 /// A change to one package.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Change {
     /// Its normalised name.
     pub name: String,

@@ -30,6 +30,8 @@ pub struct Broken<'a> {
     pub stack: &'a Stack,
     /// The findings to mend. There is at least one.
     pub faults: &'a [Mendable<'a>],
+    /// The changes whose new version was installed, and turned out to be faulty too.
+    pub in_vain: &'a [Change],
 }
 
 impl Search<'_> {
@@ -178,6 +180,9 @@ fn request(
             }
             _ => {}
         }
+    }
+    for Change { name, to, .. } in broken.in_vain {
+        to.iter().for_each(|version| request.limit(name, &format!("!={version}")));
     }
     (!faults.is_empty()).then_some(request)
 }

@@ -117,6 +117,26 @@ fn an_extension_and_its_torch_are_built_with_the_same_cuda() {
 }
 
 #[test]
+fn limits_that_no_package_declares_are_kept() {
+    let pypi = pypi!([
+        "torch 2.2.2 | 75",
+        "torch 2.11.0 | 75",
+        "torchaudio 2.11.0 | 75",
+        "torchaudio 2.11.1 | 75 | torch>=2.11",
+        "numpy 1.26.4",
+        "numpy 2.3.0",
+    ]);
+    assert_eq!(
+        pypi.install("find torch torchaudio --gpu t4"),
+        "pip install torch==2.11.0 torchaudio==2.11.0"
+    );
+    assert_eq!(
+        pypi.install("find torch<2.3 numpy --gpu t4"),
+        "pip install torch==2.2.2 numpy==1.26.4"
+    );
+}
+
+#[test]
 fn a_dependency_is_judged_whatever_it_is_called() {
     let pypi = pypi!([
         "app 1.0 | 60 90 | helper==1.0",

@@ -38,6 +38,16 @@ fn apply(pypi: &Pypi, args: &str) -> std::process::Command {
     pypi.command(&format!("{args} --apply --json"))
 }
 
+/// `fix --apply --yes` with a uv that removes packages, and runs `script` where it should install them.
+fn with_faulty_install(pypi: &Pypi, script: &str) -> std::process::Command {
+    let fault = format!("case \"$*\" in *--no-deps*) {script};; esac");
+    pypi.put("faulty/uv", &format!("#!/bin/sh\n{fault}\nexec '{}' \"$@\"\n", pypi.uv.display()));
+    pypi.shell("chmod +x faulty/uv");
+    let mut command = apply(pypi, ON_PASCAL);
+    command.arg("--yes").env("CUREADY_UV", pypi.home().join("faulty/uv"));
+    command
+}
+
 #[test]
 fn the_plan_moves_only_what_has_to_move_and_changes_nothing() {
     let pypi = pypi!(STACK);
@@ -143,29 +153,32 @@ fn a_package_that_is_beyond_help_does_not_hold_up_the_others() {
 }
 
 #[test]
-fn an_install_that_fails_or_does_not_help_is_undone() {
-    let pypi =
-        pypi!(STACK, ["torch 2.11.0+cu126 | 90", "torchvision 0.26.0+cu126 | 90 | torch==2.11.0"]);
-    broken(&pypi);
-    let before = tree(&pypi);
+fn a_change_that_does_not_help_is_undone_and_the_next_best_is_tried() {
     // The catalogue says that this build runs, and only the check after the install shows otherwise.
+    let pypi = pypi!(STACK[1..2], ["torch 2.11.0+cu126 | 90"]);
+    pypi.shell("pip install torch");
+    let before = tree(&pypi);
     let useless = run(apply(&pypi, ON_PASCAL).arg("--yes"));
     assert!(useless.stdout.contains("the change did not help"), "{}", useless.stdout);
     assert_eq!(
         (useless.status, &useless.json()["applied"], tree(&pypi)),
-        (1, &json!("restored"), before.clone())
+        (1, &json!("restored"), before)
     );
 
-    pypi.makers.state().files.clear();
-    pypi.run(ON_PASCAL);
-    pypi.server.state().files.retain(|path, _| !path.starts_with("/files/torchvision-0.22"));
-    let failed = run(apply(&pypi, ON_PASCAL).arg("--yes"));
-    assert!(
-        failed.stdout.contains("the change could not be made"),
-        "{}{}",
-        failed.stdout,
-        failed.stderr
-    );
+    pypi.publish(STACK[0]);
+    let second = run(apply(&pypi, ON_PASCAL).arg("--yes"));
+    assert!(second.stderr.contains("the change did not help"), "{}", second.stderr);
+    assert_eq!((second.status, pypi.installed().as_str()), (0, "torch-2.7.1"));
+}
+
+#[test]
+fn an_install_that_fails_halfway_is_undone() {
+    let pypi = pypi!(["cupy-cuda13x 14.2.0 | 75", "cupy-cuda12x 14.2.0 | 60 75"]);
+    pypi.shell("pip install cupy-cuda13x");
+    let before = tree(&pypi);
+    let failed = run(&mut with_faulty_install(&pypi, "exit 1"));
+    assert!(failed.stderr.contains("Uninstalled 1 package"), "{}", failed.stderr);
+    assert!(failed.stdout.contains("the change could not be made"), "{}", failed.stdout);
     assert_eq!((failed.status, tree(&pypi)), (1, before));
 }
 
@@ -174,12 +187,7 @@ fn after_a_kill_the_next_call_offers_to_restore() {
     let pypi = pypi!(["cupy-cuda13x 14.2.0 | 75", "cupy-cuda12x 14.2.0 | 60 75"]);
     pypi.shell("pip install cupy-cuda13x");
     let before = tree(&pypi);
-    // The old package is removed first, and then the install of the new one hangs.
-    let hang = "case \"$*\" in *--no-deps*) echo $$ > pid; mv pid hanging; exec sleep 600;; esac";
-    pypi.put("slow/uv", &format!("#!/bin/sh\n{hang}\nexec '{}' \"$@\"\n", pypi.uv.display()));
-    pypi.shell("chmod +x slow/uv");
-    let mut command = apply(&pypi, ON_PASCAL);
-    command.arg("--yes").env("CUREADY_UV", pypi.home().join("slow/uv"));
+    let mut command = with_faulty_install(&pypi, "echo $$ > pid; mv pid hanging; exec sleep 600");
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while !pypi.home().join("hanging").exists() {
         assert!(child.try_wait().unwrap().is_none(), "it ended before the install");

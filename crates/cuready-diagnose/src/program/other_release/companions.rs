@@ -11,7 +11,12 @@ use super::requirement::Allowed;
 
 /// The companion to install beside the release `torch`, which comes from `build` or else from PyPI.
 pub fn companion(name: &str, torch: &str, build: Option<&Build>) -> Requirement {
-    let tabled = cuready_releases::of(name).iter().find_map(|release| {
+    let series = companion_series(name, torch);
+    let is_too_new =
+        |version: &str| series.as_ref().is_some_and(|last| !is_among(("", last), version));
+    let mut releases =
+        cuready_releases::of(name).iter().filter(|release| !is_too_new(&release.version));
+    let tabled = releases.find_map(|release| {
         let allowed = Allowed::of(&release.requirements, TORCH.module)?;
         allowed.contains(torch).then(|| (release, allowed.only().is_some()))
     });
@@ -26,7 +31,7 @@ pub fn companion(name: &str, torch: &str, build: Option<&Build>) -> Requirement 
             let series: Vec<_> = numbers.iter().take(2).map(ToString::to_string).collect();
             Requirement::series(name, series.join("."))
         }
-        (None, _) => match companion_series(name, torch) {
+        (None, _) => match series {
             Some(series) => Requirement::series(name, series),
             None => Requirement::any(name),
         },

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cuready_apply::{Environment, Interruption, Restored, Transaction};
 use cuready_finding::{Action, Cause, Finding, Scope, Setup, Severity};
-use cuready_resolve::Plan;
+use cuready_resolve::{Change, Plan};
 
 use super::{Command, State};
 use crate::error::Result;
@@ -22,6 +22,8 @@ pub struct Outcome {
     /// The environment after a change that was kept.
     pub state: Option<State>,
     pub findings: Vec<Finding>,
+    /// The changes after which their own package was faulty, so that another version may do.
+    pub in_vain: Vec<Change>,
 }
 
 fn finding(summary: impl Into<String>) -> Finding {
@@ -82,27 +84,44 @@ pub fn change(command: &Command, plan: &Plan, shown: &str, before: &State) -> Re
     let environment = Environment::of(&command.place)?.with_fallback_uv(uv);
     print_error(&format!("{shown}\n"));
     if !agrees(command, "Make this change?") {
-        return Ok(Outcome { applied: Applied::Nothing, state: None, findings: Vec::new() });
+        return Ok(Outcome {
+            applied: Applied::Nothing,
+            state: None,
+            findings: Vec::new(),
+            in_vain: Vec::new(),
+        });
     }
     let mut transaction = environment.begin()?;
+    let mut in_vain = Vec::new();
     let why = match try_steps(command, &mut transaction, &plan.exact_steps) {
         Ok(after) if after.faults().are_fewer_than(&before.faults()) => {
             transaction.keep()?;
             return Ok(Outcome {
+                in_vain: Vec::new(),
                 applied: Applied::Kept,
                 state: Some(after),
                 findings: Vec::new(),
             });
         }
         Ok(after) => {
+            let faults = after.mendable();
+            let is_faulty = |change: &&Change| {
+                change.from != change.to && faults.iter().any(|fault| fault.package == change.name)
+            };
+            in_vain.extend(plan.changes.iter().filter(is_faulty).cloned());
             let left = after.report.findings.iter().filter(|own| own.severity != Severity::Note);
-            finding("the change did not help")
+            finding("the change did not help, and was undone")
                 .evidence(left.map(|own| format!("after it, {}", own.summary)))
         }
         Err(error) => finding("the change could not be made").evidence([error.to_string()]),
     };
     let left = leftovers(&transaction.restore()?);
-    Ok(Outcome { applied: Applied::Restored, state: None, findings: [vec![why], left].concat() })
+    Ok(Outcome {
+        applied: Applied::Restored,
+        state: None,
+        findings: [vec![why], left].concat(),
+        in_vain,
+    })
 }
 
 fn try_steps(command: &Command, transaction: &mut Transaction, steps: &[Action]) -> Result<State> {

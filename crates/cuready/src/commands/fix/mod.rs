@@ -25,6 +25,9 @@ use crate::output::{Exit, Output, formatted};
 use crate::report::{Applied, Change, Report};
 use crate::{Installation, gather, text};
 
+/// How many changes `--apply` tries, each after the last was undone.
+const MAX_ATTEMPTS: usize = 3;
+
 /// The command, and the environment that it is about.
 struct Command<'a> {
     args: &'a FixArgs,
@@ -48,33 +51,33 @@ pub fn fix(args: &FixArgs, format: Format, installation: &Installation) -> Resul
     let unfinished = apply::finish_earlier_change(&command)?;
 
     let mut state = command.judge()?;
-    let (plan, mut doubts) = match unfinished {
+    let (mut plan, mut doubts) = match unfinished {
         Some(finding) => (None, vec![finding]),
-        None => command.plan(&state),
+        None => command.plan(&state, &[]),
     };
-    let mended = plan.as_ref().map(|plan| state.mended_by(plan)).unwrap_or_default();
-    let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(Change::from).collect();
-    let place = command.place.to_string_lossy();
-    let mut planned =
-        plan.as_ref().map(|_| text::plan(&mended, &changes, &place)).unwrap_or_default();
-
-    let mut install = plan.as_ref().and_then(|plan| state.command_for(plan));
     let project = LockedProject::of(&command.place, &std::env::current_dir().unwrap_or_default());
     let mut applied = args.apply.then_some(Applied::Nothing);
-    match (&plan, &project) {
+    let (mut planned, mut after) = (String::new(), None);
+    let mut install = None;
+    match (&mut plan, &project) {
+        (Some(plan), None) if args.apply => {
+            let outcome = command.apply(&state, plan, &doubts)?;
+            (applied, doubts, after) = (Some(outcome.applied), outcome.findings, outcome.state);
+            install = state.command_for(plan);
+        }
+        (Some(plan), None) => {
+            (planned, install) = (command.describe(&state, plan), state.command_for(plan))
+        }
         (Some(plan), Some(project)) => {
             let edit = project::edit(project, plan);
-            install = edit.command;
+            (planned, install) = (command.describe(&state, plan), edit.command);
             doubts.push(edit.finding);
         }
-        (Some(plan), None) if args.apply => {
-            let shown = text::blocks([std::mem::take(&mut planned), text::findings(&doubts)]);
-            let outcome = apply::change(&command, plan, &shown, &state)?;
-            (applied, doubts) = (Some(outcome.applied), outcome.findings);
-            state = outcome.state.unwrap_or(state);
-        }
-        _ => {}
+        (None, _) => {}
     }
+    let mended = plan.as_ref().map(|plan| state.mended_by(plan)).unwrap_or_default();
+    let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(Change::from).collect();
+    state = after.unwrap_or(state);
 
     let is_pending = plan.is_some() && applied != Some(Applied::Kept);
     let State { machine, mut report, .. } = state;
@@ -136,15 +139,46 @@ impl Command<'_> {
         Ok(State { machine, gpus, report })
     }
 
+    fn describe(&self, state: &State, plan: &Plan) -> String {
+        let changes: Vec<_> = plan.changes.iter().map(Change::from).collect();
+        text::plan(&state.mended_by(plan), &changes, &self.place.to_string_lossy())
+    }
+
+    /// Carries out the plan. A wheel's metadata can promise more than it keeps, so after a change that
+    /// did not help, `plan` becomes the next best one.
+    fn apply(&self, state: &State, plan: &mut Plan, doubts: &[Finding]) -> Result<apply::Outcome> {
+        let (mut shown, mut in_vain) = (text::findings(doubts), Vec::new());
+        let mut attempts = 1;
+        loop {
+            let outcome = apply::change(
+                self,
+                plan,
+                &text::blocks([shown, self.describe(state, plan)]),
+                state,
+            )?;
+            in_vain.extend(outcome.in_vain.iter().cloned());
+            let may_go_on = !outcome.in_vain.is_empty() && attempts < MAX_ATTEMPTS;
+            let next = may_go_on.then(|| self.plan(state, &in_vain).0).flatten();
+            let Some(next) = next.filter(|next| next.changes != plan.changes) else {
+                return Ok(outcome);
+            };
+            (shown, *plan, attempts) = (text::findings(&outcome.findings), next, attempts + 1);
+        }
+    }
+
     /// The plan, and what to beware of in it. Where uv cannot work one out, the findings' own fixes serve.
-    fn plan(&self, state: &State) -> (Option<Plan>, Vec<Finding>) {
+    fn plan(
+        &self,
+        state: &State,
+        in_vain: &[cuready_resolve::Change],
+    ) -> (Option<Plan>, Vec<Finding>) {
         let (faults, inventory) = (state.mendable(), &state.machine.targets[0]);
         let (Some(gpus), Some(stack), false) =
             (&state.gpus, &state.machine.stack, faults.is_empty())
         else {
             return (None, Vec::new());
         };
-        let broken = Broken { inventory, stack, faults: &faults };
+        let broken = Broken { inventory, stack, faults: &faults, in_vain };
         let installer_of = |fault: &Mendable| {
             let package = inventory.distributions.iter().find(|own| own.name == fault.package)?;
             Installer::named(inventory.metadata_of(package)?.installer.as_deref()?)
