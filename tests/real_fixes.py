@@ -24,7 +24,10 @@ T4, T4_550, V100, PASCAL, K80, BLACKWELL = (
     ("120", "13000"),
 )
 # xformers catches the loader's error, and goes on without its kernels.
-XFORMERS = "from xformers._cpp_lib import _cpp_library_load_exception as e; assert not e, e"
+XFORMERS = (
+    "import xformers.ops; from xformers._cpp_lib import _cpp_library_load_exception as error\n"
+    "assert not error, error.exception; xformers.ops.memory_efficient_attention"
+)
 ORT = "import onnxruntime as o; assert 'CUDAExecutionProvider' in o.get_available_providers()"
 VISION = "import torchvision; torchvision.extension._assert_has_ops()"
 TORCH = "torch==2.10.0 numpy pillow"

@@ -4,7 +4,7 @@ Usage: real_wheels.py TRUTH_FOLDER
 
 The folder holds one JSON file a wheel: its name (`wheel`), `sha256`, the `pip_args` that fetch it,
 and `files`, the counts from an independent reader. Wheels are kept in $CUREADY_WHEELS, by default
-~/.cache/cuready-wheels.
+~/.cache/cuready-wheels. $CUREADY_BIN names the command, if it is not the release build.
 """
 
 import hashlib
@@ -14,7 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-CUREADY = Path(__file__).resolve().parent.parent / "target/release/cuready"
+RELEASE_BUILD = Path(__file__).resolve().parent.parent / "target/release/cuready"
+CUREADY = os.environ.get("CUREADY_BIN", RELEASE_BUILD)
 CACHE = Path(os.environ.get("CUREADY_WHEELS", Path.home() / ".cache/cuready-wheels"))
 FIELDS = ["containers", "sass", "ptx", "ptx_isa", "lto"]
 

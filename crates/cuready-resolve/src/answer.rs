@@ -132,6 +132,18 @@ impl Search<'_> {
                 "Accept a set that runs only in part (partial): some of its kernels will fail";
             offers.extend(self.attempt(request, &lenient).map(|set| (text.to_owned(), set)));
         }
+        // A program often works without one of its packages, but not without its framework.
+        let blamed = conflict.faults.last().map(|fault| &*fault.package);
+        if let Some(name) = blamed.filter(|name| {
+            offers.is_empty() && builds::family(name).is_none() && request.asks_for(name)
+        }) {
+            let mut rest = request.clone();
+            rest.requirements.retain(|requirement| requirement.name.as_ref() != name);
+            let set = (!rest.requirements.is_empty()).then(|| self.attempt(&rest, goal)).flatten();
+            let set =
+                set.filter(|set| !set.judged.members.is_empty() && set.package(name).is_none());
+            offers.extend(set.map(|set| (format!("Do without {name}"), set)));
+        }
         for gpus in goal.gpus.each().filter(|_| goal.gpus.gpus.len() > 1) {
             let text = format!("Use a set of its own on {gpus}");
             offers.extend(

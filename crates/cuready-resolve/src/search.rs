@@ -191,6 +191,15 @@ impl<'a> Search<'a> {
                     false => self.improve(set, goal).map(Ok),
                 };
             }
+            // A package that was only kept at its old version moves before the framework does.
+            let kept = faults.iter().filter_map(|fault| fault.other.as_ref());
+            let kept: Vec<_> =
+                kept.filter(|name| set.path.request.preferred.contains_key(*name)).collect();
+            if !kept.is_empty() {
+                path = set.path;
+                path.request.preferred.retain(|name, _| !kept.contains(&name));
+                continue;
+            }
             // Another release of a package may well bring another framework, so that comes first.
             if faults.iter().any(|fault| builds::family(&fault.package).is_none()) {
                 faults.retain(|fault| builds::family(&fault.package).is_none());
@@ -284,8 +293,7 @@ impl<'a> Search<'a> {
         goal: &Goal,
     ) -> Result<Outcome> {
         let blamed = &faults[faults.len() - 1];
-        let cuda_major = if let Need::Cuda(major) = blamed.need { Some(major) } else { None };
-        let builds = Goal { cuda_major, ..*goal }.builds_of(framework);
+        let builds = goal.with(&blamed.need).builds_of(framework);
         let swaps =
             builds.into_iter().filter_map(|build| Swap::new(&path.request, framework, build));
         let is_only_index = self.index().options().index_url.is_some();
@@ -388,11 +396,10 @@ impl<'a> Search<'a> {
     fn rule_out_one(&mut self, path: &mut Path, fault: &Fault, goal: &Goal) -> Result<bool> {
         let Fault { package, version, need, .. } = fault;
         let Ok(version) = version.parse::<Version>() else { return Ok(false) };
-        let cuda_major = if let Need::Cuda(major) = need { Some(*major) } else { None };
         let limit = match need {
             Need::Below(first) => Some(format!("<{first}")),
             Need::NewerCode if !self.is_exhaustive => None,
-            _ => self.failing_from(package, &version, path, Goal { cuda_major, ..*goal })?,
+            _ => self.failing_from(package, &version, path, goal.with(need))?,
         };
         let has_older = limit.is_some();
         path.request.limit(package, &limit.unwrap_or(format!(">{}", version.without_local())));

@@ -23,6 +23,9 @@ pub fn write(
     wheel.start_file(format!("{stem}.dist-info/METADATA"), SimpleFileOptions::default())?;
     write!(wheel, "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")?;
     requirements.iter().try_for_each(|line| writeln!(wheel, "Requires-Dist: {line}"))?;
+    // Some releases of uv unpack a local wheel to read it, and then insist on this file.
+    wheel.start_file(format!("{stem}.dist-info/RECORD"), SimpleFileOptions::default())?;
+    writeln!(wheel, "{stem}.dist-info/METADATA,,\n{stem}.dist-info/RECORD,,")?;
     wheel.finish()?;
     Ok(())
 }

@@ -30,6 +30,7 @@ pub struct Network {
     cuda: OnceLock<CudaVersion>,
     registries: Registries,
     uv: Option<Uv>,
+    needs_sizes: bool,
     /// The files that `-r` names, which list packages whatever they are called.
     manifests: Vec<PathBuf>,
     /// The packages that each such file would install, by the target's name in reports.
@@ -91,6 +92,7 @@ impl Network {
             cuda: cuda.map_or_else(OnceLock::new, OnceLock::from),
             registries: Registries::default(),
             uv: None,
+            needs_sizes: false,
             manifests: Vec::new(),
             members: Mutex::default(),
             chosen: Mutex::default(),
@@ -100,6 +102,11 @@ impl Network {
     /// Lets it resolve lists of packages, these files among them.
     pub fn with_manifests(self, manifests: &[PathBuf], uv: Option<Uv>) -> Self {
         Self { manifests: manifests.to_vec(), uv, ..self }
+    }
+
+    /// Whether a list's wheels are scanned even if the table of releases has them, which lacks their sizes.
+    pub fn needing_sizes(self, needs_sizes: bool) -> Self {
+        Self { needs_sizes, ..self }
     }
 
     /// Whether the argument is a file that lists packages.
@@ -119,7 +126,7 @@ impl Network {
     /// Scans what installing from the file would bring.
     pub fn scan_manifest(&self, path: &Path) -> Inventory {
         let name = path.to_string_lossy().into_owned();
-        let uses_table = !self.options.with_dependencies;
+        let uses_table = !self.options.with_dependencies && !self.needs_sizes;
         let options = Options { uses_table, reads_local_wheels: true, ..self.options.clone() };
         let scanned = manifests::scan(path, options, self.cuda.get().copied(), self.uv.as_ref());
         let scanned = scanned.map(|(inventory, members)| {

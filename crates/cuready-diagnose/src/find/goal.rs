@@ -11,6 +11,7 @@ use cuready_model::inventory::Inventory;
 use indexmap::IndexSet;
 use tracing::debug;
 
+use super::cuda::{CudaRange, cuda_ranges};
 use crate::chosen_gpu::ChosenGpus;
 use crate::listed;
 use crate::program::{Assessment, Programs, Question, Standing, Verdict, is_search};
@@ -24,8 +25,8 @@ pub struct Goal<'a> {
     pub require: Option<Verdict>,
     /// Whether a `partial` verdict will do however many kernels fail.
     pub accepts_any_part: bool,
-    /// The major release of CUDA that a package must be built with, if it links PyTorch.
-    pub cuda_major: Option<u32>,
+    /// The releases of CUDA that PyTorch, or a package that is built on it, must suit.
+    pub cuda: Option<CudaRange>,
     /// Where the install command will be pasted.
     pub setup: Setup,
 }
@@ -88,16 +89,10 @@ pub(super) fn held_back(package: &str, version: &str, why: Option<&Finding>) -> 
         .evidence(why.map(|why| format!("in the newest that is allowed, {}", why.summary)))
 }
 
-/// The major releases of CUDA that built those of a package's libraries that link PyTorch.
-pub(super) fn cuda_majors(inventory: &Inventory) -> BTreeSet<u32> {
-    let linking = inventory.binaries.iter().filter(|binary| binary.traits.links_torch);
-    linking.filter_map(|binary| Some(binary.traits.toolkit?.major)).collect()
-}
-
 impl<'a> Goal<'a> {
     /// The usual goal: it runs on these GPUs, at least for the most part.
     pub fn new(gpus: &'a ChosenGpus, require: Option<Verdict>, setup: Setup) -> Self {
-        Self { gpus, require, accepts_any_part: false, cuda_major: None, setup }
+        Self { gpus, require, accepts_any_part: false, cuda: None, setup }
     }
 
     pub(super) fn question(&self) -> Question<'a> {
@@ -115,7 +110,9 @@ impl<'a> Goal<'a> {
         let driver = self.gpus.driver.as_ref().map(Driver::branch);
         let builds = framework.builds_that_run(Wanted { gpus: &gpus, driver, ..Wanted::default() });
         builds
-            .filter(|build| self.cuda_major.is_none_or(|major| build.cuda.major == major))
+            .filter(|build| {
+                self.cuda.is_none_or(|wanted| wanted.overlaps(CudaRange::only(build.cuda)))
+            })
             .collect()
     }
 
@@ -148,9 +145,10 @@ impl<'a> Goal<'a> {
         });
         // A release that is too old for one GPU ends the search, whatever it does on the others.
         let failure = failures.min_by_key(|failure| !failure.is_too_old());
-        let majors = cuda_majors(inventory);
-        let is_for_other_cuda =
-            self.cuda_major.is_some_and(|major| !majors.is_empty() && !majors.contains(&major));
+        let ranges = cuda_ranges(inventory);
+        let is_for_other_cuda = self.cuda.is_some_and(|wanted| {
+            !ranges.is_empty() && !ranges.iter().any(|own| own.overlaps(wanted))
+        });
         let failure = failure.or(is_for_other_cuda.then_some(FailureKind {
             verdict,
             cause: Some(Cause::BuildVersionMismatch),

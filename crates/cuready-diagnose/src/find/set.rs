@@ -14,7 +14,8 @@ use cuready_finding::{
 use cuready_model::inventory::Inventory;
 use cuready_model::target::{normalised_name, split_name};
 
-use super::goal::{cuda_majors, held_back};
+use super::cuda::{CudaRange, cuda_ranges};
+use super::goal::held_back;
 use super::{Goal, JudgedRelease};
 use crate::listed;
 use crate::program::{Question, Verdict};
@@ -45,6 +46,8 @@ pub struct Fault {
     pub is_fatal: bool,
     /// Whether the package itself runs in part.
     pub is_partial: bool,
+    /// The package that it gives way to, of which a newer release may mend it too.
+    pub other: Option<String>,
     /// What would mend it.
     pub need: Need,
     /// What is wrong.
@@ -58,8 +61,8 @@ pub enum Need {
     OtherCode,
     /// A newer one. This one's code is all for older GPUs.
     NewerCode,
-    /// One that is built with this major release of CUDA.
-    Cuda(u32),
+    /// One that suits these releases of CUDA.
+    Cuda(CudaRange),
     /// A build with CUDA, in place of one for the CPU.
     CudaBuild,
     /// A release before this one.
@@ -100,7 +103,15 @@ impl Member {
 
     fn fault(&self, need: Need, finding: Finding) -> Fault {
         let (package, version) = (self.name.clone(), self.version.clone());
-        Fault { package, version, is_fatal: self.is_essential, is_partial: false, need, finding }
+        Fault {
+            package,
+            version,
+            is_fatal: self.is_essential,
+            is_partial: false,
+            other: None,
+            need,
+            finding,
+        }
     }
 
     fn finding(&self, cause: Cause, rest: &str) -> Finding {
@@ -130,6 +141,11 @@ impl Fault {
 }
 
 impl Goal<'_> {
+    /// The goal for the release that is to meet a need.
+    pub fn with(self, need: &Need) -> Self {
+        Self { cuda: if let Need::Cuda(range) = need { Some(*range) } else { None }, ..self }
+    }
+
     /// Judges each member by itself, and then how they fit each other.
     pub fn judge_set(&self, members: &[Member]) -> JudgedSet {
         let judge = |member: &Member| {
@@ -158,6 +174,7 @@ impl Goal<'_> {
         let mut faults: Vec<_> = (members.iter())
             .filter_map(|member| self.code_fault(member, judged.get(&member.name)?))
             .chain(members.iter().filter_map(|member| lacks_cuda(member, &judged)))
+            .chain(members.iter().filter_map(|member| lost_its_code(member, &judged)))
             .collect();
         // The other rules compare versions, which will change anyway.
         if !faults.iter().any(|fault| fault.is_fatal) {
@@ -271,26 +288,44 @@ fn lacks_cuda(member: &Member, judged: &BTreeMap<String, JudgedRelease>) -> Opti
     is_lacking.then(|| Fault { is_fatal: true, ..member.fault(Need::CudaBuild, finding()) })
 }
 
-/// An extension does not load beside a PyTorch that is built with another major release of CUDA.
-/// Each is the newest that is possible, so the one with the newer CUDA has to give way.
+/// A release that has no GPU code although earlier ones had, and that gets none from what it requires.
+/// xformers 0.0.36 needs kernels that PyPI does not have.
+fn lost_its_code(member: &Member, judged: &BTreeMap<String, JudgedRelease>) -> Option<Fault> {
+    let is_framework =
+        |name: &str| Framework::of_distribution(name).is_some_and(Framework::is_foundation);
+    let mut required = member.requirements().map(|line| normalised_name(split_name(line).0));
+    let has_lost = member.inventory.is_some()
+        && !judged.contains_key(&member.name)
+        && !is_framework(&member.name)
+        && !required.any(|name| judged.contains_key(&name) && !is_framework(&name))
+        && cuready_releases::of(&member.name)
+            .iter()
+            .any(|release| !release.inventory().binaries.is_empty());
+    let finding =
+        || member.finding(Cause::CpuOnlyBuild, "has no GPU code, unlike its other releases");
+    has_lost.then(|| member.fault(Need::OtherCode, finding()))
+}
+
+/// An extension does not load beside a PyTorch that is built with a release of CUDA that it does not
+/// suit. Each is the newest that is possible, so the one with the newer CUDA has to give way.
 fn other_cuda(members: &[Member]) -> Vec<Fault> {
-    let majors = |member: &Member| member.inventory.as_ref().map(cuda_majors).unwrap_or_default();
+    let ranges = |member: &Member| member.inventory.as_ref().map(cuda_ranges).unwrap_or_default();
     let Some(torch) = members.iter().find(|member| member.name == TORCH.module) else {
         return Vec::new();
     };
-    let Some(&major) = majors(torch).last() else { return Vec::new() };
+    let Some(&of_torch) = ranges(torch).first() else { return Vec::new() };
     let fault = |member: &Member| {
-        let own = majors(member);
-        let newest = *own.last().filter(|_| !own.contains(&major))?;
-        let rest = format!(
-            "is built with CUDA {}, and torch {} with CUDA {major}",
-            listed(&own),
-            torch.version
-        );
+        let own = ranges(member);
+        let newest = *own.last().filter(|_| !own.iter().any(|range| range.overlaps(of_torch)))?;
+        let rest =
+            format!("is not built for the CUDA {} of torch {}", of_torch.last, torch.version);
         let finding = member.finding(Cause::BuildVersionMismatch, &rest);
-        Some(match newest < major && member.is_essential {
-            true => torch.fault(Need::Cuda(newest), finding),
-            false => member.fault(Need::Cuda(major), finding),
+        Some(match newest.last < of_torch.first && member.is_essential {
+            true => Fault {
+                other: Some(member.name.clone()),
+                ..torch.fault(Need::Cuda(newest), finding)
+            },
+            false => member.fault(Need::Cuda(of_torch), finding),
         })
     };
     members.iter().filter_map(fault).collect()

@@ -35,6 +35,7 @@ pub(crate) use self::compat::CompatSite;
 pub use self::framework::install_framework;
 pub use self::library::{Fitting, Library};
 pub use self::linkage::{Surroundings, of_file};
+pub(crate) use self::other_release::{named_cuda, required_cuda};
 pub use self::package::{Assessment, Part, Standing};
 pub use self::remedy::is_search;
 pub(crate) use self::remedy::{dropped, older_build, setup_for, toolkits, update_driver};

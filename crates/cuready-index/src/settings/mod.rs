@@ -183,9 +183,12 @@ impl Source {
         Self { is_implied: true, ..Self::at(PYPI, "PyPI").expect("the address is valid") }
     }
 
-    /// False for a folder of wheels that is not there, which pip passes over and uv stops at.
+    /// False for a folder of wheels that is empty or not there. pip passes over that, and uv stops at it.
     pub fn exists(&self) -> bool {
-        self.url.to_file_path().map_or(true, |path| path.exists())
+        let has_files = |path: PathBuf| {
+            path.is_file() || path.read_dir().is_ok_and(|mut files| files.next().is_some())
+        };
+        self.url.to_file_path().map_or(true, has_files)
     }
 
     fn is_pypi(&self) -> bool {

@@ -20,7 +20,8 @@ use crate::{Installation, markdown, repair_trials, scanning, text};
 pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> Result<Output> {
     let gpus: Vec<Gpu> = args.gpus.iter().map(|typed| typed.gpu.clone()).collect();
     let network = Network::for_machine(&args.index, &gpus, args.driver.as_ref())
-        .with_manifests(&args.files, installation.uv().ok());
+        .with_manifests(&args.files, installation.uv().ok())
+        .needing_sizes(args.sizes);
     let python = installation.python();
     // The baseline comes first, so that a mistake in it shows before a long scan.
     let asked = Question { gpus: &gpus, driver: args.driver.as_ref(), ..Question::default() };

@@ -117,6 +117,50 @@ fn an_extension_and_its_torch_are_built_with_the_same_cuda() {
 }
 
 #[test]
+fn a_package_with_a_library_for_each_cuda_needs_one_for_torchs() {
+    let pypi = pypi!([
+        "torch 2.5.1 | 75 | nvidia-cuda-runtime-cu12==12.4.1",
+        "torch 2.10.0 | 75 | nvidia-cuda-runtime-cu12==12.8.1",
+        "nvidia-cuda-runtime-cu12 12.4.1",
+        "nvidia-cuda-runtime-cu12 12.8.1",
+    ]);
+    let library = cuready_fixtures::library(&[(1, "75")]);
+    let metadata = b"Metadata-Version: 2.1\nName: bits\nVersion: 1.0\nRequires-Dist: torch\n";
+    let members = [
+        ("bits/libbits_cuda118.so", &library[..]),
+        ("bits/libbits_cuda125.so", &library),
+        ("bits-1.0.dist-info/METADATA", metadata),
+    ];
+    pypi.server.publish(
+        "bits-1.0-py3-none-any.whl",
+        cuready_fixtures::wheel("bits", &members),
+        json!({}),
+    );
+    assert_eq!(pypi.install("find bits --gpu t4"), "pip install bits==1.0 torch==2.5.1");
+}
+
+#[test]
+fn a_release_that_has_lost_its_gpu_code_is_passed_over() {
+    let pypi = pypi!(
+        TORCH,
+        ["xformers 0.0.35 | 75 | torch", "xformers 0.0.36 | | torch, stub", "stub 0.0"]
+    );
+    assert_eq!(pypi.install("find xformers --gpu t4"), "pip install xformers==0.0.35");
+}
+
+#[test]
+fn a_package_that_cannot_run_is_left_out_of_what_comes_nearest() {
+    let pypi = pypi!(TORCH, ["hopper-only 1.0 | 90"]);
+    let search = pypi.run("find torch hopper-only --gpu t4");
+    assert!(
+        search.status == 1
+            && search.stdout.ends_with("Do without hopper-only\n  pip install torch==2.11.0\n"),
+        "{}",
+        search.stdout
+    );
+}
+
+#[test]
 fn limits_that_no_package_declares_are_kept() {
     let pypi = pypi!([
         "torch 2.2.2 | 75",

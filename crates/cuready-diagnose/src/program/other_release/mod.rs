@@ -16,9 +16,10 @@ use cuready_finding::{Action, Cause, Finding, Fix, Install, Requirement, Setup, 
 use cuready_model::inventory::Package;
 
 pub use self::companions::{companion, kept_companion, looks_met};
-pub use self::installed::{Installed, labelled_build};
+pub use self::installed::{Installed, labelled_build, required_cuda};
 use self::installed::{python_of, release_of};
 use self::requirement::Allowed;
+pub use self::search::named_cuda;
 use self::search::{Found, Search, cuda_major};
 use super::{Answer, Question, Verdict, remedy};
 use crate::listed;

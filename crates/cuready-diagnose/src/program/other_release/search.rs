@@ -156,7 +156,7 @@ fn version_standing_for(torch: &Release, allowed: &Allowed) -> Option<String> {
 }
 
 /// The 12.6 of `libbitsandbytes_cuda126.so`.
-fn named_cuda(binary: &Binary) -> Option<CudaVersion> {
+pub fn named_cuda(binary: &Binary) -> Option<CudaVersion> {
     let (_, rest) = file_name(&binary.path).split_once("_cuda")?;
     let number = release_numbers(rest).first().copied().filter(|number| *number >= 100)?;
     Some(CudaVersion::new(number / 10, number % 10))
