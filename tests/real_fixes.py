@@ -30,6 +30,7 @@ XFORMERS = (
 )
 ORT = "import onnxruntime as o; assert 'CUDAExecutionProvider' in o.get_available_providers()"
 VISION = "import torchvision; torchvision.extension._assert_has_ops()"
+BITS = "import bitsandbytes as b, os; os.stat(b.__path__[0] + '/libbitsandbytes_cuda128.so')"
 TORCH = "torch==2.10.0 numpy pillow"
 
 
@@ -49,7 +50,7 @@ CASES = {
     "old-xformers": Case(T4, [TORCH, "--no-deps xformers==0.0.32.post2"], XFORMERS),
     "cudnn-removed": Case(T4, [TORCH, "!nvidia-cudnn-cu12"], "import torch"),
     "old-nccl": Case(T4, [TORCH, "--no-deps nvidia-nccl-cu12==2.19.3"], "import torch"),
-    "old-bitsandbytes": Case(BLACKWELL, [f"{TORCH} bitsandbytes==0.43.3"], "import bitsandbytes"),
+    "old-bitsandbytes": Case(BLACKWELL, [f"{TORCH} bitsandbytes==0.43.3"], BITS),
     "torch-on-pascal": Case(
         PASCAL, [f"{TORCH} torchvision torchaudio==2.10.0"], f"{VISION}; import torchaudio"
     ),

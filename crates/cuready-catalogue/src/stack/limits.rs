@@ -93,3 +93,20 @@ pub fn newest_python_of_torch(version: &str) -> u32 {
         _ => 15,
     }
 }
+
+/// How a package with a library for each release of CUDA picks one, given PyTorch's release.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LibraryChoice {
+    /// It takes that release's library, or none.
+    Exact,
+    /// It takes the nearest of the same major release.
+    NearestInMajor,
+}
+
+/// How this release picks its library, if that is known. From `cextension.py` in bitsandbytes's wheels.
+pub fn library_choice(distribution: &str, version: &str) -> Option<LibraryChoice> {
+    (distribution == "bitsandbytes").then(|| match is_among(("0.50", ""), version) {
+        true => LibraryChoice::NearestInMajor,
+        false => LibraryChoice::Exact,
+    })
+}

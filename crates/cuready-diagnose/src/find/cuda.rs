@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use cuready_arch::CudaVersion;
 use cuready_catalogue::frameworks::TORCH;
+use cuready_catalogue::stack::limits::{LibraryChoice, library_choice};
 use cuready_model::inventory::Inventory;
 
 use crate::program::{named_cuda, required_cuda};
@@ -39,11 +40,18 @@ pub(super) fn cuda_ranges(package: &Inventory) -> Vec<CudaRange> {
     }
     // A library that links PyTorch works within its major release. A package with a library for each
     // release, as bitsandbytes has, picks by PyTorch's, and has none for later ones.
-    let whole_majors = toolkits.map(|toolkit| CudaVersion::new(toolkit.major, u32::MAX));
+    let whole_major = |cuda: CudaVersion| CudaVersion::new(cuda.major, u32::MAX);
     let mut named: Vec<_> = package.binaries.iter().filter_map(named_cuda).collect();
     named.sort();
     let has_choice = named.first() != named.last();
-    let lasts = named.into_iter().filter(|_| has_choice).chain(whole_majors);
+    let own = package.distributions.first();
+    let choice = own.and_then(|own| library_choice(&own.name, own.version.as_ref()?));
+    let reach = |named: CudaVersion| match choice {
+        Some(LibraryChoice::NearestInMajor) => whole_major(named),
+        _ => named,
+    };
+    let lasts =
+        named.into_iter().filter(|_| has_choice).map(reach).chain(toolkits.map(whole_major));
     let by_major: BTreeMap<_, _> = lasts.map(|last| (last.major, last)).collect();
     by_major.into_values().map(CudaRange::up_to).collect()
 }

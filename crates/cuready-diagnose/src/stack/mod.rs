@@ -2,6 +2,7 @@
 //! gives the rules.
 
 mod allocator;
+mod cuda_choice;
 mod mismatch;
 mod opened;
 mod overlap;
@@ -21,9 +22,10 @@ use crate::program::{Surroundings, setup_for};
 type Rule = fn(&Context) -> Vec<Finding>;
 
 /// The rules with the ids that `--verbose` shows, root causes first.
-const RULES: [(&str, Rule); 6] = [
+const RULES: [(&str, Rule); 7] = [
     ("packages-overlap", overlap::findings),
     ("built-for-other-release", mismatch::findings),
+    ("no-library-for-torchs-cuda", cuda_choice::findings),
     ("loader-refuses", refused::findings),
     ("opened-library-not-found", opened::findings),
     ("bad-setting", settings::findings),

@@ -53,9 +53,14 @@ impl<'a> Installed<'a> {
 
     /// The CUDA release of the installed PyTorch. `None` if it has no CUDA, or does not show which.
     pub fn cuda_of_torch(self, torch: &'a Package) -> Option<CudaVersion> {
+        let scanned = || self.binaries(torch).filter_map(|binary| binary.traits.toolkit).max();
+        self.declared_cuda_of_torch(torch).or_else(scanned)
+    }
+
+    /// The same by its label or its requirements. Its code shows only the oldest release that it can be.
+    pub fn declared_cuda_of_torch(self, torch: &Package) -> Option<CudaVersion> {
         let (_, lines) = self.packages().find(|(package, _)| *package == torch)?;
-        let scanned = self.binaries(torch).filter_map(|binary| binary.traits.toolkit).max();
-        labelled_build(torch).map(|build| build.cuda).or(required_cuda(lines)).or(scanned)
+        labelled_build(torch).map(|build| build.cuda).or(required_cuda(lines))
     }
 }
 
