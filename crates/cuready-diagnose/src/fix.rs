@@ -6,6 +6,7 @@ use cuready_catalogue::frameworks::Framework;
 use cuready_catalogue::libraries::Library;
 use cuready_finding::{Action, Cause, Confidence, Finding, Install, Installer, Scope, Severity};
 use cuready_model::inventory::Inventory;
+use cuready_model::target::split_name;
 
 /// A finding that a change of packages can mend.
 #[derive(Clone, Copy)]
@@ -33,6 +34,13 @@ fn first_install(finding: &Finding) -> Option<&Install> {
     let Action::Install(install) = &finding.fixes.first()?.action else { return None };
     let is_python = matches!(install.installer?, Installer::Pip | Installer::Uv | Installer::Conda);
     (is_python && !install.from_source && install.build_variables.is_empty()).then_some(install)
+}
+
+/// The packages that an install removes for good.
+fn removed_by(install: &Install) -> impl Iterator<Item = &str> {
+    let comes_back =
+        |name: &str| install.packages.iter().any(|own| split_name(&own.name).0 == name);
+    install.replaces.iter().map(String::as_str).filter(move |name| !comes_back(name))
 }
 
 /// The findings about an environment that `fix` acts on. Those about the host never are, nor those
@@ -70,7 +78,14 @@ pub fn mendable<'a>(findings: &'a [Finding], environment: &Inventory) -> Vec<Men
         };
         is_needed.then_some(Mendable { finding, package, install })
     };
-    findings.iter().filter_map(of_finding).collect()
+    let mut faults: Vec<_> = findings.iter().filter_map(of_finding).collect();
+
+    // What a package lacks does not matter once a conflict's fix has removed it.
+    let is_conflict = |fault: &Mendable| fault.finding.cause == Cause::LibraryConflict;
+    let fixes = faults.iter().filter(|fault| is_conflict(fault)).filter_map(|fault| fault.install);
+    let removed: Vec<_> = fixes.flat_map(removed_by).collect();
+    faults.retain(|fault| is_conflict(fault) || !removed.contains(&fault.package));
+    faults
 }
 
 /// What is wrong with an environment's packages, in a form that can be compared after a change.
@@ -112,4 +127,32 @@ pub fn not_resolved(why: &str) -> Finding {
     let summary = "no resolver has checked a change against the other packages";
     let finding = Finding::new(Cause::Unknown, summary).scope(Scope::Environment);
     finding.severity(Severity::Note).confidence(Confidence::Possible).evidence([why])
+}
+
+#[cfg(test)]
+mod tests {
+    use cuready_finding::{Requirement, Setup, Subject};
+
+    use super::*;
+
+    #[test]
+    fn nothing_is_added_for_a_package_that_has_to_go() {
+        let finding = |cause, package: &str, added: &str, replaces: &[&str]| {
+            let replaces = replaces.iter().map(|name| (*name).to_owned()).collect();
+            let install =
+                Install { replaces, ..Install::new(Installer::Pip, [Requirement::any(added)]) };
+            let finding = Finding::new(cause, "").about(Subject::package(package));
+            finding.action("", Action::Install(install), &Setup::default())
+        };
+        let (old, new) = ("cupy-cuda11x", "cupy-cuda12x");
+        let findings = [
+            finding(Cause::LibraryConflict, old, new, &[old, new]),
+            finding(Cause::LibraryMissing, old, "nvidia-cublas-cu11", &[]),
+            finding(Cause::LibraryMissing, new, "nvidia-cublas-cu12", &[]),
+        ];
+        let faults = mendable(&findings, &Inventory::default());
+        let added: Vec<_> =
+            faults.iter().map(|own| &own.install.unwrap().packages[0].name).collect();
+        assert_eq!(added, [new, "nvidia-cublas-cu12"]);
+    }
 }

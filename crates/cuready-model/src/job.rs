@@ -1,4 +1,4 @@
-//! The jobs that `check --prove` runs, and how they end. A snapshot holds none of this.
+//! The jobs that `check --prove` and `fix --apply` run, and how they end. A snapshot holds none of this.
 
 use std::sync::Arc;
 

@@ -9,6 +9,7 @@ use cuready_diagnose::find::{
     Conflict, Fault, Goal, JudgedSet, Member, Need, OldestTried, ReleaseState, unreachable_index,
 };
 use cuready_finding::{Cause, Finding};
+use cuready_index::holders::is_nvidias;
 use cuready_index::{Index, Release, Wanted, redacted};
 use cuready_model::inventory::Problem;
 use cuready_model::target::{normalised_name, split_name};
@@ -106,8 +107,9 @@ impl Set {
                 && self.members.iter().any(is_scanned)
                 && !self.judged.members.contains_key(&fault.package)
         };
-        let faults = &self.path.faults;
-        (!faults.is_empty() && self.judged.members.is_empty()) || faults.iter().any(is_bare)
+        // NVIDIA's libraries are judged by their versions, so no code is seen in them.
+        let mut faults = self.path.faults.iter().filter(|fault| !is_nvidias(&fault.package));
+        faults.any(|fault| self.judged.members.is_empty() || is_bare(fault))
     }
 
     /// The requirements that limit the versions of a package, each as a sentence.

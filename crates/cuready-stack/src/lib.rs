@@ -1,5 +1,5 @@
 //! Gathers the facts about a Python environment into a [`Stack`], without running any package. It
-//! decides nothing. [`jobs`] is the one part that runs packages, for `check --prove`.
+//! decides nothing. [`jobs`] is the one part that runs packages, for `check --prove` and `fix --apply`.
 
 mod extensions;
 mod files;

@@ -56,6 +56,13 @@ impl Installed {
                     || !own.evaluate_markers(markers, &[])
                     || (is_faulty && may_hold_code(own.name.as_ref()))
             });
+            // No record says which extras were asked for, but a faulty library came by one of them.
+            for own in requirements.iter_mut().filter(|own| is_met(own)) {
+                let name = own.name.as_ref();
+                if is_nvidias(name) && broken.faults.iter().any(|fault| fault.package == name) {
+                    own.marker = MarkerTree::TRUE;
+                }
+            }
             let lines = requirements.iter().map(ToString::to_string).collect();
             requirements.retain(|own| own.evaluate_markers(markers, &[]));
             let inventory = part_of(broken.inventory, package);

@@ -172,6 +172,30 @@ fn a_change_that_does_not_help_is_undone_and_the_next_best_is_tried() {
 }
 
 #[test]
+fn a_change_that_breaks_an_import_is_undone() {
+    let pypi = pypi!(STACK[..2]);
+    pypi.shell("pip install torch");
+    // The older release alone needs a module that it does not declare.
+    let hook = "import importlib.metadata as m, sys; m.version('torch') == '2.7.1' and sys.modules.update(torch=None)";
+    pypi.shell(&format!("cd env/lib/*/site-packages; echo \"{hook}\" > hook.pth"));
+    let done = run(apply(&pypi, ON_PASCAL).arg("--yes"));
+    assert!(done.stdout.contains("`import torch` fails: ModuleNotFoundError"), "{}", done.stdout);
+    assert_eq!((done.status, pypi.installed().as_str()), (1, "torch-2.11.0"));
+}
+
+#[test]
+fn a_library_that_came_with_an_extra_goes_back_as_far_as_that_allows() {
+    for (least, expected) in [("9.8", "9.10.2"), ("9.12", "9.20.0")] {
+        let kit = format!("kit 1.0 | 60 | nvidia-cudnn-cu12>={least}; extra == 'cuda'");
+        let pypi = pypi!([&*kit, "nvidia-cudnn-cu12 9.10.2 | 60", "nvidia-cudnn-cu12 9.20.0 | 75"]);
+        pypi.shell("pip install 'kit[cuda]'");
+        let done = run(apply(&pypi, ON_PASCAL).arg("--yes"));
+        let expected = format!("kit-1.0 nvidia_cudnn_cu12-{expected}");
+        assert_eq!(pypi.installed(), expected, "{}", done.stdout);
+    }
+}
+
+#[test]
 fn an_install_that_fails_halfway_is_undone() {
     let pypi = pypi!(["cupy-cuda13x 14.2.0 | 75", "cupy-cuda12x 14.2.0 | 60 75"]);
     pypi.shell("pip install cupy-cuda13x");

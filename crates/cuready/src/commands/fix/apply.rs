@@ -7,6 +7,7 @@ use cuready_apply::{Environment, Interruption, Restored, Transaction};
 use cuready_finding::{Action, Cause, Finding, Scope, Setup, Severity};
 use cuready_resolve::{Change, Plan};
 
+use super::imports::WorkingImports;
 use super::{Command, State};
 use crate::error::Result;
 use crate::output::print_error;
@@ -91,10 +92,15 @@ pub fn change(command: &Command, plan: &Plan, shown: &str, before: &State) -> Re
             in_vain: Vec::new(),
         });
     }
+    let imports = WorkingImports::before(plan, before);
     let mut transaction = environment.begin()?;
     let mut in_vain = Vec::new();
-    let why = match try_steps(command, &mut transaction, &plan.exact_steps) {
-        Ok(after) if after.faults().are_fewer_than(&before.faults()) => {
+    let why = match try_steps(command, &mut transaction, &plan.exact_steps, imports) {
+        Ok((_, failing)) if !failing.is_empty() => {
+            finding("the change broke what worked, and was undone")
+                .evidence(failing.iter().map(|sentence| format!("after it, {sentence}")))
+        }
+        Ok((after, _)) if after.faults().are_fewer_than(&before.faults()) => {
             transaction.keep()?;
             return Ok(Outcome {
                 in_vain: Vec::new(),
@@ -103,7 +109,7 @@ pub fn change(command: &Command, plan: &Plan, shown: &str, before: &State) -> Re
                 findings: Vec::new(),
             });
         }
-        Ok(after) => {
+        Ok((after, _)) => {
             let faults = after.mendable();
             let is_faulty = |change: &&Change| {
                 change.from != change.to && faults.iter().any(|fault| fault.package == change.name)
@@ -124,11 +130,18 @@ pub fn change(command: &Command, plan: &Plan, shown: &str, before: &State) -> Re
     })
 }
 
-fn try_steps(command: &Command, transaction: &mut Transaction, steps: &[Action]) -> Result<State> {
+/// Returns the environment after the steps, and the imports that they have broken.
+fn try_steps(
+    command: &Command,
+    transaction: &mut Transaction,
+    steps: &[Action],
+    imports: Option<WorkingImports>,
+) -> Result<(State, Vec<String>)> {
     steps.iter().try_for_each(|step| transaction.run(step))?;
     let after = command.judge()?;
+    let failing = imports.map(|imports| imports.now_failing()).unwrap_or_default();
     transaction.check_signals()?;
-    Ok(after)
+    Ok((after, failing))
 }
 
 /// What the user must know of a restore that could not simply undo everything.

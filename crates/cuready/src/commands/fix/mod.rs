@@ -1,6 +1,7 @@
 //! `cuready fix`: the least change that makes a Python environment run.
 
 mod apply;
+mod imports;
 mod project;
 
 use std::path::{Path, PathBuf};
