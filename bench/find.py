@@ -14,10 +14,12 @@ import tempfile
 import time
 from pathlib import Path
 
-TABLED = "torch\ntorchvision\ntorchaudio\nxformers\nbitsandbytes\nxgboost\ncupy-cuda12x\n"
-MACHINES = {
-    "H100, where the newest set runs": ["--gpu", "H100"],
-    "T4 with driver 550, where it does not": ["--gpu", "T4", "--driver", "550"],
+TABLED = ["torch", "torchvision", "torchaudio", "bitsandbytes", "xgboost", "cupy-cuda12x"]
+H100, T4 = ["--gpu", "H100"], ["--gpu", "T4", "--driver", "550"]
+CASES = {
+    "H100, where the newest set runs": (TABLED, H100),
+    "T4 with driver 550, where it does not": (TABLED, T4),
+    "H100 with xformers, which holds PyTorch back": ([*TABLED, "xformers"], H100),
 }
 
 
@@ -47,9 +49,9 @@ def one_package(cuready: str, runs: int) -> float:
 
 def whole_file(cuready: str, runs: int, folder: Path) -> None:
     file = folder / "requirements.txt"
-    file.write_text(TABLED)
     peer = ["uv", "pip", "compile", "--no-build", "--no-python-downloads", str(file)]
-    for machine, options in MACHINES.items():
+    for machine, (packages, options) in CASES.items():
+        file.write_text("\n".join(packages))
         ours = [cuready, "find", "-r", str(file), *options]
         for state, measure in {"cold": cold, "warm": lambda words: timed(words, folder)}.items():
             if state == "warm":

@@ -1,8 +1,8 @@
 """Breaks environments of real wheels, and has `cuready fix --apply` mend each.
 
-An environment counts as mended if `cuready check --env` then passes and its packages can be imported.
-The GPU is the tests' fake driver, so no kernel is run. All cases together download 30 GB, so this is
-not a step of `.ci/run`. It needs uv, a C compiler and Python 3.11.
+An environment counts as mended if `cuready check --env` then passes and its packages can be
+imported. The GPU is the tests' fake driver, so no kernel is run. All cases together download 30 GB,
+so this is not a step of `.ci/run`. It needs uv, a C compiler and Python 3.11.
 """
 
 import argparse
