@@ -23,23 +23,20 @@ CASES = {
 }
 
 
-def timed(command: list[str], caches: Path) -> tuple[float, str]:
-    """The seconds that a command takes with its caches in this folder, and what it prints."""
-    folders = {"CUREADY_CACHE_DIR": str(caches / "cuready"), "UV_CACHE_DIR": str(caches / "uv")}
-    start = time.perf_counter()
-    done = subprocess.run(
-        command, env={**os.environ, **folders}, capture_output=True, text=True, check=True
-    )
-    return time.perf_counter() - start, done.stdout
-
-
-def cold(command: list[str]) -> tuple[float, str]:
-    with tempfile.TemporaryDirectory() as caches:
-        return timed(command, Path(caches))
+def timed(command: list[str], caches: Path | None = None) -> tuple[float, str]:
+    """The seconds that a command takes, and what it prints. Its caches are empty unless given."""
+    with tempfile.TemporaryDirectory() as empty:
+        root = caches or Path(empty)
+        folders = {"CUREADY_CACHE_DIR": str(root / "cuready"), "UV_CACHE_DIR": str(root / "uv")}
+        start = time.perf_counter()
+        done = subprocess.run(
+            command, env={**os.environ, **folders}, capture_output=True, text=True, check=True
+        )
+        return time.perf_counter() - start, done.stdout
 
 
 def one_package(cuready: str, runs: int) -> float:
-    samples = [cold([cuready, "find", "torch", "--gpu", "P100", "--json"]) for _ in range(runs)]
+    samples = [timed([cuready, "find", "torch", "--gpu", "P100", "--json"]) for _ in range(runs)]
     seconds = statistics.median(seconds for seconds, _ in samples)
     report = json.loads(samples[0][1])
     megabytes = report["search"]["downloaded"] / 1e6
@@ -53,11 +50,12 @@ def whole_file(cuready: str, runs: int, folder: Path) -> None:
     for machine, (packages, options) in CASES.items():
         file.write_text("\n".join(packages))
         ours = [cuready, "find", "-r", str(file), *options]
-        for state, measure in {"cold": cold, "warm": lambda words: timed(words, folder)}.items():
-            if state == "warm":
-                measure(ours)
+        for state in ("cold", "warm"):
+            caches = folder if state == "warm" else None
+            if caches:
+                timed(ours, caches)
             # In turns, so that both meet the same network.
-            pairs = [(measure(ours)[0], measure(peer)[0]) for _ in range(runs)]
+            pairs = [(timed(ours, caches)[0], timed(peer, caches)[0]) for _ in range(runs)]
             own, theirs = (statistics.median(column) for column in zip(*pairs, strict=True))
             print(f"{machine}, {state}: {own:.2f} s, uv {theirs:.2f} s, {own / theirs:.1f}x")
 
