@@ -15,7 +15,6 @@ import shlex
 import socket
 import statistics
 import subprocess
-import sys
 import tarfile
 import tempfile
 import threading
@@ -23,22 +22,14 @@ import time
 import urllib.request
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from run import Sample, measure
 
 NAME = "wheels"
 CHUNK = 256 << 10
 # A link that was idle has saved up no more than this, as a router's queue would.
 BURST_SECONDS = 0.02
-
-
-@dataclass
-class Sample:
-    """One run of a command."""
-
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
 
 
 class Link:
@@ -146,18 +137,6 @@ def commands(cuready: str, port: int, digests: list[str], scratch: Path) -> dict
         "curl": curl,
         "skopeo copy": ["sh", "-c", f"{skopeo} && rm -r {copy}"],
     }
-
-
-def measure(command: list[str]) -> Sample:
-    """Runs a command, which must succeed, with its output discarded."""
-    start = time.perf_counter()
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
-    pid = os.posix_spawnp(command[0], command, os.environ, file_actions=quiet)
-    _, status, usage = os.wait4(pid, 0)
-    seconds = time.perf_counter() - start
-    if status != 0:
-        sys.exit(f"failed with {os.waitstatus_to_exitcode(status)}: {shlex.join(command)}")
-    return Sample(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def race(contenders: dict[str, list[str]], runs: int) -> None:

@@ -44,6 +44,7 @@ class Sample:
     """One run of one command."""
 
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -58,7 +59,7 @@ def measure(command: list[str]) -> Sample:
     expected = {0, 1} if "--env" in command else {1} if command[1:2] == ["explain"] else {0}
     if os.waitstatus_to_exitcode(status) not in expected:
         sys.exit(f"failed with {os.waitstatus_to_exitcode(status)}: {shlex.join(command)}")
-    return Sample(seconds, usage.ru_maxrss * 1024 / 1e6)
+    return Sample(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def race(commands: dict[str, list[str]], runs: int) -> dict[str, list[Sample]]:
