@@ -6,7 +6,7 @@ use cuready_catalogue::frameworks::Framework;
 use cuready_catalogue::libraries::Library;
 use cuready_finding::{Action, Cause, Confidence, Finding, Install, Installer, Scope, Severity};
 use cuready_model::inventory::Inventory;
-use cuready_model::target::split_name;
+use cuready_model::target::{normalised_name, split_name};
 
 /// A finding that a change of packages can mend.
 #[derive(Clone, Copy)]
@@ -36,10 +36,11 @@ fn first_install(finding: &Finding) -> Option<&Install> {
     (is_python && !install.from_source && install.build_variables.is_empty()).then_some(install)
 }
 
-/// The packages that an install removes for good.
-fn removed_by(install: &Install) -> impl Iterator<Item = &str> {
-    let comes_back =
-        |name: &str| install.packages.iter().any(|own| split_name(&own.name).0 == name);
+/// The packages that an install removes and does not put back.
+pub fn removed_by(install: &Install) -> impl Iterator<Item = &str> {
+    let comes_back = |name: &str| {
+        install.packages.iter().any(|own| normalised_name(split_name(&own.name).0) == name)
+    };
     install.replaces.iter().map(String::as_str).filter(move |name| !comes_back(name))
 }
 

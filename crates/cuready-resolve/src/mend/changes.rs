@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cuready_diagnose::fix::Mendable;
+use cuready_diagnose::fix::{Mendable, removed_by};
 use cuready_finding::{Action, Install, Installer, Requirement, Version};
 use cuready_index::Index;
 use cuready_index::holders::is_nvidias;
@@ -75,12 +75,8 @@ impl Plan {
                     changes.push(Change { name, from, to });
                 }
             }
-            let gone = install
-                .replaces
-                .iter()
-                .filter(|name| !install.packages.iter().any(|own| name_of(own) == **name));
-            changes.extend(gone.map(|name| Change {
-                name: name.clone(),
+            changes.extend(removed_by(install).map(|name| Change {
+                name: name.to_owned(),
                 from: version(name),
                 to: None,
             }));
