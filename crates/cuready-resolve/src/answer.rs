@@ -110,12 +110,16 @@ impl Search<'_> {
             return Vec::new();
         }
         let mut offers = Vec::new();
-        let is_faulty = |name: &str| conflict.faults.iter().any(|fault| fault.package == name);
         let mut tried = vec![request.clone()];
-        // A frozen list has the libraries of one build, which rule out every other.
-        let is_faulty = |name: &str| is_brought(name) || is_faulty(name);
-        let is_related = |name: &str| is_faulty(name) || may_hold_code(name);
-        for is_loosened in [&is_brought as &dyn Fn(&str) -> bool, &is_faulty, &is_related] {
+        // Each try frees more packages. The libraries come first, since a frozen list pins those of
+        // one build, which rule out every other.
+        let is_brought_or_faulty = |name: &str| {
+            is_brought(name) || conflict.faults.iter().any(|fault| fault.package == name)
+        };
+        let is_related = |name: &str| is_brought_or_faulty(name) || may_hold_code(name);
+        for is_loosened in
+            [&is_brought as &dyn Fn(&str) -> bool, &is_brought_or_faulty, &is_related]
+        {
             let (looser, names) = loosened(request, is_loosened);
             if !tried.contains(&looser) && offers.is_empty() {
                 let text = match names.is_empty() {

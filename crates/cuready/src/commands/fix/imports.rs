@@ -22,7 +22,7 @@ pub struct WorkingImports<'a> {
 }
 
 impl<'a> WorkingImports<'a> {
-    /// Tries the frameworks that the plan changes, and PyTorch's companions. `None` without a Python.
+    /// Imports each framework or companion of PyTorch that the plan changes. `None` without a Python.
     pub fn before(plan: &Plan, state: &'a State) -> Option<Self> {
         let python = &state.machine.stack.as_ref()?.python.as_ref()?.path;
         let changed = (state.machine.targets[0].distributions.iter())
