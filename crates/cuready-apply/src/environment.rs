@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use cuready_finding::Installer;
-use rustix::fs::{Access, access};
+use cuready_os::python;
 
 use crate::{Interruption, Refusal, Result, Tool, Transaction, layout};
 
-/// A virtual or conda environment that the user can write to.
+/// A virtual or conda environment, or an application's portable Python, that the user can write to.
 #[derive(Clone, Debug)]
 pub struct Environment {
     prefix: PathBuf,
@@ -19,10 +19,10 @@ impl Environment {
     pub fn of(python: &Path) -> Result<Self, Refusal> {
         let prefix = layout::prefix_of(python)
             .ok_or_else(|| Refusal::SystemPython { python: python.to_owned() })?;
-        let mut folders = vec![prefix.clone(), prefix.join("bin"), prefix.join("conda-meta")];
-        folders.extend(layout::site_packages(&prefix));
-        let is_read_only =
-            |folder: &PathBuf| folder.exists() && access(folder, Access::WRITE_OK).is_err();
+        let mut folders =
+            vec![prefix.clone(), prefix.join(python::SCRIPTS), prefix.join("conda-meta")];
+        folders.extend(python::site_packages(&prefix));
+        let is_read_only = |folder: &PathBuf| folder.exists() && !layout::is_writable(folder);
         match folders.into_iter().find(is_read_only) {
             Some(folder) => Err(Refusal::NotWritable { folder }),
             None => Ok(Self { prefix, fallback_uv: None }),
@@ -65,7 +65,7 @@ impl Environment {
     }
 
     pub(crate) fn python(&self) -> PathBuf {
-        let [python, python3] = ["bin/python", "bin/python3"].map(|name| self.prefix.join(name));
-        if python.exists() { python } else { python3 }
+        let usual = || self.prefix.join(python::SCRIPTS).join("python3");
+        python::interpreter(&self.prefix).unwrap_or_else(usual)
     }
 }

@@ -4,6 +4,9 @@ use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use cuready_os::python;
+pub use cuready_os::python::site_packages;
+
 use crate::error::{Context, Result};
 
 /// The folder of the environment that `python` is in, with its links resolved. The interpreter
@@ -13,9 +16,24 @@ pub fn prefix_of(python: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(python).ok()?;
     let prefix = match path.is_dir() {
         true => path,
-        false => path.parent().filter(|folder| folder.ends_with("bin"))?.parent()?.to_owned(),
+        false => python::prefix_of_program(&path)?.to_owned(),
     };
-    prefix.canonicalize().ok().filter(|prefix| is_venv(prefix) || is_conda(prefix))
+    let is_private = |prefix: &PathBuf| is_venv(prefix) || is_conda(prefix) || is_portable(prefix);
+    prefix.canonicalize().ok().filter(is_private)
+}
+
+fn is_portable(prefix: &Path) -> bool {
+    python::portable_path_file(prefix).is_some()
+}
+
+#[cfg(unix)]
+pub fn is_writable(folder: &Path) -> bool {
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+#[cfg(windows)]
+pub fn is_writable(folder: &Path) -> bool {
+    cuready_os::windows::files::may_add_files(folder)
 }
 
 pub fn is_venv(prefix: &Path) -> bool {
@@ -27,14 +45,7 @@ pub fn is_conda(prefix: &Path) -> bool {
 }
 
 pub fn is_made_by_uv(prefix: &Path) -> bool {
-    let config = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
-    config.lines().filter_map(|line| line.split_once('=')).any(|(key, _)| key.trim() == "uv")
-}
-
-/// The `site-packages` folders. One can be listed twice, as `lib64` is often a link to `lib`.
-pub fn site_packages(prefix: &Path) -> Vec<PathBuf> {
-    let versions = ["lib", "lib64"].iter().flat_map(|lib| children(&prefix.join(lib))).flatten();
-    versions.map(|version| version.join("site-packages")).filter(|site| site.is_dir()).collect()
+    python::venv_setting(prefix, "uv").is_some()
 }
 
 /// The paths in a folder, sorted.

@@ -1,6 +1,5 @@
 //! Finds the project whose next sync would undo a change to an environment.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
@@ -112,7 +111,7 @@ impl ProjectTool {
 
 /// Poetry names an environment `NAME-HASH-py3.12`, with a hash of the project's path.
 fn poetry_mark(folder: &Path) -> String {
-    let hash = URL_SAFE.encode(Sha256::digest(folder.as_os_str().as_bytes()));
+    let hash = URL_SAFE.encode(Sha256::digest(folder.as_os_str().as_encoded_bytes()));
     format!("-{}-py", &hash[..8])
 }
 

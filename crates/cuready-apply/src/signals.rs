@@ -2,15 +2,20 @@
 //!
 //! Handlers are used, and not a mask, because any of the process's threads may get a signal.
 
-use std::fs;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::TERM_SIGNALS;
 use signal_hook::flag;
 
 use crate::{Error, Result};
+
+/// A closed terminal, or on Windows Ctrl-Break or a closed console.
+#[cfg(unix)]
+const HANG_UP: i32 = signal_hook::consts::SIGHUP;
+#[cfg(windows)]
+const HANG_UP: i32 = signal_hook::consts::SIGBREAK;
 
 /// Set once, and kept: `signal_hook` cannot take a handler away, only have it act as the default.
 static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
@@ -27,11 +32,12 @@ impl Handlers {
     fn install() -> io::Result<Self> {
         let are_fatal = Arc::new(AtomicBool::new(true));
         let received = Arc::default();
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let status = (!cfg!(windows)).then(|| std::fs::read_to_string("/proc/self/status").ok());
+        let status = status.flatten().unwrap_or_default();
         // An ignored signal stays ignored, as SIGHUP is under `nohup`.
-        let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter();
+        let signals = TERM_SIGNALS.iter().copied().chain([HANG_UP]);
         for signal in signals.filter(|signal| !is_listed(&status, "SigIgn:", *signal)) {
-            // A handler that is there already, such as Python's, is still called and decides.
+            // A handler that is there already is still called and decides.
             if !is_listed(&status, "SigCgt:", signal) {
                 flag::register_conditional_default(signal, Arc::clone(&are_fatal))?;
             }

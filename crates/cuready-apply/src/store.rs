@@ -3,13 +3,9 @@
 //! A backup is built as `saving`, counts only while it is named `saved`, and is deleted as
 //! `deleting`. A rename is atomic, so a kill leaves either a whole backup or none.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-
-use rustix::fs::{FlockOperation, flock};
-use rustix::io::Errno;
 
 use crate::error::{Context, Error, Result};
 use crate::layout::inspect;
@@ -45,19 +41,16 @@ impl Store {
                 result => result.cannot("create", &folder)?,
             }
             if inspect(&folder)?.is_some_and(|found| !found.is_dir()) {
-                return Err(Errno::NOTDIR).cannot("use", &folder);
+                return Err(io::Error::from(ErrorKind::NotADirectory)).cannot("use", &folder);
             }
-            let opened = File::options().read(true).append(true).create(true).open(&path);
-            let lock = match opened {
-                Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => continue,
-                result => result.cannot("open", &path)?,
-            };
-            match flock(&lock, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::WOULDBLOCK) => return Err(Error::InProgress { prefix: prefix.into() }),
+            let lock = match open_locked(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    return Err(Error::InProgress { prefix: prefix.into() });
+                }
                 result => result.cannot("lock", &path)?,
-            }
-            let locked = lock.metadata().cannot("read", &path)?;
-            if fs::metadata(&path).is_ok_and(|named| named.ino() == locked.ino()) {
+            };
+            if let Some(lock) = lock {
                 return Ok(Self { prefix: prefix.to_owned(), folder, lock });
             }
         }
@@ -91,7 +84,7 @@ impl Store {
         self.remove_remains()?;
         let saving = self.folder.join(SAVING);
         // Private, since the files are no longer guarded by the modes of their own folders.
-        DirBuilder::new().mode(0o700).create(&saving).cannot("create", &saving)?;
+        cuready_os::file::private_folders().create(&saving).cannot("create", &saving)?;
         // The environment can be a project's folder.
         let ignore = saving.join(".gitignore");
         fs::write(&ignore, "*\n").cannot("write", &ignore)?;
@@ -102,9 +95,11 @@ impl Store {
         sync(&self.prefix)
     }
 
-    /// Gives up the backup, once the environment's present files would survive a power cut.
+    /// Gives up the backup, once the environment's present files would survive a power cut. On Windows
+    /// only an administrator could wait for that.
     pub fn discard(&self) -> Result<()> {
         self.remove_remains()?;
+        #[cfg(unix)]
         rustix::fs::syncfs(&self.lock).cannot("flush", &self.prefix)?;
         fs::rename(self.saved(), self.folder.join(DELETING)).cannot("rename", &self.saved())?;
         // The rename has settled the matter, so it is too late to report a failure.
@@ -131,9 +126,38 @@ impl Drop for Store {
     }
 }
 
+/// Opens the file and locks it. `None` if it was removed meanwhile.
+#[cfg(unix)]
+fn open_locked(path: &Path) -> io::Result<Option<File>> {
+    use std::os::unix::fs::MetadataExt;
+    let lock = File::options().read(true).append(true).create(true).open(path)?;
+    rustix::fs::flock(&lock, rustix::fs::FlockOperation::NonBlockingLockExclusive)?;
+    let locked = lock.metadata()?;
+    Ok(fs::metadata(path).is_ok_and(|named| named.ino() == locked.ino()).then_some(lock))
+}
+
+/// On Windows the lock is a handle that lets nobody else open the file.
+#[cfg(windows)]
+fn open_locked(path: &Path) -> io::Result<Option<File>> {
+    use std::os::windows::fs::OpenOptionsExt;
+    const SHARE_DELETE: u32 = 4;
+    const SHARING_VIOLATION: i32 = 32;
+    match File::options().read(true).append(true).create(true).share_mode(SHARE_DELETE).open(path) {
+        Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => {
+            Err(ErrorKind::WouldBlock.into())
+        }
+        opened => opened.map(Some),
+    }
+}
+
 /// Waits until a file, or a folder's list of names, is on the disk.
 pub fn sync(path: &Path) -> Result<()> {
-    match File::open(path).and_then(|file| file.sync_all()) {
+    // Windows flushes only a file that is open for writing, and keeps folders in its journal.
+    if cfg!(windows) && path.is_dir() {
+        return Ok(());
+    }
+    let opened = File::options().read(true).write(cfg!(windows)).open(path);
+    match opened.and_then(|file| file.sync_all()) {
         // Some network file systems cannot do this for a folder.
         Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
         result => result.cannot("flush", path),

@@ -25,6 +25,11 @@ impl Driver {
         Self { branch: cuda.branch(), cuda: Some(cuda), version }
     }
 
+    /// Its full version, where that is known.
+    pub fn version(&self) -> Option<&DriverVersion> {
+        self.version.as_ref()
+    }
+
     /// The branch that stands for this driver in comparisons.
     pub fn branch(&self) -> Branch {
         self.branch

@@ -209,6 +209,11 @@ fn nearest(key: &str) -> Vec<Gpu> {
 }
 
 impl Gpu {
+    /// The name of every known product.
+    pub fn names() -> impl Iterator<Item = String> {
+        products().map(|(name, _)| name)
+    }
+
     /// The GPU whose name the text starts with, as in a line of a log.
     pub fn named_at_start(text: &str) -> Option<Self> {
         let words: Vec<_> = text.split_whitespace().collect();

@@ -188,6 +188,11 @@ impl Branch {
         RELEASES.iter().rfind(|release| release.branch <= self).filter(|_| self < Self::FUTURE)
     }
 
+    /// The branches that brought a CUDA release, oldest first. One that brought two comes twice.
+    pub fn known() -> impl DoubleEndedIterator<Item = Self> {
+        RELEASES.iter().map(|release| release.branch)
+    }
+
     /// The newest CUDA release that this branch supports in full.
     pub fn cuda(self) -> Option<CudaVersion> {
         self.release().map(|release| release.cuda)

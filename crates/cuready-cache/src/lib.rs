@@ -6,7 +6,6 @@
 //! the key and the content, which catches what a crash of the machine leaves behind.
 
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
@@ -48,8 +47,10 @@ impl Cache {
     fn folder(self) -> Option<PathBuf> {
         let variable =
             |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let cache_home =
-            || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+        let cache_home = || match cfg!(windows) {
+            true => variable("LOCALAPPDATA"),
+            false => variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))),
+        };
         Some(
             variable("CUREADY_CACHE_DIR")
                 .or_else(|| Some(cache_home()?.join("cuready")))?
@@ -68,7 +69,7 @@ impl Cache {
     /// Stores the content under this key. A failure is ignored.
     pub fn put(self, key: &Digest, content: &[u8]) {
         let write = |folder: PathBuf| {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            cuready_os::file::private_folders().recursive(true).create(&folder)?;
             let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
             file.write_all(&[content, &digest(&[key, content])].concat())?;
             file.persist(folder.join(file_name(key)))?;

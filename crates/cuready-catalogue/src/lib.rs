@@ -3,6 +3,7 @@
 
 pub mod causes;
 pub mod compat;
+pub mod dlls;
 pub mod formats;
 pub mod frameworks;
 pub mod libraries;

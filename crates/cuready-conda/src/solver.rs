@@ -22,20 +22,13 @@ pub struct Solver {
     program: PathBuf,
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
-    let file = format!("{name}{}", env::consts::EXE_SUFFIX);
-    let path = env::var_os("PATH")?;
-    // An empty or relative entry would run a program from whichever folder is being looked at.
-    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(&file)).find(|program| program.is_file())
-}
-
 impl Solver {
     /// The program that `MAMBA_EXE` or `CONDA_EXE` names, or else the first that is on `PATH`.
     pub fn find() -> Result<Self> {
         let named = PLACES.iter().filter_map(|(variable, _)| env::var_os(variable));
-        let searched =
-            PLACES.iter().flat_map(|(_, names)| names.iter().copied().filter_map(on_path));
+        let searched = PLACES.iter().flat_map(|(_, names)| {
+            names.iter().copied().filter_map(cuready_os::programs::installed)
+        });
         let mut programs = named.map(PathBuf::from).filter(|file| file.is_file()).chain(searched);
         programs.next().map(|program| Self { program }).ok_or(Error::NoSolver)
     }

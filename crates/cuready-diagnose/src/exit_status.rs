@@ -7,6 +7,8 @@ const SIGINT: i32 = 2;
 const SIGKILL: i32 = 9;
 const SIGPIPE: i32 = 13;
 const SIGTERM: i32 = 15;
+/// How a program on Windows ends after Ctrl-C.
+const CONTROL_C_EXIT: i32 = 0xc000_013a_u32.cast_signed();
 
 /// cuready's own exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,13 @@ impl Status {
 /// with which a shell reports that Ctrl-C or `kill` has stopped its program.
 pub fn is_failure(code: Option<i32>, signal: Option<i32>) -> bool {
     match code {
-        Some(code) => ![0, 128 + SIGINT, 128 + SIGTERM].contains(&code),
+        Some(code) => ![0, 128 + SIGINT, 128 + SIGTERM, CONTROL_C_EXIT].contains(&code),
         None => !matches!(signal, Some(SIGHUP | SIGINT | SIGKILL | SIGPIPE | SIGTERM)),
     }
+}
+
+/// Whether Windows ended a program before it began, for a DLL that is missing, lacks a function,
+/// or is damaged or for another processor. It prints nothing then.
+pub fn is_refused_by_windows(code: i32) -> bool {
+    [0xc000_0135, 0xc000_0139, 0xc000_007b, 0xc000_012f].contains(&code.cast_unsigned())
 }

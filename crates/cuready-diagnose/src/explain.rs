@@ -85,6 +85,19 @@ impl NoFindings {
             lines => Self::Clean(lines),
         }
     }
+
+    /// What to say in place of findings. Where a part is unreadable, its error says it all.
+    pub fn words(&self) -> Option<String> {
+        match *self {
+            Self::Unreadable => None,
+            Self::Empty => Some(
+                "the log is empty, so it shows nothing; errors go to standard error, which `2>&1` captures".into(),
+            ),
+            Self::Clean(lines) => {
+                Some(format!("no CUDA failure found in {}", crate::counted(lines, "line", "lines")))
+            }
+        }
+    }
 }
 
 /// The pages that a word names. One number can be an error code of several libraries.

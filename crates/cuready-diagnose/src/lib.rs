@@ -10,6 +10,7 @@
 //! | Should this node be taken out of service? | [`fleet::NodeHealth::of`] |
 //! | What do these logs mean? | [`explain::findings`] |
 //! | Why did this command fail? | [`run::Run::findings`] |
+//! | Why could the runtime not start, or not load a module? | [`runtime::Failure::first_error`] |
 //! | Which release of this package runs? | [`find::ReleaseSearch::answer`] |
 //! | Do these packages run together? | [`find::Goal::judge_set`] |
 //! | What in this environment can be mended? | [`fix::mendable`] |
@@ -35,6 +36,7 @@ pub mod program;
 pub mod proof;
 pub mod repair;
 pub mod run;
+pub mod runtime;
 mod search_path;
 pub mod shipping;
 mod stack;
@@ -61,4 +63,9 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
         (Some(last), false) => format!("{} and {last}", items.join(", ")),
         (last, _) => last.unwrap_or_default(),
     }
+}
+
+/// `1 file`, `2 files`.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }

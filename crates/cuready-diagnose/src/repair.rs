@@ -10,12 +10,32 @@ use cuready_finding::{Action, Finding, Fix, Severity};
 use cuready_model::inventory::Inventory;
 use cuready_model::snapshot_file::RepairTrial;
 use cuready_model::target::{Medium, Origin};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::judge::Judge;
 use crate::program::{Answer, Assessment, Question, Standing, Verdict};
 
 /// With more failing files than this, repairing each by hand is not worth suggesting.
 const MAX_FILES: usize = 4;
+
+/// A kind of change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+// The name under which the JSON schema was released.
+#[schemars(rename = "Action")]
+pub enum ChangeKind {
+    /// PTX gets a lower `.target`.
+    Retarget,
+    /// PTX gets an older `.version`.
+    LowerIsa,
+    /// Machine code is made from PTX.
+    Compile,
+    /// The same code is stored in another way.
+    Reencode,
+    /// An image that the driver would prefer, and cannot load, is taken out.
+    Remove,
+}
 
 /// A repair that is worth a dry run.
 pub struct RepairCandidate<'a> {

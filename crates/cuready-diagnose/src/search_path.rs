@@ -4,8 +4,9 @@ use std::path::Path;
 
 use cuready_finding::{Action, EnvChange, Finding, Operation, Setup};
 use cuready_model::host::Passive;
-use cuready_model::loader::{Candidate, Source};
-use cuready_model::path::file_name;
+use cuready_model::inventory::LinkedFile;
+use cuready_model::loader::{Candidate, DllFolder, Source};
+use cuready_model::path::{file_name, folder_of, is_pyd};
 
 use crate::quoted;
 
@@ -22,14 +23,65 @@ pub struct MissingLibraries<'a> {
     pub site: Option<&'a str>,
     /// Whether that package looks in NVIDIA's Python packages itself, if that is known.
     pub searches_packages: Option<bool>,
+    /// Whether a Python module for Windows imports them.
+    pub is_for_module: bool,
+}
+
+/// The `site-packages` of a module for Windows, whose DLLs Python does not look for on `PATH`.
+pub fn site_of_module(file: &LinkedFile) -> Option<&str> {
+    let package =
+        file.package.as_deref().filter(|package| package.is_python() && is_pyd(&file.path));
+    package.map(|package| folder_of(&package.location))
+}
+
+/// Makes the loader search these folders. `module_site` is the result of [`site_of_module`].
+pub fn search_also(
+    folders: &[impl AsRef<str>],
+    module_site: Option<&str>,
+    setup: &Setup,
+) -> Action {
+    let folders: Vec<_> = folders.iter().map(|folder| folder.as_ref().to_owned()).collect();
+    match module_site {
+        Some(site) => Operation::AddDllFolders { site: site.to_owned(), folders }.into(),
+        None => {
+            let list = folders.join(setup.os.list_separator());
+            Action::set_env(setup.os.library_path(), EnvChange::Prepend(list))
+        }
+    }
+}
+
+/// Adds a fix that makes the loader search this folder for the libraries of this file.
+pub fn add_folder_for(
+    file: &LinkedFile,
+    finding: Finding,
+    folder: &str,
+    passive: &Passive,
+) -> Finding {
+    if !is_pyd(&file.path) {
+        return add_folder(finding, folder, passive);
+    }
+    let finding = finding.evidence(["Python does not look on PATH for the DLLs of a module"]);
+    match site_of_module(file) {
+        None => {
+            finding.advice(format!("Call os.add_dll_directory with {folder} before the import"))
+        }
+        site => {
+            let setup = &Setup::of(&passive.place);
+            let text = "Have this Python call os.add_dll_directory for that folder as it starts";
+            finding.action(text, search_also(&[folder], site, setup), setup)
+        }
+    }
 }
 
 /// Adds a fix that makes the loader search this folder.
 pub fn add_folder(finding: Finding, folder: &str, passive: &Passive) -> Finding {
     let setup = &Setup::of(&passive.place);
-    let prepend = Action::set_env(LIBRARY_PATH, EnvChange::Prepend(folder.to_owned()));
-    let finding = finding.action("Put that folder on the loader's path", prepend, setup);
-    match passive.place.is_conda {
+    let finding = finding.action(
+        "Put that folder on the loader's path",
+        search_also(&[folder], None, setup),
+        setup,
+    );
+    match passive.place.is_conda && setup.os.is_linux() {
         true => finding.action(
             "Then keep that setting for this conda environment",
             Operation::KeepInCondaEnvironment(LIBRARY_PATH).into(),
@@ -54,6 +106,18 @@ pub fn remove_folder(finding: Finding, found: &Candidate, passive: &Passive) -> 
                 false => EnvChange::Set(kept.join(":")),
             };
             finding.action(text, Action::set_env(LIBRARY_PATH, change), &Setup::of(&passive.place))
+        }
+        Source::Dll(DllFolder::Path) => {
+            let action = Operation::TakeOffPath(folder.to_owned()).into();
+            finding.action(format!("Take {folder} off PATH"), action, &Setup::of(&passive.place))
+        }
+        // What is in Windows' own folders may be needed by any program.
+        Source::Dll(DllFolder::System) => {
+            finding.advice(format!("Uninstall or update what put {} there", found.path))
+        }
+        Source::Dll(_) => {
+            let text = format!("Rename {}, so that the next copy is loaded", found.path);
+            finding.action(text, Operation::SetAside(found.path.clone()).into(), &Setup::of(&passive.place))
         }
         Source::Preload => finding.advice(format!("Take {} off LD_PRELOAD", found.path)),
         Source::Rpath(owner) | Source::Runpath(owner) => finding.fix(

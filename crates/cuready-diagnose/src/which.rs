@@ -4,7 +4,7 @@ use cuready_finding::{Finding, Setup};
 use cuready_model::host::{Passive, UnsearchedFolder};
 use cuready_model::inventory::LinkedFile;
 
-use crate::program::{Surroundings, of_file};
+use crate::program::{Surroundings, dlls, of_file};
 
 /// Why a program will not get its libraries. `read_host` returns the host's passive facts, and its
 /// folders of CUDA libraries that the loader does not search. It is called only for a program.
@@ -23,8 +23,7 @@ pub fn findings(
     }
     let (passive, unsearched_folders) = &read_host();
     let setup = Setup::of(&passive.place);
-    of_file(
-        file,
-        Surroundings { passive, unsearched_folders, driver: None, gpus: &[], setup, compat: None },
-    )
+    let around =
+        Surroundings { passive, unsearched_folders, driver: None, gpus: &[], setup, compat: None };
+    [dlls::of_file(file, around), of_file(file, around)].concat()
 }

@@ -13,6 +13,7 @@ mod cublas;
 pub mod deep;
 mod device;
 mod error;
+#[cfg(unix)]
 mod fork;
 mod library;
 
@@ -31,6 +32,7 @@ pub use context::{Context, SharedContext};
 pub use cublas::{Cublas, CublasHandle, Gemm, Matrix, Precision};
 pub use cuready_model::host::{CallError, Failure};
 pub use device::{Attribute, Device};
+#[cfg(unix)]
 pub use fork::{ForkGuard, fork_generation, watch_forks};
 pub use library::Libcuda;
 pub use memory::Buffer;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::ptr;
 
 use cuready_arch::CudaVersion;
+use cuready_catalogue::libraries::DRIVER_HERE;
 
 use crate::error::early_name;
 use crate::symbols::{Symbols, call};
@@ -17,7 +18,7 @@ pub struct Libcuda {
 
 impl Libcuda {
     /// The name that CUDA programs load. Plain `libcuda.so` is often the toolkit's stub.
-    pub const SONAME: &str = "libcuda.so.1";
+    pub const SONAME: &str = DRIVER_HERE[0];
 
     /// Loads the library as any CUDA program would. The error is the loader's message.
     /// `before_call` is given each function's name just before that function is called.

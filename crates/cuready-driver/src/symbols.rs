@@ -1,9 +1,8 @@
 //! A library of NVIDIA's, whose functions are looked up as they are called.
 
 use std::error::Error;
-use std::ffi::{CStr, OsStr, c_void};
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, c_void};
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -123,7 +122,18 @@ impl Symbols {
     }
 
     /// The file that defines a symbol, with its links unresolved.
+    #[cfg(windows)]
     pub fn file_of(&self, symbol: &str) -> Option<PathBuf> {
+        // SAFETY: the address is only looked up.
+        cuready_os::windows::file_at(unsafe { self.find::<*const c_void>(symbol) }?.addr())
+    }
+
+    /// The file that defines a symbol, with its links unresolved.
+    #[cfg(unix)]
+    pub fn file_of(&self, symbol: &str) -> Option<PathBuf> {
+        use std::ffi::CStr;
+        use std::mem::MaybeUninit;
+        use std::os::unix::ffi::OsStrExt;
         let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
         // SAFETY: the address is only looked up, and dladdr sets the name to a C string or leaves
         // it null.

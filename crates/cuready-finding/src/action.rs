@@ -166,6 +166,17 @@ pub enum Operation {
     KeepInCondaEnvironment(&'static str),
     /// Put these folders below `site-packages` on the loader's path, wherever the shell's Python has that.
     ShowLoaderPackageFolders(Vec<String>),
+    /// Have a Python on Windows search some folders for the DLLs of its modules, from its next start on.
+    AddDllFolders {
+        /// Its `site-packages`.
+        site: String,
+        /// The folders.
+        folders: Vec<String>,
+    },
+    /// Take a folder off Windows' `PATH`, in the current shell.
+    TakeOffPath(String),
+    /// Give a file on Windows another name, so that it is no longer found.
+    SetAside(String),
     /// Put the active conda environment's libraries on the loader's path.
     ShowLoaderCondaLibraries,
     /// Install a whole driver with `ubuntu-drivers`, which picks the packages itself.

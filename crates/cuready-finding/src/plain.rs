@@ -6,12 +6,12 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Cause, Confidence, Scope, Severity, builder_methods, doubt, escaped};
 
 /// One cause, the evidence for it and what to do about it.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// The cause's id.
     pub cause: Cause,
@@ -30,7 +30,7 @@ pub struct Finding {
 }
 
 /// A remedy. cuready prints fixes and never applies them.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fix {
     /// What to do.
     pub text: String,

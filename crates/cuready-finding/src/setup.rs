@@ -4,8 +4,8 @@ use cuready_model::host::{OperatingSystem, Place};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// Where a fix's command will be pasted. The default is `sh` with pip.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Where a fix's command will be pasted. The default is this system's shell, with pip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setup {
     /// The shell.
     pub shell: Shell,
@@ -63,6 +63,12 @@ pub enum Installer {
     Dnf,
     /// pacman, on Arch.
     Pacman,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self::of(&Place { os: OperatingSystem::HERE, ..Place::default() })
+    }
 }
 
 impl Setup {

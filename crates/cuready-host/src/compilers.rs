@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use cuready_arch::CudaVersion;
 use cuready_loader::{Root, on_path};
 use cuready_model::host::{HostCompiler, Nvcc, Toolkit};
-use cuready_model::path::folder_of;
+use cuready_model::path::{folder_of, path_text};
 
-use crate::program_output::output_of;
-use crate::{toolkit_search, variable};
+use crate::{msvc, output_of, toolkit_search, variable};
 
 const COMPILER_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -25,7 +24,7 @@ pub fn release_of(program: &str, deadline: Instant) -> Option<CudaVersion> {
 }
 
 fn real_path(path: &str) -> Option<String> {
-    Some(Path::new(path).canonicalize().ok()?.to_string_lossy().into_owned())
+    Path::new(path).canonicalize().ok().map(path_text)
 }
 
 pub(crate) fn read(deadline: Instant) -> Toolkit {
@@ -33,19 +32,21 @@ pub(crate) fn read(deadline: Instant) -> Toolkit {
     let ask = |path: String| Some(Nvcc { version: release_of(&path, deadline)?, path });
     let nvcc = on_path("nvcc").and_then(ask);
     let home = toolkit_search::named_folder();
-    let home_nvcc =
-        home.as_ref().map(|home| home.join("bin/nvcc").display().to_string()).and_then(|path| {
+    let home_nvcc = home
+        .as_ref()
+        .map(|home| path_text(home.join(format!("bin/nvcc{}", env::consts::EXE_SUFFIX))))
+        .and_then(|path| {
             nvcc.clone()
                 .filter(|nvcc| real_path(&nvcc.path) == real_path(&path))
                 .or_else(|| ask(path))
         });
+    let used = nvcc.as_ref().or(home_nvcc.as_ref());
+    let host_compiler = used.and_then(|nvcc| host_compiler(nvcc, deadline));
+    let lacks_cl = cfg!(windows) && used.is_some() && host_compiler.is_none();
     Toolkit {
         home_exists: home.is_some_and(|home| home.is_dir()),
-        host_compiler: nvcc
-            .iter()
-            .chain(&home_nvcc)
-            .next()
-            .and_then(|nvcc| host_compiler(nvcc, deadline)),
+        host_compiler,
+        unsearched_cl: lacks_cl.then(msvc::installed).flatten(),
         nvcc,
         home_nvcc,
     }
@@ -59,10 +60,14 @@ fn host_compiler(nvcc: &Nvcc, deadline: Instant) -> Option<HostCompiler> {
     let mut words = flags.iter().flatten().flat_map(|flags| flags.split([' ', '=']));
     let flagged = words.find(|word| matches!(*word, "-ccbin" | "--compiler-bindir"));
     let chosen = flagged.and(words.next()).map(str::to_owned);
+    let chosen = chosen.or_else(|| variable("NVCC_CCBIN")).or_else(|| variable("CUDAHOSTCXX"));
+    if cfg!(windows) {
+        return msvc::called_by_nvcc(bin, chosen);
+    }
     // nvcc looks in its own folder first. Debian's is a script, which adds a compiler that suits.
     let debian = (bin == "/usr/bin").then_some("/usr/lib/nvidia-cuda-toolkit/bin");
     let mut beside = debian.into_iter().chain([bin]).map(|folder| format!("{folder}/gcc"));
-    let path = match chosen.or_else(|| variable("NVCC_CCBIN")).or_else(|| variable("CUDAHOSTCXX")) {
+    let path = match chosen {
         Some(folder) if Path::new(&folder).is_dir() => format!("{folder}/gcc"),
         Some(path) if path.contains('/') => path,
         Some(name) => on_path(&name)?,

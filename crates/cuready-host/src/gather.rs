@@ -10,8 +10,8 @@ use cuready_model::host::{
     Snapshot, Task, Toolkit, UnreadableSource,
 };
 
-use crate::kernel_log;
 use crate::probe::{BusyGpus, CudaRequest, Prober, isolate};
+use crate::system;
 
 /// A GPU with less free memory than this counts as busy. A context takes about half of it, which a
 /// running job may be about to ask for.
@@ -41,7 +41,7 @@ fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
 /// Reads the system's files, and tries the driver until the timeout.
 pub fn gather(options: &GatherOptions, prober: &Prober) -> io::Result<Snapshot> {
     // First, because libcuda may load modules and create device nodes.
-    let passive = crate::passive::read(&options.root);
+    let passive = system::read_passive(&options.root);
     let deadline = Instant::now() + options.timeout;
     let mut snapshot = thread::scope(|scope| {
         let (nvml_sender, nvml_receiver) = mpsc::channel();
@@ -54,8 +54,8 @@ pub fn gather(options: &GatherOptions, prober: &Prober) -> io::Result<Snapshot> 
             (
                 crate::libraries::read(&Loader::here(), &options.root),
                 crate::compilers::read(deadline),
-                crate::interconnect::read(&options.root, passive.cards()),
-                crate::platform::read(&options.root),
+                system::read_interconnect(&options.root, passive.cards()),
+                system::read_platform(&options.root),
             )
         })?;
         let mut request = CudaRequest::new(options.task);
@@ -101,7 +101,7 @@ pub fn gather_around(probe: Probe, root: &Root) -> Snapshot {
     let mut snapshot = Snapshot {
         task: Task::Launch,
         timeout_ms: 0,
-        passive: crate::passive::read(root),
+        passive: system::read_passive(root),
         libraries: crate::libraries::read(&Loader::here(), root),
         probe,
         unmasked: None,
@@ -128,26 +128,9 @@ fn is_all_clear(snapshot: &Snapshot) -> bool {
         && snapshot.passive.cards.as_ref().map_or(0, Vec::len) <= snapshot.probe.gpus.len()
 }
 
-/// Reads what is needed only to explain a failure: the kernel log, the daemons and the packages.
+/// Reads what is needed only to explain a failure, and notes what could not be read.
 fn read_more_evidence(snapshot: &mut Snapshot, root: &Root, journal_deadline: Option<Instant>) {
-    // libcuda may have loaded the module and created its nodes since they were read, and then their
-    // absence is not why CUDA failed. A new node alone proves nothing: as root, libcuda creates
-    // /dev/nvidiactl even where there is no module.
-    if !snapshot.probe.has_succeeded() {
-        let now = crate::passive::read(root);
-        let has_grown =
-            !snapshot.passive.module.is_loaded || now.nodes.len() > snapshot.passive.nodes.len();
-        if now.module.is_loaded && has_grown {
-            snapshot.passive = now;
-        }
-    }
-    snapshot.services = crate::services::read(root, &snapshot.passive);
-    // Without a card there is nothing in the journal that is worth a child process.
-    let journal_deadline = journal_deadline.filter(|_| !snapshot.passive.cards().is_empty());
-    match kernel_log::read(root, journal_deadline) {
-        Ok(lines) => snapshot.kernel_log = lines,
-        Err(source) => snapshot.unreadable.push(source),
-    }
+    system::read_more_evidence(snapshot, root, journal_deadline);
     if snapshot.passive.cards.is_none() {
         snapshot.unreadable.push(UnreadableSource::PciBus);
     }

@@ -1,9 +1,10 @@
 //! Where the loader finds the driver's libraries, and where CUDA libraries lie that it does not.
 
-use cuready_catalogue::libraries::{JIT_COMPILER, LIBCUDA, NVML};
+use cuready_catalogue::libraries::{DRIVER_HERE, JIT_COMPILER};
 use cuready_loader::{Loader, Root};
 use cuready_model::host::{Libraries, UnsearchedFolder};
 use cuready_model::loader::Source;
+use cuready_model::path::path_text;
 
 use crate::{toolkit_search, variable};
 
@@ -19,11 +20,12 @@ const DRIVER_FOLDERS: [&str; 4] = [
 pub(crate) fn read(loader: &Loader, root: &Root) -> Libraries {
     let mut program = loader.plain_program();
     program.open_driver();
-    let [libcuda, nvml, jit_compiler] =
-        [LIBCUDA, NVML, JIT_COMPILER].map(|name| program.open(name, "").clone());
+    let [libcuda, nvml] = DRIVER_HERE.map(|name| program.open(name, "").clone());
+    // On Windows the driver loads its compiler from a folder of its own.
+    let jit_compiler = (!cfg!(windows)).then(|| program.open(JIT_COMPILER, "").clone());
     // If only the host's etc/ is mounted, an entry in the loader's cache is the only sign of libcuda.
     let is_in_root = || {
-        let lookup = Loader::of(root).find(LIBCUDA);
+        let lookup = Loader::of(root).find(DRIVER_HERE[0]);
         lookup.loaded().is_some()
             || lookup.skipped.iter().any(|file| file.source == Source::Cache && !root.exists("usr"))
     };
@@ -31,7 +33,7 @@ pub(crate) fn read(loader: &Loader, root: &Root) -> Libraries {
         is_libcuda_only_in_root: libcuda.winner.is_none() && is_in_root(),
         libcuda,
         nvml,
-        jit_compiler,
+        jit_compiler: jit_compiler.unwrap_or_default(),
         unsearched_folders: unsearched_folders(loader),
     }
 }
@@ -39,13 +41,15 @@ pub(crate) fn read(loader: &Loader, root: &Root) -> Libraries {
 /// The folders with CUDA libraries that the loader does not search. The candidates are the folders on
 /// `PATH`, those of the toolkits, and the usual ones of the driver.
 pub fn unsearched_folders(loader: &Loader) -> Vec<UnsearchedFolder> {
-    let path = variable("PATH").unwrap_or_default();
+    // On Windows the loader does search `PATH`.
+    let path = variable("PATH").filter(|_| !cfg!(windows)).unwrap_or_default();
     // Listing every folder of programs would be slow, above all on WSL.
     let on_path = path.split(':').map(|folder| folder.trim_end_matches('/'));
     let on_path = on_path.filter(|folder| folder.contains("lib") && !folder.ends_with("bin"));
-    let toolkits = toolkit_search::library_folders().map(|path| path.display().to_string());
+    let toolkits = toolkit_search::library_folders().map(path_text);
+    let of_driver = DRIVER_FOLDERS.map(str::to_owned).into_iter().filter(|_| !cfg!(windows));
     let folders = (on_path.map(|folder| (folder.to_owned(), true)))
-        .chain(toolkits.chain(DRIVER_FOLDERS.map(str::to_owned)).map(|folder| (folder, false)));
+        .chain(toolkits.chain(of_driver).map(|folder| (folder, false)));
     let mut seen = Vec::new();
     let unsearched = |(folder, is_on_path): (String, bool)| {
         let real = std::fs::canonicalize(&folder).ok().filter(|real| !seen.contains(real))?;

@@ -1,8 +1,11 @@
 //! The one search for installed CUDA toolkits. The host check, `repair` and the runtime all use it.
 
-use std::path::PathBuf;
+use std::cmp::Reverse;
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
+use cuready_catalogue::releases::release_numbers;
 use cuready_model::host::TOOLKIT_VARIABLES;
 
 /// Where NVIDIA's installers put the toolkit, and where Arch Linux does.
@@ -37,25 +40,49 @@ pub fn folders(site_packages: &[PathBuf]) -> Vec<ToolkitFolder> {
     let named = named.filter_map(|(name, reason)| {
         Some((env::var_os(name).filter(|value| !value.is_empty())?.into(), reason))
     });
-    let conventional = CONVENTIONAL_FOLDERS.map(|path| (path.into(), Reason::Conventional));
+    let conventional = match cfg!(windows) {
+        true => versions_in_program_files("NVIDIA GPU Computing Toolkit/CUDA"),
+        false => CONVENTIONAL_FOLDERS.map(PathBuf::from).into(),
+    };
+    let conventional = conventional.into_iter().map(|path| (path, Reason::Conventional));
     let packages = site_packages.iter().flat_map(|site| {
-        let nvidia = site.join("nvidia").read_dir().into_iter().flatten().flatten();
-        nvidia.map(|entry| entry.path()).chain([site.join("triton/backends/nvidia")])
+        children(&site.join("nvidia")).chain([site.join("triton/backends/nvidia")])
     });
     (named.chain(conventional).chain(packages.map(|path| (path, Reason::PythonPackage))))
         .map(|(path, reason)| ToolkitFolder { path, reason })
         .collect()
 }
 
+/// The folders such as `v12.8` that NVIDIA's installers for Windows make in this one, newest first.
+fn versions_in_program_files(parent: &str) -> Vec<PathBuf> {
+    let parent = env::var_os("ProgramFiles").map(|programs| Path::new(&programs).join(parent));
+    let mut folders: Vec<_> = parent.iter().flat_map(|parent| children(parent)).collect();
+    let version =
+        |folder: &Path| Some(release_numbers(folder.file_name()?.to_str()?.strip_prefix('v')?));
+    folders.sort_by_cached_key(|folder| Reverse(version(folder)));
+    folders
+}
+
+pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// The folder that the user has named as the toolkit. Build systems take their nvcc from it.
-pub(crate) fn named_folder() -> Option<PathBuf> {
+pub fn named_folder() -> Option<PathBuf> {
     let mut folders = folders(&[]).into_iter();
     Some(folders.find(|folder| matches!(folder.reason, Reason::Variable(_)))?.path)
 }
 
 /// The folders that may hold a toolkit's libraries, best first.
 pub fn library_folders() -> impl Iterator<Item = PathBuf> {
-    folders(&[]).into_iter().flat_map(|folder| ["lib64", "lib"].map(|lib| folder.path.join(lib)))
+    // From CUDA 13 on, the DLLs are in a folder below the programs.
+    let names = if cfg!(windows) { ["bin", "bin/x64"] } else { ["lib64", "lib"] };
+    let of_toolkits =
+        folders(&[]).into_iter().flat_map(move |folder| names.map(|name| folder.path.join(name)));
+    // cuDNN's installer makes a folder for each release of CUDA, such as `v9.8\bin\12.8`, and adds none to `PATH`.
+    let cudnn = if cfg!(windows) { versions_in_program_files("NVIDIA/CUDNN") } else { Vec::new() };
+    let of_cudnn = cudnn.into_iter().flat_map(|folder| children(&folder.join("bin")));
+    of_toolkits.chain(of_cudnn.flat_map(|folder| [folder.join("x64"), folder]))
 }
 
 /// The real path of each installed copy of a toolkit's program, such as `ptxas`, best first.
@@ -64,8 +91,9 @@ pub fn programs(name: &str, site_packages: &[PathBuf]) -> Vec<PathBuf> {
     // An active conda environment has its programs on PATH, which decides their rank.
     let toolkits =
         folders(site_packages).into_iter().filter(|folder| folder.reason != Reason::Conda);
-    let in_toolkits =
-        toolkits.map(|folder| (folder.path.join("bin").join(name), folder.reason.to_string()));
+    let in_toolkits = toolkits.map(|folder| {
+        (folder.path.join(format!("bin/{name}{EXE_SUFFIX}")), folder.reason.to_string())
+    });
     let mut found = Vec::new();
     for (path, reason) in on_path.into_iter().chain(in_toolkits) {
         if let Some(real) = path.canonicalize().ok().filter(|real| !found.contains(real)) {

@@ -9,7 +9,7 @@ use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 
 /// Where no patch release is named, the latest is meant.
 const LATEST_PATCH: u64 = 99;
-const QUESTION: &str = "import sys, posix\nprint('%d.%d.%d' % sys.version_info[:3] + 't' * ('t' in sys.abiflags))\nprint(sys.prefix, flush=True)\nprint(posix.confstr('CS_GNU_LIBC_VERSION'))";
+const QUESTION: &str = "import sys\nprint('%d.%d.%d' % sys.version_info[:3] + 't' * ('t' in getattr(sys, 'abiflags', '')))\nprint(sys.prefix, flush=True)\nimport posix\nprint(posix.confstr('CS_GNU_LIBC_VERSION'))";
 
 /// The active Python's answer to the [`QUESTION`]: its version, its prefix and its C library.
 static ANSWER: LazyLock<String> =
@@ -189,9 +189,12 @@ impl Platform {
             let mut numbers = parts.1.trim().split('.').map(str::parse);
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
         });
-        let family =
-            if libc.is_none() && cfg!(target_env = "musl") { Family::Musl } else { Family::Glibc };
         let machine = std::env::consts::ARCH.replace("powerpc64", "ppc64le");
+        let (family, machine) = match libc {
+            _ if cfg!(windows) => (Family::Windows, machine.replace("x86_64", "amd64")),
+            None if cfg!(target_env = "musl") => (Family::Musl, machine),
+            _ => (Family::Glibc, machine),
+        };
         Self {
             python: python
                 .or_else(|| said.lines().find_map(|line| line.parse().ok()))

@@ -1,8 +1,8 @@
 //! What the loader reads of an ELF file.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
+use cuready_os::file::FileExt;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, ReadRef};
@@ -13,20 +13,23 @@ const MAX_STRING: u64 = 1 << 20;
 const MAX_NEEDED: usize = 1024;
 
 /// A file's word size and `e_machine`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Architecture {
     pub is_64: bool,
     pub machine: u16,
 }
 
-/// A program or a shared library.
-#[derive(Debug)]
+/// A program or a shared library, on either system.
+#[derive(Debug, Default)]
 pub struct Object {
     pub architecture: Architecture,
-    /// The loader that it names, if it is a program.
-    pub interpreter: Option<String>,
+    pub is_program: bool,
     pub soname: Option<String>,
     pub needed: Vec<String>,
+    /// The DLLs that are loaded only at their first call.
+    pub delayed: Vec<String>,
+    /// The version of the linker that made a DLL, which for Microsoft's is that of its toolset.
+    pub linker: Option<(u8, u8)>,
     /// `None` if the file also has a `runpath`, because the loader then ignores the RPATH.
     pub rpath: Option<String>,
     pub runpath: Option<String>,
@@ -91,7 +94,7 @@ fn read<Elf: FileHeader<Endian = Endianness>>(
     let runpath = first(elf::DT_RUNPATH);
     Some(Object {
         architecture,
-        interpreter: small().find_map(|segment| segment.interpreter(endian, data).ok()?).map(text),
+        is_program: small().any(|segment| matches!(segment.interpreter(endian, data), Ok(Some(_)))),
         soname: first(elf::DT_SONAME),
         needed: values(elf::DT_NEEDED).take(MAX_NEEDED).map(string).collect::<Option<_>>()?,
         rpath: first(elf::DT_RPATH).filter(|_| runpath.is_none()),
@@ -102,6 +105,7 @@ fn read<Elf: FileHeader<Endian = Endianness>>(
             segment.p_type(endian) == elf::PT_GNU_STACK
                 && segment.p_flags(endian).contains(elf::PF_X)
         }),
+        ..Object::default()
     })
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use cuready_catalogue::libraries::LIBCUDA;
-use cuready_catalogue::libraries::is_cuda_library;
+use cuready_catalogue::dlls::CXX_RUNTIME;
+use cuready_catalogue::libraries::{DRIVER_HERE, is_cuda_library};
 use cuready_model::loader::{Candidate, Lookup, Source};
 use cuready_model::path::file_name;
 
@@ -13,9 +13,10 @@ use crate::search::Request;
 use crate::{Loader, SymbolTable, version};
 
 impl Loader {
-    /// The version of a CUDA library, given its real path.
+    /// The version of a CUDA library or of Microsoft's C++ runtime, given its real path.
     pub fn version(&self, real_path: &str) -> Option<String> {
-        if !is_cuda_library(file_name(real_path)) {
+        let name = file_name(real_path);
+        if !is_cuda_library(name) && !name.eq_ignore_ascii_case(CXX_RUNTIME) {
             return None;
         }
         let read = || version::of(&self.root, real_path);
@@ -33,7 +34,7 @@ impl Loader {
         files.iter().filter(|file| **file != libcuda.path).find_map(|file| {
             let mut map = self.load(file).ok()?;
             map.open_driver();
-            map.open(LIBCUDA, "")
+            map.open(DRIVER_HERE[0], "")
                 .loaded()
                 .filter(|found| found.real_path == libcuda.real_path)
                 .cloned()
@@ -45,9 +46,12 @@ impl Loader {
         self.search(name, &Request::plain())
     }
 
-    /// The sonames of the CUDA libraries in the cache and on `LD_LIBRARY_PATH`.
+    /// The sonames of the CUDA libraries in the cache and on `LD_LIBRARY_PATH`, or on Windows on `PATH`.
     pub fn cuda_libraries(&self) -> BTreeSet<String> {
-        let folders = self.folders_before_cache(&Request::plain()).into_iter();
+        let folders = match cfg!(windows) {
+            true => self.dll_folders(Default::default()).into_iter(),
+            false => self.folders_before_cache(&Request::plain()).into_iter(),
+        };
         let names = folders.flat_map(|(folder, _)| self.cuda_libraries_in(&folder));
         let cached = self.cache().iter().map(|(name, _)| name.clone());
         let is_soname = |name: &String| is_cuda_library(name) && !name.ends_with(".so");
@@ -101,7 +105,7 @@ impl Loader {
 
     /// Whether a file is a library for this machine, and not a program.
     pub fn is_library(&self, path: &str) -> bool {
-        self.object(path).is_some_and(|object| object.interpreter.is_none())
+        self.object(path).is_some_and(|object| !object.is_program)
     }
 
     /// Whether a file asks for a stack that can hold code.

@@ -1,17 +1,18 @@
 //! The libraries of one program, loaded breadth first as the loader does.
 
+use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
-use cuready_catalogue::libraries::is_cuda_library;
-use cuready_catalogue::libraries::{JIT_COMPILER, LIBCUDA, NVML};
-use cuready_model::loader::{Flaw, Lookup, Source};
-use cuready_model::path::{file_name, folder_of};
+use cuready_catalogue::dlls::{Redistributable, comes_with_python, needs_no_search};
+use cuready_catalogue::libraries::{DRIVER_HERE, JIT_COMPILER, is_cuda_library};
+use cuready_model::loader::{DllFolder, Flaw, Lookup, Source};
+use cuready_model::path::{file_name, folder_of, is_pyd};
 
-use crate::Loader;
+use crate::dll_search::{DllRequest, added_by_conda, python_behind};
 use crate::elf::{Architecture, Object};
 use crate::search::{Request, Requester};
+use crate::{Loader, pe};
 
 /// The kernel's limit on scripts whose interpreter is a script.
 const MAX_SCRIPTS: u32 = 4;
@@ -19,8 +20,9 @@ const MAX_SCRIPTS: u32 = 4;
 /// Why a file's libraries cannot be worked out.
 #[derive(Debug, thiserror::Error)]
 enum LoadError {
-    #[error("not a whole ELF program or library, nor a script")]
-    NotElf,
+    #[cfg_attr(not(windows), error("not a whole ELF program or library, nor a script"))]
+    #[cfg_attr(windows, error("not a whole 64-bit program or DLL"))]
+    NotLoadable,
     #[error("the script's interpreter cannot be found")]
     NoInterpreter,
 }
@@ -37,6 +39,19 @@ pub struct LinkMap<'a> {
     is_secure: bool,
     /// Finds a library that the loader's search does not. See [`LinkMap::with_fallback`].
     fallback: Option<Fallback<'a>>,
+    /// The folders that the process has added to the search for DLLs.
+    added_folders: Vec<String>,
+}
+
+/// How a library comes to be loaded.
+#[derive(Clone, Copy, PartialEq)]
+enum Demand {
+    /// A loaded file lists it.
+    Needed,
+    /// A loaded DLL lists it for its first call, or something that is loaded then lists it.
+    Delayed,
+    /// The program opens it as it runs.
+    Opened,
 }
 
 type Fallback<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -55,6 +70,9 @@ struct LoadedFile {
     real_path: String,
     object: Rc<Object>,
     parent: Option<usize>,
+    demand: Demand,
+    /// Whether it is part of Windows, which sees to its own DLLs.
+    is_of_system: bool,
 }
 
 impl Loader {
@@ -71,21 +89,40 @@ impl Loader {
             let Some(line) = head.strip_prefix(b"#!") else { break };
             path = self.absolute(&interpreter(&String::from_utf8_lossy(line))?);
         }
+        let path = cfg!(windows).then(|| python_behind(&path)).flatten().unwrap_or(path);
         let opened = self.open(&path).ok_or(io::ErrorKind::NotFound)?;
         let object = opened.object.map_err(|flaw| match flaw {
             Flaw::Unreadable => io::ErrorKind::PermissionDenied.into(),
-            _ => io::Error::other(LoadError::NotElf),
+            _ => io::Error::other(LoadError::NotLoadable),
         })?;
-        let file = self.root.locate(&path)?.metadata()?;
-        let is_secure = std::fs::metadata("/proc/self").is_ok_and(|user| {
-            (file.mode() & 0o4000 != 0 && file.uid() != user.uid())
-                || (file.mode() & 0o2000 != 0 && file.gid() != user.gid())
-        });
+        let is_secure = is_privileged(&self.root.locate(&path)?.metadata()?);
         // A program's $ORIGIN is its real folder; a library's is the one that it was found in.
-        let path = if object.interpreter.is_some() { opened.real_path.clone() } else { path };
-        let program = LoadedFile { path, real_path: opened.real_path, object, parent: None };
+        let path = if object.is_program { opened.real_path.clone() } else { path };
+        let demand = if object.is_program { Demand::Needed } else { Demand::Opened };
+        let (real_path, is_of_system) = (opened.real_path, false);
+        let program = LoadedFile { path, real_path, object, parent: None, demand, is_of_system };
         Ok(LinkMap::of(self, Some(program), is_secure))
     }
+}
+
+/// Whether the program is set-user-ID or set-group-ID for this user.
+#[cfg(unix)]
+fn is_privileged(file: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    std::fs::metadata("/proc/self").is_ok_and(|user| {
+        (file.mode() & 0o4000 != 0 && file.uid() != user.uid())
+            || (file.mode() & 0o2000 != 0 && file.gid() != user.gid())
+    })
+}
+
+#[cfg(not(unix))]
+fn is_privileged(_: &Metadata) -> bool {
+    false
+}
+
+/// Windows does not tell names apart by their case.
+fn is_same_name(one: &str, other: &str) -> bool {
+    if cfg!(windows) { one.eq_ignore_ascii_case(other) } else { one == other }
 }
 
 fn interpreter(text: &str) -> io::Result<String> {
@@ -104,6 +141,9 @@ impl<'a> LinkMap<'a> {
         let architecture =
             program.as_ref().map_or(Architecture::native(), |program| program.object.architecture);
         let requester = program.as_ref().map(|_| 0);
+        let folder = program.as_ref().map(|program| folder_of(&program.path));
+        let added_folders =
+            folder.filter(|_| cfg!(windows)).map(added_by_conda).unwrap_or_default();
         let files = program.into_iter().collect();
         let mut map = Self {
             loader,
@@ -113,14 +153,16 @@ impl<'a> LinkMap<'a> {
             architecture,
             is_secure,
             fallback: None,
+            added_folders,
         };
-        let listed = loader.root.text("/etc/ld.so.preload").unwrap_or_default();
+        let listed = (!cfg!(windows)).then(|| loader.root.text("/etc/ld.so.preload"));
+        let listed = listed.flatten().unwrap_or_default();
         let listed = listed.lines().filter_map(|line| line.split('#').next());
         let lists = [loader.preload.as_str()].into_iter().filter(|_| !is_secure).chain(listed);
         for name in
             lists.flat_map(|list| list.split([' ', '\t', ':'])).filter(|name| !name.is_empty())
         {
-            let at = map.resolve(name, requester, false);
+            let at = map.resolve(name, requester, Demand::Opened);
             map.lookups[at].0.winner.iter_mut().for_each(|winner| winner.source = Source::Preload);
         }
         map.load_dependencies(0);
@@ -128,16 +170,31 @@ impl<'a> LinkMap<'a> {
     }
 
     /// Loads the libraries that the files from index `next` on need, and theirs in turn.
-    fn load_dependencies(&mut self, mut next: usize) {
-        while let Some(object) = self.files.get(next).map(|file| Rc::clone(&file.object)) {
-            for name in &object.needed {
-                self.resolve(name, Some(next), true);
+    fn load_dependencies(&mut self, first: usize) {
+        // The delayed ones come last, so that a DLL which is also needed at once counts as that.
+        for demand in [Demand::Needed, Demand::Delayed] {
+            let mut next = first;
+            while let Some(file) = self.files.get(next) {
+                let (object, is_of_system) = (Rc::clone(&file.object), file.is_of_system);
+                let delayed = object.delayed.iter().filter(|_| demand == Demand::Delayed);
+                for name in object.needed.iter().chain(delayed).filter(|_| !is_of_system) {
+                    if !cfg!(windows) || self.is_searched_for(name) {
+                        self.resolve(name, Some(next), demand);
+                    }
+                }
+                next += 1;
             }
-            next += 1;
         }
     }
 
-    fn request(&self, requester: Option<usize>) -> Request<'_> {
+    /// A module that is looked at without its Python can count on that Python's own DLLs.
+    fn is_searched_for(&self, dll: &str) -> bool {
+        let is_in_python =
+            || !self.is_program() || self.files.iter().any(|file| is_pyd(&file.path));
+        !(needs_no_search(dll) || (comes_with_python(dll) && is_in_python()))
+    }
+
+    fn request(&self, requester: Option<usize>, demand: Demand) -> Request<'_> {
         let chain = std::iter::successors(requester, |at| self.files[*at].parent);
         let chain = chain.map(|at| &self.files[at]).map(|LoadedFile { path, object, .. }| {
             Requester { path, origin: folder_of(path), object }
@@ -146,25 +203,50 @@ impl<'a> LinkMap<'a> {
             chain: chain.collect(),
             architecture: self.architecture,
             is_secure: self.is_secure,
+            dlls: self.dll_request(requester, demand),
+        }
+    }
+
+    /// Python's flags for a module apply to all that is loaded with it. How any other library is
+    /// opened cannot be known, so that gets every folder that could be meant.
+    fn dll_request(&self, requester: Option<usize>, demand: Demand) -> DllRequest<'_> {
+        let chain = std::iter::successors(requester, |at| self.files[*at].parent);
+        let opened = chain.map(|at| &self.files[at]).find(|file| file.demand == Demand::Opened);
+        DllRequest {
+            program: self.path().filter(|_| self.is_program()).map(folder_of),
+            library: opened.map(|file| folder_of(&file.path)),
+            added: &self.added_folders,
+            is_restricted: demand == Demand::Needed
+                && opened.is_some_and(|file| is_pyd(&file.path)),
         }
     }
 
     /// Searches for a library, unless that was done before, and returns the index of its lookup.
-    fn resolve(&mut self, name: &str, requester: Option<usize>, is_needed: bool) -> usize {
-        if let Some(at) = self.lookups.iter().position(|(lookup, _)| lookup.name == name) {
+    fn resolve(&mut self, name: &str, requester: Option<usize>, demand: Demand) -> usize {
+        if let Some(at) =
+            self.lookups.iter().position(|(lookup, _)| is_same_name(&lookup.name, name))
+        {
             return at;
         }
-        let mut lookup = self.loader.search(name, &self.request(requester));
-        lookup.needed_by = requester.filter(|_| is_needed).map(|at| self.files[at].path.clone());
-        let has_soname = |file: &LoadedFile| file.object.soname.as_deref() == Some(name);
+        let mut lookup = self.loader.search(name, &self.request(requester, demand));
+        lookup.needed_by =
+            requester.filter(|_| demand != Demand::Opened).map(|at| self.files[at].path.clone());
+        lookup.is_delayed = demand == Demand::Delayed;
+        let has_soname = |file: &LoadedFile| {
+            file.object.soname.as_ref().is_some_and(|own| is_same_name(own, name))
+        };
         let file = match self.files.iter().position(has_soname) {
             Some(file) => {
                 self.reuse_loaded(file, &mut lookup);
                 Some(file)
             }
-            None => self.add_winner(&lookup, requester).or_else(|| {
+            None => self.add_winner(&lookup, requester, demand).or_else(|| {
                 let copy = self.loader.candidate_at(&self.fallback?(name)?)?;
-                self.add_winner(&Lookup { winner: Some(copy), ..Lookup::default() }, requester)
+                self.add_winner(
+                    &Lookup { winner: Some(copy), ..Lookup::default() },
+                    requester,
+                    demand,
+                )
             }),
         };
         self.lookups.push((lookup, file));
@@ -183,14 +265,22 @@ impl<'a> LinkMap<'a> {
         lookup.skipped.clear();
     }
 
-    fn add_winner(&mut self, lookup: &Lookup, parent: Option<usize>) -> Option<usize> {
+    fn add_winner(
+        &mut self,
+        lookup: &Lookup,
+        parent: Option<usize>,
+        demand: Demand,
+    ) -> Option<usize> {
         let found = lookup.loaded()?;
         if let Some(same) = self.files.iter().position(|file| file.real_path == found.real_path) {
             return Some(same);
         }
         let object = self.loader.open(&found.path)?.object.ok()?;
         let (path, real_path) = (found.path.clone(), found.real_path.clone());
-        self.files.push(LoadedFile { path, real_path, object, parent });
+        let is_of_system = found.source == Source::Dll(DllFolder::System)
+            && Redistributable::of(&lookup.name).is_none()
+            && !is_cuda_library(&lookup.name);
+        self.files.push(LoadedFile { path, real_path, object, parent, demand, is_of_system });
         Some(self.files.len() - 1)
     }
 
@@ -201,7 +291,7 @@ impl<'a> LinkMap<'a> {
 
         let requester = self.files.iter().position(is_caller).filter(|_| !caller.is_empty());
         let loaded = self.files.len();
-        let at = self.resolve(name, requester.or(self.program), false);
+        let at = self.resolve(name, requester.or(self.program), Demand::Opened);
         self.load_dependencies(loaded);
         &self.lookups[at].0
     }
@@ -219,8 +309,10 @@ impl<'a> LinkMap<'a> {
         let (mut scope, mut names, mut next) = (Scope::default(), vec![path.as_str()], 0);
         while let Some(&name) = names.get(next) {
             next += 1;
-            let lookup = self.lookups.iter().find(|(lookup, _)| lookup.name == name);
-            let Some(file) = lookup.and_then(|(_, file)| *file).map(|at| &self.files[at]) else {
+            let lookup = self.lookups.iter().find(|(lookup, _)| is_same_name(&lookup.name, name));
+            // Some DLLs are not searched for.
+            let Some((_, file)) = lookup else { continue };
+            let Some(file) = file.map(|at| &self.files[at]) else {
                 scope.missing.push(name.to_owned());
                 continue;
             };
@@ -236,9 +328,44 @@ impl<'a> LinkMap<'a> {
 
     /// Opens the driver's libraries as the CUDA runtime and libcuda would.
     pub fn open_driver(&mut self) {
-        self.open(LIBCUDA, "libcudart");
-        self.open(NVML, "");
-        self.open(JIT_COMPILER, "libcuda.so");
+        let [libcuda, nvml] = DRIVER_HERE;
+        self.open(libcuda, "libcudart");
+        self.open(nvml, "");
+        if !cfg!(windows) {
+            self.open(JIT_COMPILER, "libcuda.so");
+        }
+    }
+
+    /// Has Windows search these folders from now on, as after `os.add_dll_directory`.
+    pub fn add_dll_folders(&mut self, folders: &[String]) {
+        self.added_folders.extend_from_slice(folders);
+    }
+
+    /// The loaded files that import a DLL.
+    fn users_of(&self, name: &str) -> impl Iterator<Item = &LoadedFile> {
+        self.files
+            .iter()
+            .filter(move |file| file.object.needed.iter().any(|own| is_same_name(own, name)))
+    }
+
+    /// The symbols that are imported from a DLL, and that the one that was found does not export.
+    pub fn missing_exports(&self, lookup: &Lookup) -> Vec<String> {
+        let open = |path: &str| self.loader.root.open(path).ok();
+        let missing = |user: &LoadedFile| {
+            pe::missing_exports(&open(&user.path)?, &lookup.name, &open(&lookup.loaded()?.path)?)
+        };
+        self.users_of(&lookup.name).filter_map(missing).flatten().collect()
+    }
+
+    /// The newest of Microsoft's linkers that made a file which imports this DLL, such as `14.44`.
+    pub fn newest_linker_using(&self, name: &str) -> Option<String> {
+        let (major, minor) = self.users_of(name).filter_map(|file| file.object.linker).max()?;
+        Some(format!("{major}.{minor}"))
+    }
+
+    /// Every search, in the order of loading.
+    pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.lookups.iter().map(|(lookup, _)| lookup)
     }
 
     /// The path of the program or library that was loaded first. For a script, this is its interpreter's.
@@ -253,14 +380,11 @@ impl<'a> LinkMap<'a> {
 
     /// Whether that file is a program, so that nothing else is loaded before it.
     pub fn is_program(&self) -> bool {
-        self.program.is_some_and(|at| self.files[at].object.interpreter.is_some())
+        self.program.is_some_and(|at| self.files[at].object.is_program)
     }
 
     /// The searches for CUDA libraries by name.
     pub fn cuda_lookups(&self) -> impl Iterator<Item = &Lookup> {
-        self.lookups
-            .iter()
-            .map(|(lookup, _)| lookup)
-            .filter(|lookup| is_cuda_library(file_name(&lookup.name)))
+        self.lookups().filter(|lookup| is_cuda_library(file_name(&lookup.name)))
     }
 }

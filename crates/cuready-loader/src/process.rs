@@ -1,15 +1,12 @@
 //! The CUDA libraries in a running process, which may be in another container.
 
-use std::collections::BTreeSet;
-use std::{fs, io};
+use std::io;
 
-use cuready_catalogue::libraries::{is_cuda_library, is_driver_library};
+use cuready_catalogue::libraries::is_cuda_library;
 use cuready_model::loader::Lookup;
 use cuready_model::path::file_name;
 
-use crate::{Loader, Root};
-
-const DELETED: &str = " (deleted)";
+use crate::Loader;
 
 /// A running process.
 pub struct Process {
@@ -36,8 +33,44 @@ pub struct Mapped {
 }
 
 impl Process {
-    /// Reads a process through `/proc`, which takes being its owner or root.
+    /// Reads the list of a process's DLLs. Its variables cannot be read, so the search uses ours.
+    #[cfg(windows)]
     pub fn read(pid: u32) -> io::Result<Self> {
+        use cuready_model::path::path_text;
+        // Windows takes 0 for the calling process, and calls an unknown id an invalid argument.
+        let files = match cuready_os::windows::loaded_files(pid) {
+            Err(error) if error.kind() != io::ErrorKind::InvalidInput => return Err(error),
+            files => files.ok().filter(|_| pid != 0).unwrap_or_default(),
+        };
+        let files: Vec<_> = files
+            .iter()
+            .map(|path| path_text(path.canonicalize().as_ref().unwrap_or(path)))
+            .collect();
+        let (program, loader) =
+            (files.first().ok_or(io::ErrorKind::NotFound)?.clone(), Loader::here());
+        let mut map = loader.load(&program).unwrap_or_else(|_| loader.plain_program());
+        let library = |path: String| Mapped {
+            version: loader.version(&path),
+            is_deleted: false,
+            lookup: map.open(file_name(&path), "").clone(),
+            path,
+        };
+        let libraries = files
+            .into_iter()
+            .filter(|path| is_cuda_library(file_name(path)))
+            .map(library)
+            .collect();
+        Ok(Self { program, libraries, library_path: None, preload: None })
+    }
+
+    /// Reads a process through `/proc`, which takes being its owner or root.
+    #[cfg(not(windows))]
+    pub fn read(pid: u32) -> io::Result<Self> {
+        use std::collections::BTreeSet;
+        use std::fs;
+
+        use crate::Root;
+        const DELETED: &str = " (deleted)";
         let folder = format!("/proc/{pid}");
         let text = |name: &str| {
             fs::read(format!("{folder}/{name}"))
@@ -101,7 +134,9 @@ pub fn mappings(maps: &str) -> impl DoubleEndedIterator<Item = Mapping<'_>> {
 }
 
 /// Guesses a library's soname from its file name, for a file that can no longer be read.
+#[cfg(not(windows))]
 fn usual_soname(name: &str) -> String {
+    use cuready_catalogue::libraries::is_driver_library;
     match name.split_once(".so.") {
         Some((stem, _)) if is_driver_library(name) => format!("{stem}.so.1"),
         Some((stem, version)) => format!("{stem}.so.{}", version.split('.').next().unwrap_or("")),

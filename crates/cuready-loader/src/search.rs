@@ -2,16 +2,20 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{env, io};
 
+use cuready_catalogue::dlls::CXX_RUNTIME;
 use cuready_catalogue::libraries::{family, is_cuda_library};
+use cuready_model::host::OperatingSystem;
 use cuready_model::loader::{Candidate, Flaw, Lookup, Source};
-use cuready_model::path::file_name;
+use cuready_model::path::{file_name, path_text};
 
+use crate::dll_search::DllRequest;
 use crate::elf::{self, Architecture, Object};
-use crate::{Root, SymbolTable, cache};
+use crate::{Root, SymbolTable, cache, pe};
 
 const MAX_CACHE: u64 = 16 << 20;
 /// In one search path. Spack makes a few hundred.
@@ -27,8 +31,10 @@ const MACHINES: [(u16, &str, &str); 4] = [
 /// The loader of one system, under one environment.
 pub struct Loader {
     pub(crate) root: Root,
-    library_path: String,
+    /// `LD_LIBRARY_PATH`, or on Windows `PATH`.
+    pub(crate) library_path: String,
     pub(crate) preload: String,
+    pub(crate) windows_folder: PathBuf,
     working_folder: PathBuf,
     cache: OnceCell<Vec<(String, String)>>,
     files: RefCell<HashMap<String, Option<OpenedFile>>>,
@@ -63,11 +69,13 @@ pub(crate) struct Request<'a> {
     pub architecture: Architecture,
     /// Whether the program is set-user-ID or set-group-ID, for which the environment is ignored.
     pub is_secure: bool,
+    pub dlls: DllRequest<'a>,
 }
 
 impl Request<'_> {
     pub(crate) fn plain() -> Self {
-        Self { chain: Vec::new(), architecture: Architecture::native(), is_secure: false }
+        let (architecture, dlls) = (Architecture::native(), DllRequest::default());
+        Self { chain: Vec::new(), architecture, is_secure: false, dlls }
     }
 }
 
@@ -81,6 +89,16 @@ impl Architecture {
         let machine = MACHINES.iter().find(|machine| machine.0 == self.machine);
         machine.map_or(("unknown", "unknown"), |machine| (machine.1, machine.2))
     }
+}
+
+/// Reads a file in the format that this system loads.
+fn read_object(file: &File, name: &str) -> Result<Rc<Object>, Flaw> {
+    let (object, architecture): (_, fn(&File) -> _) = match cfg!(windows) {
+        true => (pe::object(file, name), pe::architecture),
+        false => (elf::object(file), elf::architecture),
+    };
+    let is_foreign = || architecture(file).is_some_and(|found| found != Architecture::native());
+    object.map(Rc::new).ok_or_else(|| if is_foreign() { Flaw::Architecture } else { Flaw::Damaged })
 }
 
 /// The `glibc-hwcaps` folders that this processor can use, best first.
@@ -120,8 +138,9 @@ impl Loader {
     ) -> Self {
         Self {
             root,
-            library_path: variable("LD_LIBRARY_PATH").unwrap_or_default(),
-            preload: variable("LD_PRELOAD").unwrap_or_default(),
+            library_path: variable(OperatingSystem::HERE.library_path()).unwrap_or_default(),
+            preload: variable("LD_PRELOAD").filter(|_| !cfg!(windows)).unwrap_or_default(),
+            windows_folder: variable("SystemRoot").unwrap_or("C:/Windows".to_owned()).into(),
             working_folder,
             cache: OnceCell::new(),
             files: RefCell::default(),
@@ -133,14 +152,14 @@ impl Loader {
 
     pub(crate) fn cache(&self) -> &[(String, String)] {
         self.cache.get_or_init(|| {
-            let file = self.root.bytes("/etc/ld.so.cache", MAX_CACHE).unwrap_or_default();
+            let file = (!cfg!(windows)).then(|| self.root.bytes("/etc/ld.so.cache", MAX_CACHE));
+            let file = file.and_then(Result::ok).unwrap_or_default();
             cache::entries(&file).unwrap_or_default()
         })
     }
 
     pub(crate) fn absolute(&self, path: &str) -> String {
-        let path: PathBuf = self.working_folder.join(path).components().collect();
-        path.to_string_lossy().into_owned()
+        path_text(self.working_folder.join(path).components().collect::<PathBuf>())
     }
 
     /// `None` if there is no such file.
@@ -151,22 +170,14 @@ impl Loader {
                     OpenedFile { real_path: path.to_owned(), object: Err(Flaw::Dangling) };
                 return self.root.link(path).map(|_| dangling);
             };
-            let object =
-                match self.root.open(&real) {
-                    Ok(file) => elf::object(&file).map(Rc::new).ok_or_else(|| {
-                        match elf::architecture(&file)
-                            .is_some_and(|found| found != Architecture::native())
-                        {
-                            true => Flaw::Architecture,
-                            false => Flaw::Damaged,
-                        }
-                    }),
-                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                        Err(Flaw::Unreadable)
-                    }
-                    Err(_) => Err(Flaw::Damaged),
-                };
-            Some(OpenedFile { real_path: real.to_string_lossy().into_owned(), object })
+            let object = match self.root.open(&real) {
+                Ok(file) => read_object(&file, file_name(path)),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    Err(Flaw::Unreadable)
+                }
+                Err(_) => Err(Flaw::Damaged),
+            };
+            Some(OpenedFile { real_path: path_text(real), object })
         };
         self.files.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
     }
@@ -242,6 +253,12 @@ impl Loader {
             let origin = request.chain.first().map_or("", |owner| owner.origin);
             return vec![(self.expand(name, origin, request.architecture), Source::Path)];
         }
+        if cfg!(windows) {
+            let within = |(folder, source): (String, _)| {
+                (format!("{}/{name}", folder.trim_end_matches('/')), source)
+            };
+            return self.dll_folders(request.dlls).into_iter().map(within).collect();
+        }
         let mut subfolders = hwcaps_folders();
         subfolders.push("");
         let within = |(folder, source): (String, Source)| {
@@ -270,9 +287,10 @@ impl Loader {
             .collect()
     }
 
-    /// Searches for one library. For a CUDA library the search goes on, to find the shadowed copies.
+    /// Searches for one library. For a CUDA library or Microsoft's C++ runtime the search goes on, to
+    /// find the shadowed copies.
     pub(crate) fn search(&self, name: &str, request: &Request) -> Lookup {
-        let is_cuda = is_cuda_library(file_name(name));
+        let has_rivals = is_cuda_library(file_name(name)) || name.eq_ignore_ascii_case(CXX_RUNTIME);
         let mut lookup = Lookup { name: name.to_owned(), ..Lookup::default() };
         let mut seen = BTreeSet::new();
         let mut has_cache_answered = false;
@@ -298,7 +316,7 @@ impl Loader {
                 (_, None) => lookup.shadowed.push(candidate),
                 _ => {}
             }
-            if lookup.winner.is_some() && !is_cuda {
+            if lookup.winner.is_some() && !has_rivals {
                 break;
             }
         }

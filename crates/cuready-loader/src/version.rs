@@ -1,9 +1,9 @@
 //! A library's version, from the name of its file or of the distribution that installed it.
 
-use cuready_catalogue::libraries::is_driver_library;
-use cuready_model::path::{driver_version, file_name, version_suffix};
+use cuready_catalogue::libraries::{is_cuda_library, is_driver_library};
+use cuready_model::path::{dll_stem, driver_version, file_name, version_suffix};
 
-use crate::Root;
+use crate::{Root, driver_version_of_dll, file_version};
 
 pub fn in_name(real_path: &str) -> Option<String> {
     match is_driver_library(file_name(real_path)) {
@@ -15,7 +15,18 @@ pub fn in_name(real_path: &str) -> Option<String> {
 }
 
 pub fn of(root: &Root, real_path: &str) -> Option<String> {
-    installed_by_pip(root, real_path).or_else(|| in_name(real_path))
+    installed_by_pip(root, real_path).or_else(|| in_name(real_path)).or_else(|| in_dll(real_path))
+}
+
+/// The toolkit's DLLs record numbers such as 6.14.11.12060, which are not their release's.
+fn in_dll(real_path: &str) -> Option<String> {
+    match (dll_stem(real_path)?, file_name(real_path)) {
+        (_, name) if is_driver_library(name) => {
+            driver_version_of_dll(real_path.as_ref()).map(String::from)
+        }
+        (_, name) if is_cuda_library(name) => None,
+        _ => file_version(real_path.as_ref()).map(|[a, b, c, _]| format!("{a}.{b}.{c}")),
+    }
 }
 
 /// NVIDIA's wheels name each library by its soname alone, and install it below `nvidia/`.

@@ -37,7 +37,7 @@ use std::io::Read;
 pub use alike::join_alike;
 pub use boots::EarlierBoot;
 pub use codes::{Api, Code};
-pub use decode::{peek, starts_like_text};
+pub use decode::{peek, starts_like_text, text as decoded};
 pub use dump::{
     DcgmTest, Dump, DumpedGpu, ListedPackage, Port, PortState, PythonReport, Statement, System,
     TestOutcome, Tool, Topic,

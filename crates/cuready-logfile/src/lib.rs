@@ -1,7 +1,7 @@
 //! Finds the logs that a file or a folder holds, and has `cuready-log` read each one.
 //!
-//! This is a crate of its own because some decompressors are written in C, and `cuready-log` must
-//! build for WebAssembly.
+//! This is a crate of its own because it opens files and links decompressors that are written in C,
+//! which the rules that depend on `cuready-log` must not.
 
 mod archive;
 mod folder;
@@ -64,6 +64,14 @@ enum Error {
 /// Reads a file, which may be compressed. A zip or a tar archive gives one log for each file in it.
 pub fn read(name: &str, input: impl Read) -> Vec<Log> {
     read_at(Depth::Close, name, input)
+}
+
+/// The text of a file that holds one log, with the lines that findings count.
+pub fn text<'a>(input: impl Read + 'a) -> Option<impl Read + 'a> {
+    match decompress(Box::new(input)).ok()? {
+        Content::Other(text) => cuready_log::decoded(text).ok(),
+        Content::Tar(_) | Content::Zip(_) => None,
+    }
 }
 
 /// How closely to read the file at this index of a folder or an archive.

@@ -33,9 +33,9 @@ pub struct Inventory {
     pub unopened: Vec<Unopened>,
     /// The files that need CUDA libraries, once the loader's search has been followed for them.
     pub linked: Vec<LinkedFile>,
-    /// The ELF files on disk, with what each ships in.
+    /// The files on disk that this system's loader can load, with what each ships in.
     #[serde(skip)]
-    pub elf_files: Vec<(String, Option<Arc<Package>>)>,
+    pub loadable_files: Vec<(String, Option<Arc<Package>>)>,
 }
 
 /// Files that ship together: a Python distribution or package, or an archive.
@@ -184,7 +184,8 @@ pub struct Unopened {
     pub form: String,
 }
 
-/// A program or a library that needs CUDA libraries, itself or through others.
+/// A program or a library that needs CUDA libraries, itself or through others. On Windows, where
+/// one of a package's extension modules is listed, all are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinkedFile {
     /// Its path.
@@ -193,11 +194,12 @@ pub struct LinkedFile {
     pub package: Option<Arc<Package>>,
     /// Whether it is a program, before which nothing else is loaded.
     pub is_program: bool,
-    /// The CUDA libraries.
+    /// The CUDA libraries. On Windows, also the Visual C++ runtime if it is too old, and any other DLL
+    /// that is not found.
     pub needs: Vec<NeededLibrary>,
 }
 
-/// One CUDA library that is needed.
+/// One library that is needed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NeededLibrary {
     /// The loader's search for it.
@@ -205,8 +207,18 @@ pub struct NeededLibrary {
     /// Where the search fails: a copy in the target or in its Python environment. Python packages
     /// load such copies themselves, before the loader is asked.
     pub nearby: Option<String>,
-    /// The symbols that are needed, and that a shadowed copy has but the winner has not.
+    /// The symbols that are needed and that the winner lacks. On Linux, a shadowed copy has them.
     pub lacking: Vec<String>,
+    /// For the Visual C++ runtime, the newest release that built one of its users, such as `14.44`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_version: Option<String>,
+}
+
+impl NeededLibrary {
+    /// A library of which only the search is known.
+    pub fn of(lookup: Lookup) -> Self {
+        Self { lookup, nearby: None, lacking: Vec::new(), least_version: None }
+    }
 }
 
 impl Inventory {

@@ -5,7 +5,7 @@ use std::fmt;
 use cuready_arch::DriverVersion;
 use serde::{Deserialize, Serialize};
 
-use crate::path::{file_name, folder_of};
+use crate::path::{dll_stem, file_name, folder_of};
 
 /// The search for one library.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Lookup {
     pub name: String,
     /// The file that lists it as needed; `None` if it is opened at run time.
     pub needed_by: Option<String>,
+    /// Whether that file imports it with a delay, so that Windows loads it only at its first call.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_delayed: bool,
     /// The file at which the search stops. If it has a flaw, loading fails.
     pub winner: Option<Candidate>,
     /// The files that come before the winner, and that the loader skips because of a flaw.
@@ -32,7 +35,7 @@ pub struct Candidate {
     pub real_path: String,
     /// Why the loader looks there.
     pub source: Source,
-    /// Its version, from its name or its Python distribution.
+    /// Its version, from its name, its Python distribution, or a DLL's own record of it.
     pub version: Option<String>,
     /// Why it cannot be loaded.
     pub flaw: Option<Flaw>,
@@ -59,6 +62,25 @@ pub enum Source {
     Cache,
     /// A folder built into the loader.
     Default,
+    /// A step of Windows' search for a DLL.
+    Dll(DllFolder),
+}
+
+/// The folders in which Windows looks for a DLL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DllFolder {
+    /// The folder of the library that is being loaded, and that needs this one.
+    Library,
+    /// The folder of the process's program.
+    Program,
+    /// A folder that the process has added, as with Python's `os.add_dll_directory`.
+    Added,
+    /// `System32`, or the Windows folder above it.
+    System,
+    /// The working folder.
+    Working,
+    /// A folder on `PATH`.
+    Path,
 }
 
 /// Why a file cannot be loaded.
@@ -70,7 +92,7 @@ pub enum Flaw {
     Unreadable,
     /// It is a link to nothing.
     Dangling,
-    /// It is not a whole ELF file. Only this flaw ends the search.
+    /// It is not a whole ELF file or DLL. Only this flaw ends the search.
     Damaged,
 }
 
@@ -83,7 +105,7 @@ impl Lookup {
     /// A line for each file of that name that cannot be loaded.
     pub fn flaws(&self) -> impl Iterator<Item = String> {
         let files = self.skipped.iter().chain(&self.winner);
-        files.filter_map(|file| Some(format!("{} {}", file.path, file.flaw?)))
+        files.filter_map(|file| Some(format!("{} {}", file.path, file.flaw_in_words()?)))
     }
 
     /// The copy that a file's own search path names, where the environment puts another first.
@@ -101,7 +123,7 @@ impl Source {
 
     /// Whether this step is one of the user's environment variables.
     pub fn is_users(&self) -> bool {
-        matches!(self, Self::LibraryPath | Self::Preload)
+        matches!(self, Self::LibraryPath | Self::Preload | Self::Dll(DllFolder::Path))
     }
 }
 
@@ -109,6 +131,17 @@ impl Candidate {
     /// The folder in which the loader finds it.
     pub fn folder(&self) -> &str {
         folder_of(&self.path)
+    }
+
+    /// Why it cannot be loaded, as the rest of a sentence that starts with its path.
+    pub fn flaw_in_words(&self) -> Option<&'static str> {
+        Some(match self.flaw? {
+            Flaw::Architecture => "is for another architecture",
+            Flaw::Unreadable => "may not be read by this user",
+            Flaw::Dangling => "leads to no file",
+            Flaw::Damaged if dll_stem(&self.path).is_some() => "is not a whole DLL",
+            Flaw::Damaged => "is not a whole ELF library",
+        })
     }
 
     /// Its version, for one of the driver's own libraries.
@@ -137,17 +170,14 @@ impl fmt::Display for Source {
             Self::Runpath(owner) => write!(f, "the RUNPATH of {}", file_name(owner)),
             Self::Cache => f.write_str("ld.so.cache"),
             Self::Default => f.write_str("a default folder"),
+            Self::Dll(folder) => f.write_str(match folder {
+                DllFolder::Library => "the folder of the library that loads it",
+                DllFolder::Program => "the program's folder",
+                DllFolder::Added => "a folder that its package adds to the search",
+                DllFolder::System => "Windows' own folders",
+                DllFolder::Working => "the working folder",
+                DllFolder::Path => "PATH",
+            }),
         }
-    }
-}
-
-impl fmt::Display for Flaw {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Architecture => "is for another architecture",
-            Self::Unreadable => "may not be read by this user",
-            Self::Dangling => "leads to no file",
-            Self::Damaged => "is not a whole ELF library",
-        })
     }
 }

@@ -1,6 +1,36 @@
 //! Paths as text. A snapshot holds another machine's paths, so nothing here asks the file system.
 
+use std::path::Path;
+
 use cuready_arch::DriverVersion;
+
+/// A path of this machine as text. Its separator is `/` on every system, as in `C:/Windows`, so that
+/// the same rules read the paths of both, wherever a snapshot is judged.
+pub fn path_text(path: impl AsRef<Path>) -> String {
+    let text = path.as_ref().to_string_lossy();
+    if !cfg!(windows) {
+        return text.into_owned();
+    }
+    // A path whose links have been resolved comes with a prefix that few programs take.
+    let text = text.replacen(r"\\?\UNC\", "//", 1);
+    text.trim_start_matches(r"\\?\").replace('\\', "/")
+}
+
+/// A file's name or path without its `.dll` or `.pyd`, in any case. `None` for any other file.
+pub fn dll_stem(path: &str) -> Option<&str> {
+    let (stem, ending) = path.rsplit_once('.')?;
+    ["dll", "pyd"].iter().any(|own| ending.eq_ignore_ascii_case(own)).then_some(stem)
+}
+
+/// Whether a file's name is that of a shared library, on either system.
+pub fn is_shared_library(path: &str) -> bool {
+    file_name(path).contains(".so") || dll_stem(path).is_some()
+}
+
+/// Whether the file is a compiled Python module for Windows.
+pub fn is_pyd(path: &str) -> bool {
+    path.to_ascii_lowercase().ends_with(".pyd")
+}
 
 /// The last part of a path.
 pub fn file_name(path: &str) -> &str {

@@ -14,6 +14,8 @@ pub const STAND_IN: &str = "anon_";
 /// The format's version. It goes up only for a change that an older release would misread, which a
 /// new field is not.
 const FORMAT: u64 = 1;
+/// The most bytes to read. A snapshot of a whole environment of frameworks takes 1 MB.
+pub const MAX_LEN: u64 = 256 << 20;
 /// Longer than any real list of GPUs or log lines. Some rules compare every pair in a list.
 const MAX_LIST_LEN: usize = 4096;
 const MAX_CONTAINERS: u64 = 1 << 32;

@@ -1,5 +1,4 @@
-//! The extension module `cuready._native`. It holds the runtime, which the Python package wraps. It
-//! also holds the command, because a wheel cannot contain both a program and a module.
+//! The extension module `cuready._native`. It holds the runtime, which the Python package wraps.
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
@@ -20,11 +19,6 @@ use pyo3::pymodule;
 
 #[pymodule]
 mod _native {
-    use std::ffi::OsString;
-    use std::path::PathBuf;
-
-    use cuready::Installation;
-    use cuready_catalogue::frameworks::{FRAMEWORKS, Framework};
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -46,27 +40,5 @@ mod _native {
         crate::array::intern_names(module.py());
         crate::threads::remember_interpreter(module.py());
         Ok(())
-    }
-
-    /// The module of the GPU framework that a distribution belongs to: `cupy` for `cupy-cuda12x`,
-    /// and `torch` for `torchvision`. The name must be normalised.
-    #[pyfunction]
-    fn framework_module(distribution: &str) -> Option<&'static str> {
-        let is_companion = |framework: &&Framework| framework.companions.contains(&distribution);
-        let framework = Framework::of_distribution(distribution);
-        Some(framework.or_else(|| FRAMEWORKS.iter().find(is_companion))?.module)
-    }
-
-    /// Runs the command line `args` and returns its exit status. `program` with `arguments` starts
-    /// the command in another process, and `packages` are folders to search after the active Python
-    /// environment.
-    #[pyfunction]
-    fn run(
-        args: Vec<OsString>,
-        program: PathBuf,
-        arguments: Vec<OsString>,
-        packages: Vec<PathBuf>,
-    ) -> u8 {
-        cuready::run(args, &Installation { program, arguments, packages })
     }
 }

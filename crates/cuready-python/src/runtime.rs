@@ -1,6 +1,5 @@
 //! Runtimes, whose findings are warnings and whose jobs end on Ctrl-C.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cuready_compute::{self as compute, Backend};
@@ -19,12 +18,12 @@ impl Runtime {
         backend: Option<&str>,
         gpus: Option<Vec<String>>,
         memory_budget: Option<usize>,
-        command: (PathBuf, Vec<OsString>),
+        command: PathBuf,
         library_folders: Vec<PathBuf>,
         warn: Py<PyAny>,
     ) -> PyResult<Self> {
         let mut options = compute::Runtime::options()
-            .command(command.0, command.1)
+            .command(command, [])
             .on_finding(move |finding| in_python(|py| warn.call1(py, (json(finding),)).map(drop)))
             .on_wait(check_signals);
         let backend = backend.map(str::parse).transpose().map_err(to_exception)?;

@@ -9,7 +9,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use cuready_arch::{Capability, CudaVersion, Driver, Image, PtxVersion, Suffix, Target};
-use cuready_host::probe::{Compiled, Prober, wait_until};
+use cuready_host::probe::{Compiled, Prober};
 use cuready_host::{release_of, toolkit_search};
 use cuready_image::cubin;
 
@@ -227,19 +227,45 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
     file.read_to_end(&mut bytes).map(|_| bytes)
 }
 
+/// Gives ptxas its input and a place for its output, and returns the way to open that output.
+#[cfg(unix)]
+fn name_files(
+    command: &mut Command,
+    input: File,
+) -> Result<impl FnOnce() -> io::Result<File> + use<>> {
+    let cubin = scratch::file()?;
+    command.args(["/dev/stdin", "-o", "/dev/stdout"]).stdin(input).stdout(cubin.try_clone()?);
+    Ok(|| Ok(cubin))
+}
+
+/// Windows has no path for a standard stream, so there the files need names.
+#[cfg(windows)]
+fn name_files(
+    command: &mut Command,
+    mut input: File,
+) -> Result<impl FnOnce() -> io::Result<File> + use<>> {
+    let folder = tempfile::tempdir()?;
+    let [ptx, cubin] = ["input.ptx", "output.cubin"].map(|name| folder.path().join(name));
+    io::copy(&mut input, &mut File::create(&ptx)?)?;
+    command.arg(ptx).arg("-o").arg(&cubin).stdout(std::process::Stdio::null());
+    Ok(move || {
+        let (mut copy, _folder) = (tempfile::tempfile()?, folder);
+        io::copy(&mut File::open(cubin)?, &mut copy).map(|_| copy)
+    })
+}
+
 fn run_ptxas(
     path: &Path,
     input: File,
     target: Target,
     options: &CompilerOptions,
 ) -> Result<AssemblerOutput> {
-    let (cubin, log) = (scratch::file()?, scratch::file()?);
-    let mut command = Command::new(path);
-    command.args(["-arch", &format!("sm_{target}"), "/dev/stdin", "-o", "/dev/stdout"]);
+    let (log, mut command) = (scratch::file()?, Command::new(path));
+    command.args(["-arch", &format!("sm_{target}")]);
+    let open_cubin = name_files(&mut command, input)?;
     command.args(&options.words).args(options.is_relocatable.then_some("-c")).env("LC_ALL", "C");
-    let mut child =
-        command.stdin(input).stdout(cubin.try_clone()?).stderr(log.try_clone()?).spawn()?;
-    let Some(status) = wait_until(&mut child, Instant::now() + DEADLINE)? else {
+    let mut child = command.stderr(log.try_clone()?).spawn()?;
+    let Some(status) = cuready_os::wait_until(&mut child, Instant::now() + DEADLINE)? else {
         child.kill().and(child.wait())?;
         return Err(RepairError::Io(io::ErrorKind::TimedOut.into()));
     };
@@ -249,7 +275,7 @@ fn run_ptxas(
         return Err(RepairError::AssemblerLacksResources(line.to_owned()));
     }
     match status.code() {
-        Some(0) => Ok(AssemblerOutput::Built(whole_cubin(cubin)?, log)),
+        Some(0) => Ok(AssemblerOutput::Built(whole_cubin(open_cubin()?)?, log)),
         Some(_) if log.contains("ptxas") => Ok(AssemblerOutput::Refused(log)),
         _ => Err(RepairError::AssemblerCrashed { status, log: shortened(log.trim()) }),
     }

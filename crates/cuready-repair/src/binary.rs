@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cuready_arch::{Branch, Compression, CudaVersion, Image};
 use cuready_diagnose::program::Library;
 use cuready_image::ptx;
 use cuready_model::inventory::{Binary, Form};
+use cuready_os::file::FileExt;
 use cuready_scan::{Piece, Site};
 use memchr::memmem;
 use rayon::prelude::*;

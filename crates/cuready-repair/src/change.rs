@@ -1,26 +1,7 @@
 //! The record of a change to one image (a cubin or a PTX module), and of how the result was checked.
 
 use cuready_arch::{Compression, Image};
-use schemars::JsonSchema;
-use serde::Serialize;
-
-/// A kind of change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-// The name under which the JSON schema was released.
-#[schemars(rename = "Action")]
-pub enum ChangeKind {
-    /// PTX gets a lower `.target`.
-    Retarget,
-    /// PTX gets an older `.version`.
-    LowerIsa,
-    /// Machine code is made from PTX.
-    Compile,
-    /// The same code is stored in another way.
-    Reencode,
-    /// An image that the driver would prefer, and cannot load, is taken out.
-    Remove,
-}
+pub use cuready_diagnose::repair::ChangeKind;
 
 /// How the result of a change was checked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
+use cuready_os::file::FileExt;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};

@@ -25,8 +25,9 @@ mod scratch;
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicU64;
+
+use cuready_os::file::FileExt;
 
 pub use assembler::Assemblers;
 pub use change::{ChangeKind, ImageChange, Verification};

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use cuready_index::{Index, Python};
 use cuready_manifest::Locked;
+use cuready_os::programs;
 use serde_json::json;
 
 use crate::{Error, Request, Result};
@@ -49,10 +50,8 @@ impl Uv {
         if let Some(program) = env::var_os(VARIABLE).filter(|program| !program.is_empty()) {
             return Ok(Self(program.into()));
         }
-        let path = env::var_os("PATH").unwrap_or_default();
-        let on_path = env::split_paths(&path).filter(|folder| folder.is_absolute());
-        let mut programs = folders.into_iter().chain(on_path).map(|folder| folder.join("uv"));
-        programs.find(|program| program.is_file()).map(Self).ok_or(Error::NoUv)
+        let own = folders.into_iter().find_map(|folder| programs::in_folder(&folder, "uv"));
+        own.or_else(|| programs::installed("uv")).map(Self).ok_or(Error::NoUv)
     }
 
     /// Its path.

@@ -7,11 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cuready_model::inventory::Package;
+use cuready_model::path::path_text;
 
 use crate::item::{self, Item, Kind};
 use crate::region::DiskFile;
 use crate::window::Window;
 use crate::{Progress, target, visit};
+
+/// How the programs and libraries of this system start.
+const LOADABLE: &[u8] = if cfg!(windows) { b"MZ" } else { b"\x7fELF" };
 
 /// Scans one file among others. Anything but a regular file holds nothing.
 pub fn scan_file(path: &Path, progress: &Progress) -> Vec<Item> {
@@ -28,17 +32,17 @@ fn scan_file_with(
     progress: &Progress,
     read: impl FnOnce(Window, &str, u64) -> Vec<Item>,
 ) -> Vec<Item> {
-    let name = path.to_string_lossy();
+    let name = path_text(path);
     let file = match DiskFile::open(path, progress) {
         Ok(Some(file)) => file,
         Ok(None) => return Vec::new(),
         Err(error) => return vec![Item::problem(&name, error.into())],
     };
     let mut window = Window::over_region(file.region());
-    let is_elf = window.peek(visit::HEAD_LEN).is_ok_and(|head| head.starts_with(b"\x7fELF"));
+    let is_loadable = window.peek(visit::HEAD_LEN).is_ok_and(|head| head.starts_with(LOADABLE));
     let mut items = read(window, &name, file.region().len());
     let whole = (!items.is_empty()).then(|| file.check_whole());
-    items.extend(is_elf.then(|| Item::new(&name, Kind::Elf)));
+    items.extend(is_loadable.then(|| Item::new(&name, Kind::Loadable)));
     match whole {
         Some(Err(fault)) => vec![Item::problem(&name, fault)],
         _ => items,
@@ -79,7 +83,7 @@ pub const PACKAGE_MARKER: &str = "__init__.py";
 fn enclosing_package(folder: &Path) -> Option<Arc<Package>> {
     let package =
         folder.ancestors().skip(1).find(|folder| folder.join(PACKAGE_MARKER).is_file())?;
-    Some(Package::at(&package.to_string_lossy()))
+    Some(Package::at(&path_text(package)))
 }
 
 fn is_kernel_tree(path: &Path) -> bool {
@@ -127,15 +131,12 @@ impl Walk<'_> {
         {
             Ok(entries) => entries,
             Err(error) => {
-                return self.add(
-                    vec![Item::problem(&path.to_string_lossy(), error.into())],
-                    package.as_ref(),
-                );
+                return self
+                    .add(vec![Item::problem(&path_text(path), error.into())], package.as_ref());
             }
         };
         let is_package = || entries.iter().any(|(path, _)| path.ends_with(PACKAGE_MARKER));
-        let package =
-            package.or_else(|| is_package().then(|| Package::at(&path.to_string_lossy())));
+        let package = package.or_else(|| is_package().then(|| Package::at(&path_text(path))));
         // Each folder is spawned and not waited for. A waiting thread would take on other folders, and its stack would grow.
         for (path, kind) in entries {
             if kind.is_file() {

@@ -22,8 +22,8 @@ pub struct Item {
 #[derive(Clone)]
 pub enum Kind {
     Binary(Form, Code, Traits),
-    /// An ELF file on disk, with or without GPU code.
-    Elf,
+    /// A program or a library on disk that is in this system's format, with or without GPU code.
+    Loadable,
     Problem(Fault),
     /// A file in a format that has no reader.
     Unopened(&'static Format),
@@ -93,7 +93,7 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
             }),
             Kind::Unopened(format) => inventory.unopened.push(unopened(format.name)),
             Kind::Unrecognised(form) => inventory.unopened.push(unopened(form)),
-            Kind::Elf => inventory.elf_files.push((item.path.clone(), package())),
+            Kind::Loadable => inventory.loadable_files.push((item.path.clone(), package())),
             Kind::Metadata(Metadata { requirements, installer }) => {
                 let known = inventory.metadata.entry(folder_of(&item.path).to_owned()).or_default();
                 if known.requirements.is_empty() {
@@ -106,6 +106,6 @@ pub fn finish(target: &str, mut items: Vec<Item>) -> Inventory {
     }
     // Two distributions can list one file, and a tar can hold a name twice.
     inventory.binaries.dedup_by(|a, b| a.path == b.path && a.code == b.code);
-    inventory.elf_files.dedup_by(|a, b| a.0 == b.0);
+    inventory.loadable_files.dedup_by(|a, b| a.0 == b.0);
     inventory
 }

@@ -4,9 +4,11 @@
 //! Every input is either a region of a file, where reading can skip ahead, or a stream out of a
 //! decompressor. Both go through one forward reader, so they give the same results.
 
+mod added_folders;
 mod archive;
 mod binary;
 mod budget;
+mod dll_linkage;
 mod fault;
 mod folder;
 mod image_stream;
@@ -35,8 +37,10 @@ pub use linkage::{find_linked, library_folders, linked_file};
 pub use linked_code::add_linked_code;
 pub use progress::Progress;
 pub use python::{Environment, Installed, Interpreter, NotAnEnvironment, ask_python, row_path};
+pub use rawzip::ReaderAt;
 
 use cuready_model::inventory::Inventory;
+use cuready_model::path::path_text;
 use cuready_model::target::{InstalledPackage, Target};
 
 use crate::budget::Budget;
@@ -82,7 +86,7 @@ pub fn scan_path(path: &Path, progress: &Progress) -> Inventory {
         }
         Err(error) => Err(error.into()),
     };
-    inventory_or_problem(&path.to_string_lossy(), items)
+    inventory_or_problem(&path_text(path), items)
 }
 
 /// Scans an installed package and the packages that it requires, on the current rayon pool.
@@ -124,9 +128,13 @@ pub fn scan_remote_zip(name: &str, source: &dyn Ranges) -> Inventory {
 
 /// Scans an open regular file, which reports will call `name`.
 pub fn scan_open(name: &str, file: &std::fs::File) -> io::Result<Inventory> {
-    let (source, len) = (rawzip::FileReader::from(file.try_clone()?), file.metadata()?.len());
-    let window = Window::over_region(Region::new(&source, len));
-    Ok(item::finish(name, target::read(window, name, len, Some(Path::new(name)))))
+    Ok(scan_source(name, &rawzip::FileReader::from(file.try_clone()?), file.metadata()?.len()))
+}
+
+/// Scans the file at the path `name`, whose `len` bytes are read through `source`.
+pub fn scan_source(name: &str, source: &(dyn ReaderAt + Sync), len: u64) -> Inventory {
+    let window = Window::over_region(Region::new(source, len));
+    item::finish(name, target::read(window, name, len, Some(Path::new(name))))
 }
 
 /// Scans a file that is already in memory.

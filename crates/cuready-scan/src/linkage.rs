@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use cuready_catalogue::frameworks::FRAMEWORKS;
-use cuready_catalogue::libraries::{LIBRARIES, is_cuda_library};
+use cuready_catalogue::libraries::{LIBRARIES, folder_on_windows, is_cuda_library};
 use cuready_loader::{LinkMap, Loader, Root};
 use cuready_model::inventory::{Inventory, LinkedFile, NeededLibrary};
 use cuready_model::loader::Lookup;
-use cuready_model::path::{file_name, folder_of};
+use cuready_model::path::{file_name, folder_of, path_text};
+
+use crate::dll_linkage;
 
 /// The CUDA libraries that one file needs, from the link map that `loader` made. `None` if it needs none.
 pub fn linked_file(
@@ -17,7 +19,13 @@ pub fn linked_file(
     loader: &Loader,
     nearby: &BTreeSet<String>,
 ) -> Option<LinkedFile> {
-    with_search(path, map, loader, |name| copy_in(nearby, name))
+    let find_copy = |name: &str| copy_in(nearby, name);
+    match cfg!(windows) {
+        true => {
+            Some(dll_linkage::describe(path, map, find_copy)).filter(|file| !file.needs.is_empty())
+        }
+        false => with_search(path, map, loader, find_copy),
+    }
 }
 
 fn with_search(
@@ -34,7 +42,7 @@ fn with_search(
         NeededLibrary {
             nearby: lookup.loaded().is_none().then(|| find_nearby(&lookup.name)).flatten(),
             lacking: lacking().unwrap_or_default(),
-            lookup: lookup.clone(),
+            ..NeededLibrary::of(lookup.clone())
         }
     };
     let needs: Vec<_> =
@@ -54,16 +62,19 @@ fn copy_in(folders: &BTreeSet<String>, name: &str) -> Option<String> {
 
 /// Fills in `linked`. `sites` are the folders of the Python environment, where known.
 pub fn find_linked(inventory: &mut Inventory, loader: &Loader, sites: &[String]) {
-    let is_alone = inventory.elf_files.len() == 1;
+    let is_alone = inventory.loadable_files.len() == 1;
     let mut nearby = BTreeSet::new();
     let mut sites: BTreeSet<_> = sites.iter().cloned().collect();
-    for (path, package) in &inventory.elf_files {
+    for (path, package) in &inventory.loadable_files {
         nearby.extend(is_cuda_library(file_name(path)).then(|| folder_of(path).to_owned()));
         let site = path.find("-packages/").map(|at| &path[..at + "-packages".len()]);
         let beside = package.as_ref().map(|package| folder_of(&package.location));
         sites.extend(site.or(beside).map(str::to_owned));
     }
     nearby.extend(sites.iter().flat_map(|site| library_folders(site)));
+    if cfg!(windows) {
+        return dll_linkage::find_linked(inventory, loader, &nearby);
+    }
     let may_need_cuda = |path: &str| {
         let needs = loader.needs(path).unwrap_or_default();
         let mentions_cuda = |name: &String| is_cuda_library(name) || name.contains("cuda");
@@ -76,7 +87,7 @@ pub fn find_linked(inventory: &mut Inventory, loader: &Loader, sites: &[String])
         copies.entry(name.to_owned()).or_insert_with(|| copy_in(&nearby, name)).clone()
     };
     let mut follow = |is_nvidias: bool| {
-        let files = inventory.elf_files.iter().filter(|(path, _)| {
+        let files = inventory.loadable_files.iter().filter(|(path, _)| {
             is_cuda_library(file_name(path)) == is_nvidias && may_need_cuda(path)
         });
         let linked = files.filter_map(|(path, package)| {
@@ -93,14 +104,17 @@ pub fn find_linked(inventory: &mut Inventory, loader: &Loader, sites: &[String])
 /// Where NVIDIA's wheels, PyTorch's older ones and conda keep libraries for other packages' use.
 pub fn library_folders(site: &str) -> Vec<String> {
     let root = Root::default();
-    let site = std::path::absolute(site).unwrap_or_default().to_string_lossy().into_owned();
+    let site = path_text(std::path::absolute(site).unwrap_or_default());
     let wheels = root.list(format!("{site}/nvidia"));
     let wheels = wheels.iter().map(|name| format!("nvidia/{name}/lib"));
     let of_libraries =
         LIBRARIES.iter().flat_map(|library| library.folder.into_iter().chain(library.old_folder));
     let with_libraries = FRAMEWORKS.iter().filter(|framework| !framework.libraries.is_empty());
     let of_frameworks = with_libraries.map(|framework| format!("{}/lib", framework.module));
-    let conda = root.exists(format!("{site}/../../../conda-meta")).then_some("../..");
-    let folders = wheels.chain(of_frameworks).chain(of_libraries.chain(conda).map(str::to_owned));
+    let of_nvidia = wheels.chain(of_libraries.map(str::to_owned));
+    let of_nvidia =
+        of_nvidia.map(|folder| if cfg!(windows) { folder_on_windows(&folder) } else { folder });
+    let conda = root.exists(format!("{site}/../../../conda-meta")).then_some("../..".to_owned());
+    let folders = of_nvidia.chain(of_frameworks).chain(conda);
     folders.map(|folder| format!("{site}/{folder}")).filter(|folder| root.exists(folder)).collect()
 }

@@ -8,12 +8,13 @@ use cuready_loader::Loader;
 use cuready_model::inventory::Inventory;
 use cuready_model::path::file_name;
 use object::read::elf::FileHeader;
+use object::read::pe::PeFile64;
 use object::{Endianness, ReadCache, elf};
 use rayon::prelude::*;
 
 use crate::{Progress, folder, item};
 
-/// Adds the libraries that the loader would load for an ELF file, on the current rayon pool. The
+/// Adds the libraries that the loader would load for a program, on the current rayon pool. The
 /// inventory must be the scan of that file. `is_scanned` says, of a library's real path, whether the
 /// caller scans it anyway.
 ///
@@ -26,10 +27,11 @@ pub fn add_linked_code(
 ) {
     let has_code =
         |inventory: &Inventory| inventory.binaries.iter().any(|file| !file.code.is_empty());
-    let is_elf = matches!(&inventory.elf_files[..], [(path, _)] if *path == inventory.target);
+    let is_loadable =
+        matches!(&inventory.loadable_files[..], [(path, _)] if *path == inventory.target);
     let loader = Loader::here();
     // Whoever names a library with kernels asks about that library.
-    if !is_elf || (has_code(inventory) && loader.is_library(&inventory.target)) {
+    if !is_loadable || (has_code(inventory) && loader.is_library(&inventory.target)) {
         return;
     }
     let Ok(map) = loader.load(&inventory.target) else { return };
@@ -60,10 +62,14 @@ pub fn add_linked_code(
     }
 }
 
-/// Whether a 64-bit ELF file has a section of GPU code. Only its section table is read.
+/// Whether a 64-bit ELF file or DLL has a section of GPU code. Only its section table is read.
 fn has_fatbin(path: &str) -> bool {
     let look = || {
         let file = &ReadCache::new(File::open(path).ok()?);
+        if cfg!(windows) {
+            let sections = PeFile64::parse(file).ok()?.section_table();
+            return sections.iter().find(|section| &section.name == b".nv_fatb").map(drop);
+        }
         let header = elf::FileHeader64::<Endianness>::parse(file).ok()?;
         let endian = header.endian().ok()?;
         header.sections(endian, file).ok()?.section_by_name(endian, b".nv_fatbin").map(drop)

@@ -5,12 +5,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use cuready_os::file::{FileExt, open_without_waiting};
 use rawzip::ReaderAt;
-use rustix::fs::{Mode, OFlags};
 
 use crate::Progress;
 use crate::fault::{Fault, Result};
@@ -69,8 +68,7 @@ impl<'a> DiskFile<'a> {
     /// `None` if the path is not a regular file.
     pub fn open(path: &Path, progress: &'a Progress) -> io::Result<Option<Self>> {
         // The path may have become a FIFO since it was listed, and opening one would wait.
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+        let file = open_without_waiting(path)?;
         let metadata = file.metadata()?;
         Ok(metadata.is_file().then(|| {
             progress.open(metadata.len());

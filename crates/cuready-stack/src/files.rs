@@ -1,4 +1,4 @@
-//! The environment's ELF files: which package has which, and where else a library can be found.
+//! The environment's libraries: which package has which, and where else a library can be found.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -8,7 +8,7 @@ use cuready_catalogue::frameworks::Framework;
 use cuready_catalogue::libraries::Library;
 use cuready_loader::{LinkMap, Loader};
 use cuready_model::inventory::{Inventory, Package};
-use cuready_model::path::{file_name, folder_of, is_test_folder};
+use cuready_model::path::{file_name, folder_of, is_shared_library, is_test_folder};
 use cuready_model::stack::Python;
 use cuready_scan::{Environment, library_folders};
 
@@ -42,8 +42,8 @@ impl<'a> Files<'a> {
             by_name: HashMap::new(),
             shared_folders: sites.iter().flat_map(|site| library_folders(site)).collect(),
         };
-        for (path, package) in targets.iter().flat_map(|target| &target.elf_files) {
-            let Some(package) = package.as_ref().filter(|_| file_name(path).contains(".so")) else {
+        for (path, package) in targets.iter().flat_map(|target| &target.loadable_files) {
+            let Some(package) = package.as_ref().filter(|_| is_shared_library(path)) else {
                 continue;
             };
             let site = folder_of(&package.location);

@@ -3,15 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::num::NonZero;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use cuready_catalogue::stack::jobs::RUNNER;
-use cuready_host::probe::end;
 use cuready_model::job::{Ending, JobResult, PlannedJob};
+use cuready_os::{Group, signal_of};
 
 const POLL: Duration = Duration::from_millis(5);
 /// Only the end of a job's output is kept.
@@ -56,9 +55,9 @@ pub fn run(
         }
         thread::sleep(POLL);
         for at in (0..running.len()).rev() {
-            let ending = match running[at].1.child.try_wait()? {
+            let ending = match running[at].1.group.child.try_wait()? {
                 Some(status) => {
-                    status.signal().map(Ending::Signal).or(status.code().map(Ending::Exit))
+                    signal_of(status).map(Ending::Signal).or(status.code().map(Ending::Exit))
                 }
                 None => is_late.then_some(Ending::Late),
             };
@@ -72,7 +71,7 @@ pub fn run(
 
 struct Running {
     /// Its standard input stays open for as long as cuready lives, which is how the job can tell.
-    child: Child,
+    group: Group,
     /// A file and not a pipe, so that nothing has to read it while the job runs.
     output: File,
     start: Instant,
@@ -91,12 +90,12 @@ impl Running {
         // Without this, NCCL does not say why it failed.
         command.envs(env::var_os("NCCL_DEBUG").is_none().then_some(("NCCL_DEBUG", "WARN")));
         command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok(Self { child: command.process_group(0).spawn()?, output, start: Instant::now() })
+        Ok(Self { group: Group::spawn(&mut command)?, output, start: Instant::now() })
     }
 
     fn finish(mut self, ending: Ending) -> io::Result<JobResult> {
         let seconds = self.start.elapsed().as_secs_f64();
-        end(&mut self.child, Instant::now());
+        self.group.end(Instant::now());
         let (len, mut bytes) = (self.output.metadata()?.len(), Vec::new());
         self.output.seek(SeekFrom::Start(len.saturating_sub(MAX_OUTPUT)))?;
         self.output.by_ref().take(MAX_OUTPUT).read_to_end(&mut bytes)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cuready_catalogue::frameworks::Framework;
 use cuready_model::inventory::{Inventory, Package};
-use cuready_model::path::folder_of;
+use cuready_model::path::{folder_of, is_pyd};
 use cuready_model::stack::{Member, Role};
 use cuready_scan::Installed;
 
@@ -57,7 +57,7 @@ fn modules(package: &Package, gpu_files: &[&str]) -> Vec<String> {
         let top = path.strip_prefix(site)?.strip_prefix('/')?.split('/').next()?;
         // A wheel keeps the libraries that it bundles in `NAME.libs`.
         let name = top.split('.').next()?;
-        let is_extension = top.ends_with(".so") && !top.starts_with("lib");
+        let is_extension = (top.ends_with(".so") && !top.starts_with("lib")) || is_pyd(top);
         let is_package = Path::new(site).join(name).join("__init__.py").is_file();
         (!is_nvidias(path) && name != "nvidia" && (is_extension || is_package))
             .then(|| name.to_owned())

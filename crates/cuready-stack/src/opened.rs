@@ -1,16 +1,17 @@
 //! Follows the loader's search for the CUDA libraries that packages open by name.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::Path;
 use std::sync::Arc;
 
 use cuready_catalogue::frameworks::TORCH;
-use cuready_catalogue::libraries::{is_driver_library, release_of};
+use cuready_catalogue::libraries::{is_driver_library, release_of, soname_number};
 use cuready_catalogue::stack::opened::{Opener, PLUG_INS, cuda_in_name, cudnn_parts};
 use cuready_host::toolkit_search;
 use cuready_loader::LinkMap;
 use cuready_model::inventory::{LinkedFile, NeededLibrary, Package};
 use cuready_model::loader::Lookup;
-use cuready_model::path::{file_name, version_suffix};
+use cuready_model::path::{file_name, path_text};
 use cuready_model::stack::{Demand, Member, OpenedLibraries};
 
 use crate::files::Files;
@@ -42,8 +43,11 @@ impl Search<'_> {
 
     /// The libraries that the catalogue lists for the package.
     fn listed(&self, opener: &Opener) -> Option<[OpenedLibraries; 2]> {
-        let (path, cuda_major) = (self.file_starting(opener.file)?, self.cuda_major?);
+        let file = if cfg!(windows) { opener.dll? } else { opener.file };
+        let (path, cuda_major) = (self.file_starting(file)?, self.cuda_major?);
         let mut process = self.files.new_process();
+        let toolkit = toolkit_search::named_folder().filter(|_| cfg!(windows));
+        process.add_dll_folders(toolkit.map(|folder| path_text(folder.join("bin"))).as_slice());
         if opener.imports_torch {
             self.import_torch(&mut process);
         }
@@ -54,7 +58,8 @@ impl Search<'_> {
         };
         let groups = [(opener.required, Demand::Always), (opener.optional, Demand::Sometimes)];
         Some(groups.map(|(stems, demand)| {
-            let names = stems.iter().filter_map(|stem| opener.soname(stem, cuda_major));
+            let names =
+                stems.iter().filter_map(|stem| opener.soname(stem, cuda_major, cfg!(windows)));
             let names = names.filter(|name| !is_in_toolkit(name));
             let lookups = names.map(|name| process.open(&name, file_name(path)).clone()).collect();
             OpenedLibraries {
@@ -67,18 +72,24 @@ impl Search<'_> {
     /// PyTorch need not be among the targets, so it is looked for beside the package.
     fn import_torch(&self, process: &mut LinkMap) {
         for stem in TORCH.libraries {
-            let copies = self.files.copies(&format!("lib{stem}.so"), self.package);
+            let copies =
+                self.files.copies(&format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}"), self.package);
             copies.first().map(|path| process.import(path));
         }
     }
 
-    /// auditwheel bundles the cuDNN library that a package links, but not the parts that it opens.
+    /// A wheel can bundle the cuDNN library that a package links, but not the parts that it opens.
     fn parts_of_bundled_cudnn(&self) -> Option<OpenedLibraries> {
-        let path = self.file_starting("libcudnn-")?;
-        let major = version_suffix(path)?.split('.').next()?.parse().ok()?;
+        let path = self.file_starting(if cfg!(windows) { "cudnn64_" } else { "libcudnn-" })?;
+        let (name, mut files) = (file_name(path), self.files.of(self.package));
+        // A wheel for Windows can bring it without using it.
+        let is_linked = |file| {
+            self.files.loader.needs(file).is_some_and(|needs| needs.iter().any(|own| own == name))
+        };
+        let major = soname_number(name).filter(|_| !cfg!(windows) || files.any(is_linked))?;
         let mut process = self.files.new_process();
         process.import(path);
-        let mut parts = cudnn_parts(major);
+        let mut parts = cudnn_parts(major, cfg!(windows));
         parts.retain(|part| !Path::new(path).with_file_name(part).exists());
         let lookups =
             parts.iter().map(|name| process.open(name, file_name(path)).clone()).collect();
@@ -102,7 +113,7 @@ impl Search<'_> {
         let need = |lookup: Lookup| {
             let copies = || self.files.copies(&lookup.name, self.package).into_iter().next();
             let nearby = lookup.loaded().is_none().then(copies).flatten();
-            NeededLibrary { lookup, nearby, lacking: Vec::new() }
+            NeededLibrary { nearby, ..NeededLibrary::of(lookup) }
         };
         let file = LinkedFile {
             path: path.to_owned(),

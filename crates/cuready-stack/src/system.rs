@@ -11,7 +11,7 @@ use cuready_catalogue::stack::settings::{SETTINGS, SettingKind};
 use cuready_catalogue::stack::tools::{BUNDLED_TOOLKITS, ToolUser};
 use cuready_host::toolkit_search;
 use cuready_loader::{Root, on_path};
-use cuready_model::path::file_name;
+use cuready_model::path::{file_name, path_text};
 use cuready_model::stack::{Member, MissingTool, Python, Tool};
 
 use cuready_scan::Interpreter;
@@ -22,10 +22,6 @@ const LIBDEVICE: &str = "nvvm/libdevice/libdevice.10.bc";
 /// Debian's package of the toolkit has a layout of its own.
 const DEBIAN_LIBDEVICE: &str = "/usr/lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc";
 
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
-}
-
 fn variable(name: &str) -> Option<String> {
     Some(env::var_os(name)?.to_string_lossy().into_owned())
 }
@@ -35,17 +31,28 @@ fn version_in(name: &str) -> Option<&str> {
     name.strip_prefix("python").filter(|rest| rest.starts_with("3.") && rest.len() <= 5)
 }
 
+/// The `3.12` of the `python312.dll` that is beside the interpreter, or beside the one that it starts.
+fn version_on_windows(program: &Path) -> Option<String> {
+    let prefix = cuready_os::python::prefix_of_program(program)?;
+    let home =
+        cuready_os::python::venv_setting(prefix, "home").map_or(prefix.into(), PathBuf::from);
+    let minor =
+        |name: &String| name.strip_prefix("python3")?.strip_suffix(".dll")?.parse::<u32>().ok();
+    Some(format!("3.{}", Root::default().list(home).iter().find_map(minor)?))
+}
+
 pub fn python(Interpreter { program, folders, is_active }: Interpreter) -> Option<Python> {
     let program = program?;
     let is_site =
         |folder: &&PathBuf| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
-    let site = folders.iter().find(is_site).map(|folder| text(folder));
-    let real = program.canonicalize().map(|real| text(&real)).unwrap_or_default();
+    let site = folders.iter().find(is_site).map(path_text);
+    let real = program.canonicalize().map(path_text).unwrap_or_default();
     // An environment with a copy of the interpreter has the version in the name of its folder.
     let folders = program.ancestors().nth(2).map(|prefix| Root::default().list(prefix.join("lib")));
     let names = [file_name(&real)].into_iter().chain(folders.iter().flatten().map(String::as_str));
     let version = names.filter_map(version_in).next().map(str::to_owned);
-    Some(Python { path: text(&program), version, site, is_active })
+    let version = if cfg!(windows) { version_on_windows(&program) } else { version };
+    Some(Python { path: path_text(&program), version, site, is_active })
 }
 
 pub fn variables(members: &[Member]) -> BTreeMap<String, String> {
@@ -58,7 +65,7 @@ pub fn variables(members: &[Member]) -> BTreeMap<String, String> {
 
 pub fn python_path() -> Vec<String> {
     let list = variable("PYTHONPATH").unwrap_or_default();
-    list.split(':').filter(|folder| !folder.is_empty()).map(str::to_owned).collect()
+    env::split_paths(&list).map(path_text).filter(|folder| !folder.is_empty()).collect()
 }
 
 pub fn interfaces(variables: &BTreeMap<String, String>, root: &Root) -> Vec<String> {
@@ -86,7 +93,8 @@ pub fn missing_tools(
         let mut add = |tool, expected_at| {
             missing.push(MissingTool { package: Arc::clone(package), tool, expected_at });
         };
-        if user.builds_c_module {
+        // Triton for Windows brings a C compiler of its own.
+        if user.builds_c_module && !cfg!(windows) {
             let named = variable("CC");
             if !named
                 .as_deref()
@@ -95,11 +103,14 @@ pub fn missing_tools(
                 add(Tool::CCompiler, named);
             }
             if let Some(header) = python.and_then(header).filter(|header| !header.is_file()) {
-                add(Tool::PythonHeaders, Some(text(&header)));
+                add(Tool::PythonHeaders, Some(path_text(header)));
             }
         }
         let has = |file: &str| toolkits.iter().any(|toolkit| toolkit.join(file).is_file());
-        if user.needs_ptxas && !has_program("ptxas") && !has("bin/ptxas") {
+        if user.needs_ptxas
+            && !has_program("ptxas")
+            && !has(&format!("bin/ptxas{}", env::consts::EXE_SUFFIX))
+        {
             add(Tool::Ptxas, None);
         }
         if user.needs_libdevice && !has(LIBDEVICE) && !Path::new(DEBIAN_LIBDEVICE).is_file() {

@@ -4,24 +4,36 @@
 //! supplemented by simulating the dynamic loader's search, from the way the program was started.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cuready_catalogue::libraries::{LIBCUDA, family, is_cuda_library};
+use cuready_catalogue::libraries::{DRIVER_HERE, family, is_cuda_library};
 use cuready_loader::Loader;
 use cuready_model::loader::{Candidate, Source};
 use cuready_model::path::file_name;
 use indexmap::IndexSet;
 use regex_lite::Regex;
 
-use crate::shell::read_script;
-
 /// A shared library's name or path, within an argument or a script.
 static LIBRARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w./+-]+\.so(?:\.\d+)*\b").expect("the pattern is valid"));
 
+const DRIVER: &str = DRIVER_HERE[0];
 /// An executable that is longer than this is not searched for the driver's name.
 const MAX_SEARCHED: u64 = 256 << 20;
+const MAX_SCRIPT_LEN: u64 = 64 << 10;
+
+/// The start of a script. Only a regular file is read, because reading a pipe, as in `bash <(...)`,
+/// would take the text away from the shell.
+pub fn read_script(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(MAX_SCRIPT_LEN).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
 
 fn libraries_in(text: &str) -> Vec<String> {
     let lines = text.lines().filter(|line| line.contains(".so"));
@@ -51,7 +63,10 @@ impl Invocation {
     ) -> Self {
         let libraries = arguments.clone().flat_map(libraries_in).collect();
         let script = arguments.find(|word| word.ends_with(".py")).map(|name| folder.join(name));
-        let variables = variables.iter().filter(|(name, _)| name.starts_with("LD_"));
+        let variables = variables.iter().filter(|(name, _)| {
+            name.starts_with("LD_")
+                || (cfg!(windows) && ["PATH", "SystemRoot"].contains(&name.as_str()))
+        });
         let variables = variables.map(|(name, value)| (name.clone(), value.clone())).collect();
         Self { program, libraries, script, variables, folder }
     }
@@ -137,7 +152,7 @@ impl Process {
         }
         // Linkers and packaging tools also name libraries, without loading them. So unless there was
         // a CUDA error, only the driver's exact soname counts.
-        names.retain(|name| suspicion == Suspicion::CudaError || name == LIBCUDA);
+        names.retain(|name| suspicion == Suspicion::CudaError || name == DRIVER);
         names
     }
 
@@ -145,7 +160,7 @@ impl Process {
     fn names_driver(&self) -> bool {
         let path = Path::new(self.program());
         path.metadata().is_ok_and(|file| file.len() <= MAX_SEARCHED)
-            && cuready_scan::holds_any(path, &[LIBCUDA, "cudaGetErrorString"])
+            && cuready_scan::holds_any(path, &[DRIVER, "cudaGetErrorString"])
     }
 
     /// Adds the files that the loader gives a program that is started in this way.
@@ -167,7 +182,7 @@ impl Process {
             && self.is_short_lived
             && (has_runtime || self.names_driver())
         {
-            map.open(LIBCUDA, "libcudart");
+            map.open(DRIVER, "libcudart");
         }
         let has_libcuda = self.libcuda().is_some();
         let files = map.files().filter(|file| !(has_libcuda && is_libcuda(file)));

@@ -23,6 +23,8 @@ pub enum Error {
     HugeSnapshot(PathBuf),
     #[error("diff needs at least two snapshots")]
     TooFewSnapshots,
+    #[error("--root reads the files of a Linux system, and cannot be used on Windows")]
+    RootOnWindows,
     #[error("{}: --root is not a folder", .0.display())]
     RootNotAFolder(PathBuf),
     #[error("--require needs a TARGET")]

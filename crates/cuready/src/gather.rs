@@ -10,6 +10,7 @@ use cuready_host::GatherOptions;
 use cuready_loader::{Loader, Root};
 use cuready_model::host::Task;
 use cuready_model::inventory::Inventory;
+use cuready_model::path::path_text;
 use cuready_model::snapshot_file::SnapshotFile;
 use cuready_model::stack::Stack;
 use cuready_model::target::{Medium, Origin};
@@ -29,13 +30,15 @@ const DEEP_TIMEOUT: Duration = Duration::from_secs(120);
 const PROBE_THREADS: usize = 16;
 
 pub fn options(args: &HostArgs, task: Task, format: Format) -> Result<GatherOptions> {
-    let root = args.root.as_deref().unwrap_or(Path::new("/"));
-    if !root.is_dir() {
-        return Err(Error::RootNotAFolder(root.to_owned()));
-    }
+    let root = match &args.root {
+        None => Root::default(),
+        Some(_) if cfg!(windows) => return Err(Error::RootOnWindows),
+        Some(folder) if folder.is_dir() => Root::at(std::path::absolute(folder)?),
+        Some(other) => return Err(Error::RootNotAFolder(other.clone())),
+    };
     let usual = if format.is_monitor() { MONITOR_TIMEOUT } else { DEFAULT_TIMEOUT };
     Ok(GatherOptions {
-        root: Root::at(std::path::absolute(root)?),
+        root,
         task,
         timeout: args.timeout.unwrap_or(usual),
         spares_jobs: format.is_fleet(),
@@ -66,9 +69,7 @@ impl Wanted<'_> {
         match self.environment {
             Some(Some(path)) => Environment::at(path)
                 .map_err(|source| Error::Environment { path: path.to_owned(), source }),
-            Some(None) => {
-                Ok(Environment::likeliest(installation.packages.first().map(PathBuf::as_path)))
-            }
+            Some(None) => Ok(Environment::likeliest(installation.site.as_deref())),
             None => Ok(installation.python()),
         }
     }
@@ -85,7 +86,7 @@ impl Wanted<'_> {
     ) -> Result<(Vec<Inventory>, Option<Stack>)> {
         let mut inventories = scanning::scan_all(self.targets, python, self.network)?;
         if self.is_whole_environment() {
-            let name = python.location().ok_or(Error::NoEnvironment)?.to_string_lossy();
+            let name = path_text(python.location().ok_or(Error::NoEnvironment)?);
             let scan = || python.scan_everything(&name, &Progress::default());
             inventories.push(workers::in_pool(workers::SCANNERS, scan));
         }

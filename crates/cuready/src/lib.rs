@@ -1,6 +1,6 @@
 //! The `cuready` command: parses arguments, has the libraries gather and judge, and prints.
 //!
-//! It is a library only so that the Python package can hold the command too.
+//! It is a library because `main.rs` has C's `main`, and so can have no tests.
 
 mod args;
 mod atomic_file;
@@ -9,6 +9,7 @@ mod error;
 mod fleet;
 mod gather;
 mod generate;
+mod installation;
 mod manifests;
 mod markdown;
 mod network;
@@ -26,52 +27,20 @@ mod workers;
 
 use std::ffi::OsString;
 use std::panic;
-use std::path::PathBuf;
 
 use cuready_diagnose::exit_status::Status;
-use cuready_host::probe::Prober;
-use cuready_resolve::Uv;
-use cuready_scan::Environment;
 use cuready_watch::Inherited;
 
 use crate::args::{Cli, Command, Format, Invocation};
 use crate::error::{Error, Result};
+use crate::installation::Installation;
 use crate::output::{Exit, Output};
-
-/// How this copy of the command is installed.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-pub struct Installation {
-    /// The executable that starts it again.
-    pub program: PathBuf,
-    /// The arguments that come before the command's own.
-    pub arguments: Vec<OsString>,
-    /// Where to look for a package that the active Python environment lacks.
-    pub packages: Vec<PathBuf>,
-}
-
-impl Installation {
-    fn prober(&self) -> Prober {
-        Prober { program: self.program.clone(), arguments: self.arguments.clone() }
-    }
-
-    /// The extra `cuready[uv]` puts uv beside this command, in a folder that need not be on `PATH`.
-    fn uv(&self) -> std::result::Result<Uv, cuready_resolve::Error> {
-        // A user's own packages are in `lib/python3.12/site-packages` too, but their Python is elsewhere.
-        let of_packages =
-            self.packages.iter().filter_map(|site| Some(site.ancestors().nth(3)?.join("bin")));
-        Uv::find(of_packages.chain(self.program.parent().map(PathBuf::from)))
-    }
-
-    fn python(&self) -> Environment {
-        Environment::active_or(self.packages.clone())
-    }
-}
 
 /// Runs the command line, of which the first word is the program's name. Returns the exit status.
 #[doc(hidden)]
-pub fn run(args: Vec<OsString>, installation: &Installation) -> u8 {
+pub fn run(args: Vec<OsString>) -> u8 {
     let inherited = Inherited::take();
+    let installation = &Installation::find(args.first());
     let is_for_slurm = args::asks_for_slurm(&args);
     let exit = panic::catch_unwind(|| match Cli::resolve(args) {
         Ok(Invocation { command, format, is_verbose }) => {
@@ -120,5 +89,7 @@ fn execute(
             Ok(Output::success(String::new()))
         }
         Command::Probe { .. } => Err(Error::InternalCommand),
+        Command::Judge => commands::judge_failure(),
+        Command::Modules { distributions } => Ok(commands::framework_modules(&distributions)),
     }
 }

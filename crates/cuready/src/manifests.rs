@@ -58,16 +58,15 @@ pub fn read(paths: &[PathBuf], options: &mut Options) -> Result<Vec<Manifest>> {
 
 /// The Python that uv is to use as its interpreter.
 pub fn active_python() -> Option<PathBuf> {
-    Some(Path::new(&cuready_index::python_prefix()?).join("bin/python3"))
-        .filter(|path| path.is_file())
+    cuready_os::python::interpreter(cuready_index::python_prefix()?.as_ref())
 }
 
 /// The installer that commands are written for. An environment that uv made has no pip.
 pub fn installer(index: &Index, files: &[Manifest]) -> Installer {
-    let config = cuready_index::python_prefix().map(|prefix| Path::new(&prefix).join("pyvenv.cfg"));
-    let config = config.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+    let is_made_by_uv =
+        |prefix: String| cuready_os::python::venv_setting(prefix.as_ref(), "uv").is_some();
     let is_uv = index.installer() == Installer::Uv
-        || config.lines().any(|line| line.starts_with("uv ="))
+        || cuready_index::python_prefix().is_some_and(is_made_by_uv)
         || files.iter().any(|file| file.format == Format::UvLock);
     if is_uv { Installer::Uv } else { Installer::Pip }
 }

@@ -19,7 +19,7 @@ use cuready_resolve::{Resolver, Uv};
 use indexmap::IndexMap;
 
 use crate::args::IndexArgs;
-use crate::report::{Chosen, Image, Wheel};
+use crate::report::{self, Chosen, Image, Wheel};
 use crate::{error, manifests};
 
 /// Downloads and scans remote targets, and remembers which file or image each stood for.
@@ -43,7 +43,7 @@ pub struct Network {
 pub fn shown(target: &Target) -> String {
     match target {
         Target::StandardInput => "-".to_owned(),
-        Target::Path(path) => path.to_string_lossy().into_owned(),
+        Target::Path(path) => cuready_model::path::path_text(path),
         Target::Installed(package) => package.argument.clone(),
         Target::Pypi { prefix, requirement } => format!("{prefix}{}", redacted(requirement)),
         Target::Conda { prefix, spec } => format!("{prefix}{}", cuready_conda::redacted(spec)),
@@ -173,7 +173,7 @@ impl Network {
         let scanned = self.index().and_then(|index| {
             index.scan_package(requirement, self.installers_choice(index, requirement)?)
         });
-        let wheel = scanned.as_ref().ok().and_then(|(_, release)| Wheel::of(release));
+        let wheel = scanned.as_ref().ok().and_then(|(_, release)| report::wheel_of(release));
         if let Some(wheel) = wheel {
             self.remember(&name, Chosen::File(wheel));
         }

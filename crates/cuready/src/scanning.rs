@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use cuready_model::inventory::Inventory;
-use cuready_model::path::file_name;
+use cuready_model::path::is_shared_library;
 use cuready_model::target::{Origin, Target};
 use cuready_scan::{Environment, Progress};
 use indicatif::DecimalBytes;
@@ -37,7 +37,7 @@ pub fn scan_all(
         let target = cuready_scan::parse_target(argument);
         let mut inventory = scan(&target, python, network, &progress)?;
         // Many libraries at once are a build's output or a process's files, and complete already.
-        if arguments.len() == 1 || !file_name(&inventory.target).contains(".so") {
+        if arguments.len() == 1 || !is_shared_library(&inventory.target) {
             cuready_scan::add_linked_code(&mut inventory, is_argument, &progress);
         }
         // A source may know the package by another name than was typed, as `torch` for conda's `pytorch`.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use cuready_loader::{Loader, Root, on_path};
 use cuready_model::inventory::Inventory;
+use cuready_model::path::path_text;
 use cuready_model::stack::Stack;
 use cuready_scan::{Environment, Progress};
 
@@ -19,12 +20,17 @@ pub fn packages(
     root: &Root,
     installation: &Installation,
 ) -> Option<(Inventory, Stack)> {
-    let path = if program.contains('/') { Some(program.to_owned()) } else { on_path(program) };
+    let path = if program.contains(std::path::is_separator) {
+        Some(program.to_owned())
+    } else {
+        on_path(program)
+    };
     let python = path.and_then(|path| Environment::at(Path::new(&path)).ok());
     let python = python.unwrap_or_else(|| installation.python());
+    let text = if cfg!(windows) { &text.replace('\\', "/") } else { text };
     let mut modules: BTreeSet<_> = also.iter().map(|module| (*module).to_owned()).collect();
     for folder in python.folders() {
-        let start = format!("{}/", folder.display());
+        let start = format!("{}/", path_text(folder));
         let rests = text.split(&start).skip(1);
         modules.extend(rests.filter_map(|rest| rest.split(['/', '.']).next()).map(str::to_owned));
     }

@@ -97,7 +97,7 @@ pub fn can_start(count: usize) -> bool {
 /// Over a long scan that triples the resident memory. Setting the thresholds turns that off.
 #[allow(unsafe_code)]
 fn return_large_buffers() {
-    #[cfg(target_env = "gnu")]
+    #[cfg(all(unix, target_env = "gnu"))]
     // SAFETY: mallopt takes two integers and no pointer, and may be called at any time.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use cuready_os::file::{FileExt, Identity, identity};
 
 use super::is_bytecode_cache;
 use super::manifest::{Content, Entry, Kind};
@@ -24,6 +25,8 @@ pub struct ContentWriter {
     backup: PathBuf,
     links: u64,
     copies: BufWriter<File>,
+    /// On Windows, this very program: a link to one that runs may be impossible to delete.
+    unlinkable: Option<PathBuf>,
     copied: u64,
 }
 
@@ -33,13 +36,17 @@ impl ContentWriter {
         fs::create_dir(&links).cannot("create", &links)?;
         let copies = File::create(&copies).cannot("create", &copies)?;
         let copies = BufWriter::with_capacity(LARGEST_COPY as usize, copies);
-        Ok(Self { backup: backup.to_owned(), links: 0, copies, copied: 0 })
+        let program = std::env::current_exe().and_then(fs::canonicalize);
+        let unlinkable = program.ok().filter(|_| cfg!(windows));
+        Ok(Self { backup: backup.to_owned(), links: 0, copies, unlinkable, copied: 0 })
     }
 
     pub fn add(&mut self, path: &Path, metadata: &Metadata) -> Result<Content> {
         let mut content = Content { size: metadata.len(), link: None, copy: None };
         // This fails for another user's file, across mounts, and on some file systems.
-        if fs::hard_link(path, link_path(&self.backup, self.links)).is_ok() {
+        if self.unlinkable.as_deref() != Some(path)
+            && fs::hard_link(path, link_path(&self.backup, self.links)).is_ok()
+        {
             content.link = Some(self.links);
             self.links += 1;
         }
@@ -113,11 +120,11 @@ impl ContentReader {
     }
 
     /// The identity of each saved file whose link is unchanged.
-    pub fn intact_files<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> HashSet<FileId> {
+    pub fn intact_files<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> HashSet<Identity> {
         let intact = |entry: &Entry| {
             let Kind::File(content) = entry.kind else { return None };
-            let Ok(Source::Link(_, link)) = self.source(entry, content) else { return None };
-            Some(file_id(&link))
+            let Ok(Source::Link(path, link)) = self.source(entry, content) else { return None };
+            identity(&path, &link).ok()
         };
         entries.filter_map(intact).collect()
     }
@@ -132,8 +139,9 @@ impl ContentReader {
     ) -> Result<bool> {
         let looks_same = found.len() == content.size && entry.has_time_of(found);
         Ok(match self.source(entry, content)? {
-            Source::Link(_, link) | Source::ChangedLink(_, link) => {
-                file_id(&link) == file_id(found)
+            Source::Link(saved, link) | Source::ChangedLink(saved, link) => {
+                identity(&saved, &link).cannot("read", &saved)?
+                    == identity(path, found).cannot("read", path)?
             }
             Source::Copy(offset) => {
                 looks_same && self.equals_copy(offset, path).cannot("read", path)?
@@ -157,7 +165,10 @@ impl ContentReader {
 
     /// Writes a copy to a new file.
     pub fn extract(&self, offset: u64, size: u64, path: &Path) -> io::Result<()> {
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.write(true).create_new(true).open(path)?;
         let mut copies = &self.copies;
         copies.seek(SeekFrom::Start(offset))?;
         match io::copy(&mut copies.take(size), &mut file)? == size {
@@ -165,11 +176,4 @@ impl ContentReader {
             false => Err(ErrorKind::UnexpectedEof.into()),
         }
     }
-}
-
-/// A device and an inode. They are not stored, since a reboot or a copy can change them.
-pub type FileId = (u64, u64);
-
-pub fn file_id(metadata: &Metadata) -> FileId {
-    (metadata.dev(), metadata.ino())
 }

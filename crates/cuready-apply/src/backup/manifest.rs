@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
+#[cfg(unix)]
+use std::os::unix::ffi::OsStringExt;
+#[cfg(windows)]
+use std::os::windows::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes::{modified, owner};
 use crate::error::{Context, Error, Result};
 use crate::store::sync;
 
@@ -59,7 +62,10 @@ pub struct Content {
 #[serde(untagged)]
 pub enum StoredPath {
     Text(String),
+    #[cfg(unix)]
     Bytes(Vec<u8>),
+    #[cfg(windows)]
+    Units(Vec<u16>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,14 +79,22 @@ impl StoredPath {
     pub fn new(path: &Path) -> Self {
         match path.to_str() {
             Some(text) => Self::Text(text.to_owned()),
-            None => Self::Bytes(path.as_os_str().as_bytes().to_vec()),
+            #[cfg(unix)]
+            None => Self::Bytes(path.as_os_str().as_encoded_bytes().to_vec()),
+            #[cfg(windows)]
+            None => Self::Units(
+                std::os::windows::ffi::OsStrExt::encode_wide(path.as_os_str()).collect(),
+            ),
         }
     }
 
     pub fn to_path(&self) -> PathBuf {
         match self {
             Self::Text(text) => text.into(),
+            #[cfg(unix)]
             Self::Bytes(bytes) => OsString::from_vec(bytes.clone()).into(),
+            #[cfg(windows)]
+            Self::Units(units) => OsString::from_wide(units).into(),
         }
     }
 }
@@ -89,14 +103,14 @@ impl Entry {
     pub fn new(kind: Kind, metadata: &Metadata) -> Self {
         Self {
             kind,
-            mode: metadata.mode() & 0o7777,
-            owner: (metadata.uid(), metadata.gid()),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            mode: cuready_os::file::mode(metadata),
+            owner: owner(metadata),
+            modified: modified(metadata),
         }
     }
 
     pub fn has_time_of(&self, metadata: &Metadata) -> bool {
-        self.modified == (metadata.mtime(), metadata.mtime_nsec())
+        self.modified == modified(metadata)
     }
 }
 

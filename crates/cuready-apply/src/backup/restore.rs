@@ -5,12 +5,13 @@
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::attributes::{in_writable_folder, make_accessible, set_attributes};
-use super::contents::{ContentReader, FileId, Source, file_id};
+use cuready_os::file::{Identity, identity};
+
+use super::attributes::{in_writable_folder, make_accessible, set_attributes, symlink};
+use super::contents::{ContentReader, Source};
 use super::manifest::{Content, Entry, Kind, Manifest, saved_at};
 use super::scope::{UV_LOCK, stray_files};
 use super::set_aside::SetAside;
@@ -95,7 +96,7 @@ struct Restorer<'a> {
     manifest: Manifest,
     contents: ContentReader,
     /// The saved files that have not changed, wherever they are now.
-    intact: HashSet<FileId>,
+    intact: HashSet<Identity>,
     saved_at: SystemTime,
     set_aside: SetAside,
     occasion: Occasion,
@@ -167,7 +168,7 @@ impl Restorer<'_> {
         if found.is_dir() {
             children(path).iter().flatten().for_each(|child| self.remove_saved_files(child));
             let _ = fs::remove_dir(path);
-        } else if self.intact.contains(&file_id(&found)) {
+        } else if self.is_intact(path, &found) {
             let _ = fs::remove_file(path);
         }
     }
@@ -209,11 +210,15 @@ impl Restorer<'_> {
     fn is_disposable(&self, relative: &Path, found: &Metadata) -> bool {
         is_bytecode_cache(relative)
             // pip renames the files that it uninstalls, and deletes them only at its end.
-            || self.intact.contains(&file_id(found))
+            || self.is_intact(&self.prefix.join(relative), found)
             || (relative == Path::new(UV_LOCK) && found.len() == 0)
             || name_of(relative) == PARTIAL_COPY
             || self.installed.contains(relative)
             || (self.occasion == Occasion::AtOnce && relative.starts_with("conda-meta"))
+    }
+
+    fn is_intact(&self, path: &Path, found: &Metadata) -> bool {
+        identity(path, found).is_ok_and(|identity| self.intact.contains(&identity))
     }
 
     fn is_unchanged(&self, relative: &Path) -> Result<bool> {

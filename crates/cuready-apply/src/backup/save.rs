@@ -4,8 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use rustix::fs::{FallocateFlags, fallocate};
-
 use super::RESERVE;
 use super::contents::ContentWriter;
 use super::manifest::{Entry, Kind, Manifest, StoredPath};
@@ -46,8 +44,12 @@ pub fn save(prefix: &Path, backup: &Path, signals: &SignalGuard) -> Result<()> {
 
 fn reserve(path: &Path, size: u64) -> io::Result<()> {
     let mut file = File::create(path)?;
-    fallocate(&file, FallocateFlags::empty(), 0, size)
-        .or_else(|_| io::copy(&mut io::repeat(0).take(size), &mut file).map(drop))
+    #[cfg(unix)]
+    let allocated = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, size);
+    // NTFS has no holes unless it is asked for them.
+    #[cfg(windows)]
+    let allocated = file.set_len(size);
+    allocated.or_else(|_| io::copy(&mut io::repeat(0).take(size), &mut file).map(drop))
 }
 
 struct Saver<'a> {

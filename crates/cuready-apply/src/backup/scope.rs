@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use cuready_os::python::SCRIPTS;
+
 use super::set_aside;
 use crate::error::{Error, Result};
 use crate::layout::{children, is_conda, name_of, site_packages};
@@ -13,9 +15,16 @@ use crate::records::Records;
 use crate::store;
 
 /// Where wheels put their files. A project can have its own sources in folders of these names.
-const SHARED_FOLDERS: [&str; 6] = ["etc", "include", "lib", "lib64", "man", "share"];
+const SHARED_FOLDERS: [&str; 6] = match cfg!(windows) {
+    true => ["bin", "etc", "Include", "Lib", "Library", "share"],
+    false => ["etc", "include", "lib", "lib64", "man", "share"],
+};
 /// Where conda's packages put theirs besides, with those of the CUDA toolkit.
-const CONDA_FOLDERS: [&str; 10] = [
+const CONDA_FOLDERS: &[&str] = &[
+    #[cfg(windows)]
+    "DLLs",
+    #[cfg(windows)]
+    "libs",
     "aarch64-conda-linux-gnu",
     "compiler_compat",
     "conda-meta",
@@ -50,11 +59,19 @@ impl Scope {
         let mut top = children(prefix)?;
         top.retain(|path| !is_ours(path));
         let mut exposed: Vec<_> = top.iter().filter(|path| !path.is_dir()).cloned().collect();
-        let mut folders = vec![prefix.join("bin")];
+        let mut folders = vec![prefix.join(SCRIPTS)];
         folders.extend(site_packages(prefix));
-        let shared = SHARED_FOLDERS.map(|name| prefix.join(name));
+        // Windows finds `include` under `Include` too, but it must be saved by the name that it has.
+        let as_named = |name: &str| {
+            let own =
+                top.iter().find(|path| cfg!(windows) && name_of(path).eq_ignore_ascii_case(name));
+            own.map_or_else(|| prefix.join(name), PathBuf::clone)
+        };
+        let shared = SHARED_FOLDERS.map(as_named);
         if is_conda(prefix) {
-            folders.extend(shared.into_iter().chain(CONDA_FOLDERS.map(|name| prefix.join(name))));
+            folders.extend(
+                shared.into_iter().chain(CONDA_FOLDERS.iter().map(|name| prefix.join(name))),
+            );
         } else if holds_a_project(&top, &records) {
             exposed.extend(shared);
         } else {
@@ -102,7 +119,7 @@ fn holds_a_project(top: &[PathBuf], records: &Records) -> bool {
     let claimed: BTreeSet<_> = records.files().filter_map(|file| file.iter().next()).collect();
     !top.iter().all(|path| {
         let name = name_of(path);
-        name == "bin"
+        name == SCRIPTS
             || SHARED_FOLDERS.contains(&name)
             || VENV_FILES.contains(&name)
             || path.file_name().is_some_and(|name| claimed.contains(name))

@@ -1,10 +1,11 @@
 //! The folder for files that a restore takes out of the environment and does not dare to delete.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::attributes::symlink;
 
 /// The start of the folder's name.
 pub const NAME: &str = "cuready-set-aside-";
@@ -35,7 +36,7 @@ impl SetAside {
     pub fn place_for(&self, relative: &Path) -> io::Result<PathBuf> {
         let path = self.attempt.join(relative);
         let folder = path.parent().unwrap_or(&self.attempt);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        cuready_os::file::private_folders().recursive(true).create(folder)?;
         Ok(path)
     }
 
@@ -48,7 +49,7 @@ impl SetAside {
                     symlink(fs::read_link(path)?, &place)?;
                 } else {
                     fs::copy(path, &place)?;
-                    fs::File::open(&place)?.sync_all()?;
+                    fs::File::options().read(true).write(cfg!(windows)).open(&place)?.sync_all()?;
                 }
                 fs::remove_file(path)
             }

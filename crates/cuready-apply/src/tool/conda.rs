@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use super::{Step, is_program, isolated, on_path};
+use cuready_os::programs::{self, in_folder, is_program};
+use cuready_os::python::SCRIPTS;
+
+use super::{Step, isolated};
 use crate::layout::name_of;
 
 const NAMES: [&str; 3] = ["conda", "mamba", "micromamba"];
@@ -16,8 +19,8 @@ pub fn find(prefix: &Path) -> Option<PathBuf> {
     let mut programs: Vec<_> = activated.map(PathBuf::from).collect();
     let base = prefix.parent().filter(|folder| folder.ends_with("envs")).and_then(Path::parent);
     for name in NAMES {
-        programs.push(base.unwrap_or(prefix).join("bin").join(name));
-        programs.extend(on_path(name));
+        programs.extend(in_folder(&base.unwrap_or(prefix).join(SCRIPTS), name));
+        programs.extend(programs::installed(name));
     }
     programs.retain(|program| is_program(program));
     let history = fs::read_to_string(prefix.join("conda-meta/history")).unwrap_or_default();

@@ -4,12 +4,10 @@ mod conda;
 mod pip;
 mod uv;
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuready_finding::{Action, Install, Installer, spelled};
-use rustix::fs::{Access, access};
 
 use crate::layout::{self, name_of};
 use crate::process::Runner;
@@ -179,15 +177,4 @@ fn index_options(install: &Install) -> impl Iterator<Item = String> {
     index
         .chain(install.links.iter().map(|url| format!("--find-links={url}")))
         .chain(install.source_options.iter().cloned())
-}
-
-/// Where a program of this name could be on `PATH`.
-fn on_path(name: &str) -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).collect()
-}
-
-fn is_program(path: &Path) -> bool {
-    path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }

@@ -60,7 +60,8 @@ fn settings(python: &Path, runner: &Runner) -> Result<String> {
     // The list is written as a log, which `quiet` would silence.
     command.args(["config", "list"]).envs([("PIP_QUIET", "0"), ("PIP_VERBOSE", "0")]);
     // It can hold an index's password, so it must not reach the user's log file.
-    let (status, settings) = runner.output(command.env("PIP_LOG", "/dev/null"))?;
+    let (status, settings) =
+        runner.output(command.env("PIP_LOG", cuready_os::file::NULL_DEVICE))?;
     match status.success() {
         true => Ok(settings),
         false => Err(Error::InstallerFailed { tool: "pip".to_owned(), status }),

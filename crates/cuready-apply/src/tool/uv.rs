@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use cuready_os::programs::{self, is_program};
+use cuready_os::python::SCRIPTS;
 
-use super::{Step, index_options, is_program, isolated, on_path};
+use super::{Step, index_options, isolated};
 use crate::error::Context;
 use crate::process::Runner;
 use crate::{Environment, Error, Result};
@@ -15,9 +16,9 @@ use crate::{Environment, Error, Result};
 const FIRST_SAFE_TO_COPY: [u32; 2] = [0, 11];
 
 pub fn find(environment: &Environment) -> Option<PathBuf> {
-    let own = environment.prefix().join("bin/uv");
-    let programs = [own].into_iter().chain(on_path("uv"));
-    programs.chain(environment.fallback_uv.clone()).find(|program| is_program(program))
+    let own = programs::in_folder(&environment.prefix().join(SCRIPTS), "uv");
+    let fallback = environment.fallback_uv.clone().filter(|program| is_program(program));
+    own.or_else(|| programs::installed("uv")).or(fallback)
 }
 
 /// The command, without its packages.
@@ -67,7 +68,7 @@ fn forbid_copying(command: &mut Command, uv: &Path, runner: &Runner) -> Result<(
     let scratch = &runner.store.scratch();
     fs::create_dir_all(scratch).cannot("create", scratch)?;
     // With `no-cache`, the cache is a temporary folder.
-    command.arg("--link-mode=hardlink").env("TMPDIR", scratch);
+    command.arg("--link-mode=hardlink").env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, scratch);
     let cache = mount_of(ask(uv, &["cache", "dir"], runner)?.trim_end().as_ref());
     if cache.is_none() || cache != mount_of(scratch) {
         command.arg("--cache-dir").arg(scratch.join("uv"));
@@ -76,9 +77,16 @@ fn forbid_copying(command: &mut Command, uv: &Path, runner: &Runner) -> Result<(
 }
 
 /// A hard link cannot cross mounts, even of one file system.
+#[cfg(unix)]
 fn mount_of(path: &Path) -> Option<u64> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
     let found = statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
     (found.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(found.stx_mnt_id)
+}
+
+#[cfg(windows)]
+fn mount_of(path: &Path) -> Option<u64> {
+    Some(cuready_os::file::identity(path, &path.metadata().ok()?).ok()?.0)
 }
 
 /// The first two numbers in an answer such as `uv 0.9.30`.

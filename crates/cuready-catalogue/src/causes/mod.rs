@@ -3,7 +3,7 @@
 mod table;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::table::Cause;
 
@@ -46,7 +46,7 @@ macro_rules! causes {
         $($field:ident: $value:expr,)*
     })*) => {
         /// Why something does not run. Later releases add to this list.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         #[non_exhaustive]
         pub enum Cause {
             $(#[doc = $meaning] #[serde(rename = $id)] $name,)*
@@ -105,7 +105,7 @@ impl Cause {
 }
 
 /// Whose problem a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     /// An administrator's.

@@ -1,7 +1,7 @@
 //! One entry for each cause, in the manual's order. [`Entry`] says what each field is for.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Entry, KERNEL_LOG, RELOAD_UVM, Scope, causes};
 

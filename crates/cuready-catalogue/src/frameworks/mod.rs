@@ -30,6 +30,8 @@ pub struct Framework {
     pub companions: &'static [&'static str],
     /// Its shared libraries that an extension links, without `lib` and `.so`.
     pub libraries: &'static [&'static str],
+    /// Whether its CUDA builds exist only for Linux.
+    pub is_only_for_linux: bool,
     /// Whether it compiles its kernels at run time, even if its binaries do not show that.
     pub compiles_at_run_time: bool,
     /// The oldest GPU that it supports.

@@ -20,6 +20,7 @@ const PLAIN: Framework = Framework {
     core: None,
     companions: &[],
     libraries: &[],
+    is_only_for_linux: false,
     compiles_at_run_time: false,
     least_capability: None,
     library_uses: &[],
@@ -157,6 +158,7 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "JAX",
         module: "jax",
+        is_only_for_linux: true,
         distributions: &["jax", "jaxlib", "jax-cuda*"],
         cpu_builds: &["jaxlib"],
         core: Some("jaxlib"),
@@ -227,6 +229,8 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "TensorFlow",
         module: "tensorflow",
+        // Its last release with CUDA for Windows was 2.10.
+        is_only_for_linux: true,
         distributions: &["tensorflow", "tensorflow-cpu"],
         cpu_builds: &["tensorflow", "tensorflow-cpu"],
         build_tool: XLA,

@@ -16,6 +16,13 @@ pub const NVML: &str = "libnvidia-ml.so.1";
 /// The driver's PTX compiler, which libcuda opens itself.
 pub const JIT_COMPILER: &str = "libnvidia-ptxjitcompiler.so.1";
 
+/// The driver API on Windows.
+pub const NVCUDA: &str = "nvcuda.dll";
+/// The management library on Windows.
+pub const NVML_DLL: &str = "nvml.dll";
+/// The driver API and the management library, as the system that this program runs on names them.
+pub const DRIVER_HERE: [&str; 2] = if cfg!(windows) { [NVCUDA, NVML_DLL] } else { [LIBCUDA, NVML] };
+
 /// The major releases of CUDA for which NVIDIA publishes Python packages.
 const PACKAGED_RELEASES: [u32; 3] = [11, 12, 13];
 
@@ -73,8 +80,24 @@ pub struct Supply {
     pub series: Option<String>,
 }
 
-/// The `cublas` of `libcublas.so.12`.
+/// Where a package's build for Windows has its DLLs, given where the one for Linux has its libraries.
+pub fn folder_on_windows(folder: &str) -> String {
+    let folder = folder.replace("cu13/lib", "cu13/bin/x86_64");
+    folder.strip_suffix("/lib").map_or(folder.clone(), |package| format!("{package}/bin"))
+}
+
+/// The `cublas` of `libcublas.so.12` and of `cublas64_12.dll`. For `nvcuda.dll` it is `cuda`.
 pub fn family(name: &str) -> Option<&str> {
+    if name.eq_ignore_ascii_case(NVCUDA) {
+        return Some("cuda");
+    }
+    if let Some((stem, _)) =
+        name.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("dll"))
+    {
+        let is_number = |at: &usize| stem[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+        let numbers = stem.match_indices('_').map(|(at, _)| at).find(is_number);
+        return Some(stem[..numbers.unwrap_or(stem.len())].trim_end_matches("64"));
+    }
     let (stem, version) = name.strip_prefix("lib")?.split_once(".so")?;
     version.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()).then_some(stem)
 }
@@ -98,8 +121,14 @@ pub fn is_driver_library(name: &str) -> bool {
 
 /// Whether a file's name is that of a shared CUDA library, the driver's included.
 pub fn is_cuda_library(name: &str) -> bool {
-    let library = family(name).and_then(|_| Library::of_file(name));
-    library.is_some_and(|library| library.origin != Origin::Accessory)
+    let Some((family, library)) = family(name).zip(Library::of_file(name)) else { return false };
+    // Windows' own `npptools.dll` starts like NPP's. NVIDIA's DLLs have a number, or just their stem.
+    let is_lookalike = name.len() == family.len() + ".dll".len()
+        && !library
+            .stems
+            .iter()
+            .any(|stem| stem.trim_end_matches(".dll").eq_ignore_ascii_case(family));
+    library.origin != Origin::Accessory && !is_lookalike
 }
 
 /// The release of CUDA that a library's soname stands for. `None` if several releases share that

@@ -40,7 +40,14 @@ pub const CUDNN: Library = Library {
 pub const LIBRARIES: &[Library] = &[
     Library {
         name: "the driver",
-        stems: &["cuda.so", "nvidia-ml.so", "nvidia-ptxjitcompiler.so", "nvidia-nvvm.so"],
+        stems: &[
+            "cuda.so",
+            "nvidia-ml.so",
+            "nvidia-ptxjitcompiler.so",
+            "nvidia-nvvm.so",
+            "nvcuda.dll",
+            "nvml.dll",
+        ],
         origin: Driver,
         ..ACCESSORY
     },

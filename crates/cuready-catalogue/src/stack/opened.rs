@@ -13,6 +13,9 @@ pub struct Opener {
     pub releases: Releases,
     /// How the name of the file that opens them starts. That file's own search path applies.
     pub file: &'static str,
+    /// The same for its build for Windows, if it has one with CUDA. Each of those also looks in the
+    /// `bin` folder under `CUDA_PATH`.
+    pub dll: Option<&'static str>,
     /// The major release of CUDA, unless the distribution's name has it.
     pub cuda: Option<u32>,
     /// The major version of cuDNN, if that is among the libraries.
@@ -33,6 +36,7 @@ const PLAIN: Opener = Opener {
     distribution: "",
     releases: EVERY_RELEASE,
     file: "",
+    dll: None,
     cuda: None,
     cudnn: None,
     required: &[],
@@ -42,10 +46,11 @@ const PLAIN: Opener = Opener {
     imports_torch: false,
 };
 
-// The names in its library, and `specs/model_spec.py`. Its cuDNN is covered by `cudnn_parts`.
+// The names in its library, `cublas_stub.cc` and `specs/model_spec.py`. Its cuDNN is covered by `cudnn_parts`.
 const CTRANSLATE2: Opener = Opener {
     distribution: "ctranslate2",
     file: "libctranslate2",
+    dll: Some("ctranslate2.dll"),
     required: &["cublas"],
     imports_torch: true,
     ..PLAIN
@@ -75,6 +80,7 @@ const TENSORFLOW: Opener = Opener {
 const CUPY: Opener = Opener {
     distribution: "cupy-cuda*x",
     file: "nvrtc.",
+    dll: Some("nvrtc."),
     required: &["nvrtc"],
     optional: &["cublas", "curand", "cusolver", "cusparse"],
     ..PLAIN
@@ -93,18 +99,24 @@ const OPENERS: &[Opener] = &[
 
 /// Plug-ins that link CUDA's libraries, in packages that load those only if the program asks. Each
 /// is a file's name and what the program would call. From `__init__.py` in ONNX Runtime's wheels.
-pub const PLUG_INS: &[(&str, &str)] =
-    &[("libonnxruntime_providers_cuda.so", "onnxruntime.preload_dlls()")];
+pub const PLUG_INS: &[(&str, &str)] = &[
+    ("libonnxruntime_providers_cuda.so", "onnxruntime.preload_dlls()"),
+    ("onnxruntime_providers_cuda.dll", "onnxruntime.preload_dlls()"),
+];
 
 /// The parts that a major version of cuDNN opens for a convolution. Its main library only dispatches
 /// to them, and some wheels bring that library alone.
-pub fn cudnn_parts(major: u32) -> Vec<String> {
+pub fn cudnn_parts(major: u32, is_windows: bool) -> Vec<String> {
     let parts: &[_] = match major {
         8 => &["ops_infer", "cnn_infer"],
         9 => &["graph", "ops", "cnn"],
         _ => &[],
     };
-    parts.iter().map(|part| format!("libcudnn_{part}.so.{major}")).collect()
+    let name = |part| match is_windows {
+        true => format!("cudnn_{part}64_{major}.dll"),
+        false => format!("libcudnn_{part}.so.{major}"),
+    };
+    parts.iter().map(name).collect()
 }
 
 /// The major release of CUDA in a name such as `cupy-cuda12x` or `nvidia-cudnn-cu13`.
@@ -124,13 +136,17 @@ impl Opener {
     }
 
     /// The name by which it opens the library with this stem, under a major release of CUDA.
-    pub fn soname(&self, stem: &str, cuda_major: u32) -> Option<String> {
+    pub fn soname(&self, stem: &str, cuda_major: u32, is_windows: bool) -> Option<String> {
         let number = match Library::of_file(&format!("lib{stem}.so"))?.origin {
             // Under CUDA 11 the other libraries' sonames have a minor number too.
             Origin::Toolkit(_) if cuda_major == 11 && stem != "cublas" => return None,
             Origin::Toolkit(numbers) => (*numbers.get(cuda_major.checked_sub(11)? as usize)?)?,
             _ => self.cudnn?,
         };
-        Some(format!("lib{stem}.so.{number}"))
+        Some(match stem {
+            _ if !is_windows => format!("lib{stem}.so.{number}"),
+            "nvrtc" => format!("nvrtc64_{number}0_0.dll"),
+            _ => format!("{stem}64_{number}.dll"),
+        })
     }
 }

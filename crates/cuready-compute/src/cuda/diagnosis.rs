@@ -5,12 +5,14 @@ use std::os::unix::process::parent_id;
 use std::time::Duration;
 
 use cuready_diagnose::host::code::NOT_INITIALIZED;
+use cuready_diagnose::runtime::Failure;
 use cuready_driver::CallError;
 use cuready_host::GatherOptions;
 use cuready_loader::Root;
 use cuready_model::host::{GpuReport, Identity, Probe, Snapshot, Task};
 
 use super::driver::{Driver, GpuInfo};
+use super::judge;
 use crate::client::Client;
 use crate::{Cause, Confidence, Finding, Severity};
 
@@ -38,17 +40,12 @@ fn snapshot(probe: Probe, client: &Client) -> (Snapshot, Option<Probe>) {
     }
 }
 
-fn root_cause(snapshot: &Snapshot, error: Option<&CallError>) -> Finding {
-    let findings = cuready_diagnose::host::findings(snapshot);
-    findings
-        .into_iter()
-        .map(Finding::from)
-        .find(|finding| finding.severity == Severity::Error)
-        .unwrap_or_else(|| {
-            Finding::new(Cause::Unknown, "CUDA does not work in this process")
-                .evidence(error.map(CallError::to_string))
-                .fix("Check the machine", "cuready")
-        })
+fn root_cause(snapshot: Snapshot, error: Option<&CallError>, client: &Client) -> Finding {
+    judge::first_error(Failure::Start(snapshot.into()), client).unwrap_or_else(|| {
+        Finding::new(Cause::Unknown, "CUDA does not work in this process")
+            .evidence(error.map(CallError::to_string))
+            .fix("Check the machine", "cuready")
+    })
 }
 
 pub fn of_start(probe: Probe, client: &Client) -> Finding {
@@ -60,10 +57,10 @@ pub fn of_start(probe: Probe, client: &Client) -> Finding {
         None | Some(true) if is_uninitialized && is_unexecuted_child() => forked(parent_id())
             .confidence(Confidence::Likely)
             .led_by(error.map(|error| error.to_string())),
-        Some(true) => root_cause(&snapshot, error.as_ref())
+        Some(true) => root_cause(snapshot, error.as_ref(), client)
             .at_best(Confidence::Possible)
             .evidence(["a fresh process does start CUDA, so this one may have tried earlier with other settings"]),
-        _ => root_cause(&snapshot, error.as_ref()),
+        _ => root_cause(snapshot, error.as_ref(), client),
     }
 }
 
@@ -97,7 +94,7 @@ pub fn of_gpu(
     gpus[index] = GpuReport { identity, outcome: Some(Err(error.clone())), ..GpuReport::default() };
     let (library, cuda) = (Some(driver.library.clone()), Some(driver.cuda_version));
     let probe = Probe { library, cuda, gpus, ..Probe::default() };
-    let mut finding = root_cause(&snapshot(probe, client).0, Some(&error));
+    let mut finding = root_cause(snapshot(probe, client).0, Some(&error), client);
     if finding.cause == Cause::Unknown {
         finding.summary = format!("a call of the driver failed on GPU {index}");
     }

@@ -6,14 +6,15 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
-use cuready_arch::{Fit, Gpu as NamedGpu, Image, distance, fit, lower};
+use cuready_arch::{Fit, Image, distance, fit, lower};
 use cuready_cache::KERNELS;
-use cuready_diagnose::program::{Programs, Question};
+use cuready_diagnose::runtime;
 use cuready_driver::{Context, Failure, LoadError, LoadedModule};
 use cuready_expr::{Fold, Program};
 use cuready_image::{Signature, ptx};
 
 use super::gpu::{Gpu, GpuModule};
+use super::judge;
 use crate::client::Client;
 use crate::error::bail;
 use crate::module::{Content, ModuleFile, ModuleImage, find_kernel, nvrtc};
@@ -216,21 +217,13 @@ impl Loader<'_> {
 
     /// The finding that `cuready check` would give for the file on this GPU.
     fn no_fitting_image(&self, code: &ModuleFile) -> Finding {
-        let identity = &self.gpu.info.identity;
-        let gpus =
-            [NamedGpu { name: Some(identity.name.clone()), capability: identity.capability }];
-        let driver = Some(&self.gpu.driver.version);
-        let inventories = [cuready_scan::scan_bytes(self.name, code.bytes())];
-        let question = Question {
-            gpus: &gpus,
-            driver,
-            is_real: true,
-            require: None,
-            setup: Default::default(),
+        let (identity, driver) = (&self.gpu.info.identity, &self.gpu.driver);
+        let failure = runtime::Failure::Load {
+            module: cuready_scan::scan_bytes(self.name, code.bytes()).into(),
+            gpu: (identity.name.clone(), identity.capability),
+            driver: (driver.cuda_version, driver.version.version().cloned()),
         };
-        let findings = Programs::new(&inventories).answer(&question).findings;
-        let mut findings = findings.into_iter().map(Finding::from);
-        findings.find(|finding| finding.severity == Severity::Error).unwrap_or_else(|| {
+        judge::first_error(failure, self.client).unwrap_or_else(|| {
             Finding::new(
                 Cause::NoKernelImage,
                 format!("{} has no code for {}", self.name, self.gpu.info),

@@ -10,6 +10,7 @@ mod diagnosis;
 mod driver;
 mod gpu;
 mod heap;
+mod judge;
 mod load;
 mod pool;
 mod registry;

@@ -24,6 +24,7 @@ pub(super) fn facts(Snapshot { nvml, interconnect, platform, .. }: &Snapshot) ->
     let named = [
         ("ACS", when(slots.iter().any(|slot| !slot.redirecting_ports.is_empty()), "redirects")),
         ("BIOS", platform.bios_version.clone()),
+        ("driver model", of_gpus(|gpu| Some(gpu.driver_models?.0.name().to_owned()))),
         ("ECC", of_gpus(|gpu| gpu.uncorrected_errors.map(|_| "on".to_owned()))),
         ("IMEX channel", when(interconnect.has_imex_channel, "present")),
         ("InfoROM", of_gpus(|gpu| gpu.inforom_version.clone())),

@@ -367,7 +367,7 @@ fn lacking_libraries(member: &Member, members: &[Member], goal: &Goal) -> Option
     let opener = Opener::of(&member.name, &member.version).filter(|_| is_wheel)?;
     let cuda_major = opener.cuda.or(cuda_in_name(&member.name))?;
     let lacking = |stem: &&str| {
-        let soname = opener.soname(stem, cuda_major)?;
+        let soname = opener.soname(stem, cuda_major, !goal.setup.os.is_linux())?;
         let supply =
             Library::of_file(&soname)?.supply(&soname, cuda_major, &goal.gpus.capabilities())?;
         let name = supply.pypi.filter(|name| !members.iter().any(|other| other.name == *name))?;

@@ -16,6 +16,7 @@ pub mod code {
     pub const JIT_COMPILER_NOT_FOUND: i32 = 221;
     pub const JIT_DISABLED: i32 = 223;
     pub const OPERATING_SYSTEM: i32 = 304;
+    pub const LAUNCH_TIMEOUT: i32 = 702;
     pub const SYSTEM_NOT_READY: i32 = 802;
     pub const DRIVER_MISMATCH: i32 = 803;
     pub const COMPAT_NOT_SUPPORTED: i32 = 804;

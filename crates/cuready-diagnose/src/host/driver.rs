@@ -11,7 +11,7 @@ use super::codes::{code, nvml_code};
 use super::facts::HostFacts;
 use super::kernel_log::KernelEvent;
 use super::packages::{self, Distribution};
-use super::remedy;
+use super::{remedy, windows};
 use crate::search_path::{add_folder, remove_folder};
 
 const WSL_FOLDER: &str = "/usr/lib/wsl/";
@@ -161,6 +161,9 @@ fn is_mismatch_code(host: &HostFacts) -> bool {
 }
 
 pub fn mismatch(host: &HostFacts) -> Option<Finding> {
+    if host.is_windows() {
+        return windows::mismatch(host);
+    }
     let versions = differing(host);
     if let Some(branches) = compat(host) {
         // Its version differs from the module's even when it is used properly, so that is no fault.
@@ -251,6 +254,9 @@ pub fn compat_suspected(host: &HostFacts) -> Option<Finding> {
 /// CUDA works, but NVML is from another release.
 pub fn nvml_mismatch(host: &HostFacts) -> Option<Finding> {
     let nvml_error = host.nvml_error(nvml_code::VERSION_MISMATCH)?;
+    if host.is_windows() {
+        return windows::mismatch(host).map(|finding| finding.severity(Severity::Warning));
+    }
     let lookup = &host.snapshot.libraries.nvml;
     let file = lookup.loaded();
     let versions = file.and_then(Candidate::driver_version).zip(host.module_version());

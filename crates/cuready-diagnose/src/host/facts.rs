@@ -1,6 +1,7 @@
 //! The questions that many host rules ask of a snapshot.
 
 use cuready_arch::{Capability, DriverVersion};
+use cuready_catalogue::libraries::{LIBCUDA, NVCUDA};
 use cuready_finding::{Cause, Finding, Operation, Setup, Subject};
 use cuready_model::host::{CallError, NvmlProbe, Passive, Probe, Snapshot};
 use cuready_model::loader::Candidate;
@@ -53,6 +54,15 @@ impl<'a> HostFacts<'a> {
     /// The last line of a kind in the kernel log.
     pub fn logged(&self, kind: KernelEvent) -> Option<String> {
         self.events.iter().rfind(|event| event.kind == kind).map(Event::quoted)
+    }
+
+    pub fn is_windows(&self) -> bool {
+        !self.passive.place.os.is_linux()
+    }
+
+    /// The name by which programs load the driver.
+    pub fn driver_name(&self) -> &'static str {
+        if self.is_windows() { NVCUDA } else { LIBCUDA }
     }
 
     pub fn is_container(&self) -> bool {

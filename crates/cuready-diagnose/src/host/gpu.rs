@@ -8,7 +8,7 @@ use super::facts::{HostFacts, unexplained};
 use super::hardware::{self, Board, Fault, FaultKind};
 use super::remedy::{Gpus, LIST_JOBS};
 use super::{
-    by_rule, deep, driver, hidden, interrupted, limits, module, sharing, startup, unlisted,
+    by_rule, deep, driver, hidden, interrupted, limits, module, sharing, startup, unlisted, windows,
 };
 
 const PROHIBITED: i32 = 2;
@@ -230,6 +230,7 @@ fn explain(error: &CallError, members: &[&ListedGpu], host: &HostFacts) -> Findi
             hardware::describe(FaultKind::Ecc { is_beyond_repair: false }, &which, host)
         }
         Some(code::NVLINK_UNCORRECTABLE) => hardware::describe(FaultKind::BrokenLink, &which, host),
+        Some(code::LAUNCH_TIMEOUT) if host.is_windows() => windows::timed_out(&which, host),
         _ if first.board.lacks_mig_instance() => sharing::no_instance(&which, host),
         _ if first.compute_mode() == PROHIBITED => prohibited(&which, host),
         _ if first.is_busy() => Finding::new(
@@ -243,7 +244,7 @@ fn explain(error: &CallError, members: &[&ListedGpu], host: &HostFacts) -> Findi
         }
         Some(code) => driver::mismatch(host)
             .or_else(|| startup::by_code(code, host))
-            .or_else(|| module::uvm(host))
+            .or_else(|| (!host.is_windows()).then(|| module::uvm(host)).flatten())
             .unwrap_or_else(unknown),
         None if matches!(error.failure, Failure::WrongResult(_)) => {
             deep::wrong_results(format!("a test kernel gave wrong results on {gpus}"), &which, host)
@@ -297,6 +298,10 @@ fn no_jit(error: &CallError, gpus: &str, host: &HostFacts) -> Finding {
             .collect();
         let (subject, unset) = match set[..] {
             [(name, _)] => (Subject::setting(name), Action::set_env(name, EnvChange::Unset)),
+            _ if host.is_windows() => {
+                let names = JIT_SWITCHES.map(|name| format!("$env:{name} = ")).concat();
+                (Subject::default(), Action::shell(names + "$null"))
+            }
             _ => (Subject::default(), Action::shell(format!("unset {}", JIT_SWITCHES.join(" ")))),
         };
         return finding("PTX compilation is switched off")
@@ -309,5 +314,10 @@ fn no_jit(error: &CallError, gpus: &str, host: &HostFacts) -> Finding {
         .evidence(found.map(|file| {
             format!("the loader finds {}, which libcuda does not accept", file.real_path)
         }))
-        .advice("Install libnvidia-ptxjitcompiler.so.1 of the same version as libcuda, beside it")
+        .advice(match host.is_windows() {
+            true => "Install the NVIDIA driver again",
+            false => {
+                "Install libnvidia-ptxjitcompiler.so.1 of the same version as libcuda, beside it"
+            }
+        })
 }

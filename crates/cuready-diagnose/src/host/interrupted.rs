@@ -17,10 +17,10 @@ pub fn is_undecided(snapshot: &Snapshot, finding: &Finding) -> bool {
 
 pub fn at_start(interruption: Interruption, host: &HostFacts) -> Finding {
     let call = match host.probe.last_call.as_deref() {
-        None | Some("dlopen") => "loading libcuda.so.1",
-        Some(call) => call,
+        None | Some("dlopen") => format!("loading {}", host.driver_name()),
+        Some(call) => call.to_owned(),
     };
-    stopped(interruption, call, host).evidence(host.origin())
+    stopped(interruption, &call, host).evidence(host.origin())
 }
 
 /// Every GPU works in a process of its own, but not all of them in one.
@@ -69,6 +69,8 @@ pub fn stopped(interruption: Interruption, calls: &str, host: &HostFacts) -> Fin
     let ending = match interruption {
         Interruption::Hung => return hung(calls, host),
         Interruption::Signal(signal) => format!("was killed by {}", signal_name(signal)),
+        // Windows' own statuses have the top bit set, and are known by their hexadecimal form.
+        Interruption::Exit(status @ ..0) => format!("ended with exception {status:#010X}"),
         Interruption::Exit(status) => format!("was made to exit with status {status}"),
     };
     Finding::new(Cause::DriverCrashed, format!("the NVIDIA driver crashed in {calls}"))

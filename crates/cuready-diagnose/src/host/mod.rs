@@ -30,6 +30,7 @@ mod slow;
 mod startup;
 mod toolkit;
 mod unlisted;
+mod windows;
 
 use std::collections::BTreeMap;
 
@@ -58,9 +59,9 @@ pub(crate) fn findings_under(snapshot: &Snapshot, policy: Option<&Policy>) -> Ve
     deep::add_findings(&host, &mut found);
     // These matter only once CUDA starts.
     if !snapshot.probe.gpus.is_empty() {
-        for finding in
-            [slow::findings(&host), links::findings(&host), nccl::findings(&host)].concat()
-        {
+        let of_system =
+            if host.is_windows() { windows::beside_listed_gpus } else { nccl::findings };
+        for finding in [slow::findings(&host), links::findings(&host), of_system(&host)].concat() {
             add_new(&mut found, finding);
         }
     }
@@ -105,6 +106,9 @@ pub fn unreadable_sources(snapshot: &Snapshot) -> Vec<String> {
         }
         UnreadableSource::KernelLogMissing => {
             "the kernel log (there is no dev/kmsg, and none in var/log)".to_owned()
+        }
+        UnreadableSource::PciBus if !snapshot.passive.place.os.is_linux() => {
+            "the PCI bus (Device Manager lists no device on it)".to_owned()
         }
         UnreadableSource::PciBus => "the PCI bus (sys/bus/pci shows no device)".to_owned(),
         UnreadableSource::Nvml => {

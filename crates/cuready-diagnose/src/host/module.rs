@@ -26,7 +26,7 @@ fn competing_driver(card: &Card) -> Option<(Cause, &str)> {
 
 /// Whether some other kernel driver has been given the card.
 pub fn has_other_driver(card: &Card) -> bool {
-    card.driver.as_deref().is_some_and(|driver| driver != "nvidia")
+    card.problem.is_some() || card.driver.as_deref().is_some_and(|driver| driver != "nvidia")
 }
 
 pub fn held_by_other_driver(host: &HostFacts) -> Vec<Finding> {

@@ -163,6 +163,9 @@ fn same_source(host: &HostFacts) -> &'static str {
 
 /// Adds a fix that installs a driver that suits the GPU, if its generation is known.
 pub fn install_driver(finding: Finding, host: &HostFacts, gpu: Option<Capability>) -> Finding {
+    if host.is_windows() {
+        return super::windows::install_driver(finding, host, gpu);
+    }
     let last = gpu.and_then(Capability::last_driver);
     let which = match (last, gpu.and_then(Capability::first_driver)) {
         (Some(last), _) => format!("NVIDIA driver {last} with its proprietary module"),

@@ -1,13 +1,13 @@
 //! The driver could not be loaded, did not start, or listed no GPU. The first rule that holds wins.
 
-use cuready_finding::{Cause, Confidence, Finding};
+use cuready_finding::{Cause, Confidence, Finding, Fix};
 
 use super::codes::code;
 use super::facts::{HostFacts, unexplained};
 use super::kernel_log::KernelEvent;
 use super::{
     access, by_rule, container, driver, fabric, hardware, hidden, interrupted, limits, module,
-    sharing,
+    sharing, windows,
 };
 
 /// Whether the machine has a GPU, as far as passive facts tell.
@@ -47,7 +47,7 @@ pub fn findings(host: &HostFacts) -> Vec<Finding> {
         );
     }
     let failure = match (&host.probe.load_error, &host.probe.init_error) {
-        (Some(message), _) => format!("libcuda.so.1 could not be loaded: {message}"),
+        (Some(message), _) => format!("{} could not be loaded: {message}", host.driver_name()),
         (_, Some(error)) => error.to_string(),
         _ => "the driver started, and counted no devices".to_owned(),
     };
@@ -64,7 +64,12 @@ fn causes(host: &HostFacts) -> Vec<Finding> {
     let stub = by_rule("libcuda-is-stub", driver::stub(host));
     if presence == Presence::No {
         let none = no_gpu("this machine has no NVIDIA GPU");
-        let none = none.evidence(["no device on the PCI bus is an NVIDIA GPU"]);
+        let mut none = none.evidence(["no device on the PCI bus is an NVIDIA GPU"]);
+        // A driver without a card is what a laptop shows whose GPU is switched off.
+        if host.is_windows() && host.probe.library.is_some() {
+            let advice = "If this is a laptop with one, leave its maker's Eco or iGPU-only mode";
+            none.fixes.insert(0, Fix::plain(advice, None::<String>));
+        }
         return [by_rule("no-gpu-on-bus", [none]), stub].concat();
     }
     if !stub.is_empty() {
@@ -98,7 +103,7 @@ fn causes(host: &HostFacts) -> Vec<Finding> {
     found
 }
 
-type Rule = fn(&HostFacts) -> Vec<Finding>;
+pub type Rule = fn(&HostFacts) -> Vec<Finding>;
 
 /// The rules that establish a cause, with their ids. Each may assume that those above it do not hold.
 const RULES: [(&str, Rule); 15] = [
@@ -122,7 +127,8 @@ const RULES: [(&str, Rule); 15] = [
 ];
 
 fn first_rule_that_holds(host: &HostFacts) -> Vec<Finding> {
-    for (id, rule) in RULES {
+    let rules = if host.is_windows() { &windows::RULES[..] } else { &RULES };
+    for &(id, rule) in rules {
         let found = by_rule(id, rule(host));
         if !found.is_empty() {
             return found;
@@ -135,6 +141,8 @@ fn first_rule_that_holds(host: &HostFacts) -> Vec<Finding> {
 /// The codes that have one meaning, whichever call returns them.
 pub fn by_code(code: i32, host: &HostFacts) -> Option<Finding> {
     match code {
+        // The causes that they have on Linux do not exist there.
+        _ if host.is_windows() => None,
         code::SYSTEM_NOT_READY => Some(fabric::not_ready(host)),
         code::OPERATING_SYSTEM => {
             Some(access::refused(host).unwrap_or_else(|| access::sandbox(host)))
@@ -153,6 +161,11 @@ fn possible_causes(host: &HostFacts) -> Vec<Finding> {
         false => hardware::unlisted_at_start(host),
     };
     let candidates = match host.code() {
+        None | Some(code::NO_DEVICE | code::UNKNOWN | code::NOT_INITIALIZED)
+            if host.is_windows() =>
+        {
+            vec![init()]
+        }
         None | Some(code::NO_DEVICE) => vec![init(), sharing::mig_suspected(host)],
         Some(code::UNKNOWN | code::NOT_INITIALIZED) => vec![module::uvm_suspected(host), init()],
         Some(code::OUT_OF_MEMORY) => vec![Some(limits::no_memory_to_start())],

@@ -27,14 +27,16 @@ const NEWEST_GCC: [(u32, u32, u32); 11] = [
     (13, 0, 15),
 ];
 const LAST_TABLED: CudaVersion = CudaVersion::new(13, 0);
+const INSTALL_BUILD_TOOLS: &str = "winget install Microsoft.VisualStudio.2022.BuildTools --override '--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended'";
 
 type NvccRule = fn(&Nvcc, &Snapshot) -> Option<Finding>;
 
 /// The rules about the nvcc that a build would use, with their ids.
-const NVCC_RULES: [(&str, NvccRule); 3] = [
+const NVCC_RULES: [(&str, NvccRule); 4] = [
     ("nvcc-newer-than-driver", against_driver),
     ("nvcc-cannot-build-for-gpu", against_gpus),
     ("nvcc-refuses-host-compiler", against_host_compiler),
+    ("nvcc-finds-no-cl", without_cl),
 ];
 
 pub fn findings(snapshot: &Snapshot) -> Vec<Finding> {
@@ -116,26 +118,33 @@ fn home(snapshot: &Snapshot) -> Option<Finding> {
     let finding = finding
         .about(Subject::setting(name))
         .evidence([format!("{name} is {folder:?}; only builds need it")]);
-    Some(match toolkit.nvcc.as_ref().and_then(|nvcc| nvcc.path.strip_suffix("/bin/nvcc")) {
-        Some(real) => finding.action(
-            "Point it at the toolkit on PATH",
-            Action::set_env(name, EnvChange::Set(real.to_owned())),
-            setup,
-        ),
-        None if snapshot.passive.place.is_conda => finding
-            .action(
-                "To build, install nvcc into the conda environment",
-                conda_install([Requirement::any("cuda-nvcc")]),
-                setup,
-            )
-            .action(
-                "Then point the variable at that environment",
-                Action::set_env(name, EnvChange::CopyOf("CONDA_PREFIX".to_owned())),
+    Some(
+        match toolkit
+            .nvcc
+            .as_ref()
+            .and_then(|nvcc| nvcc.path.trim_end_matches(".exe").strip_suffix("/bin/nvcc"))
+        {
+            Some(real) => finding.action(
+                "Point it at the toolkit on PATH",
+                Action::set_env(name, EnvChange::Set(real.to_owned())),
                 setup,
             ),
-        None => finding
-            .advice("To build, install the CUDA toolkit and point it at that; otherwise unset it"),
-    })
+            None if snapshot.passive.place.is_conda => finding
+                .action(
+                    "To build, install nvcc into the conda environment",
+                    conda_install([Requirement::any("cuda-nvcc")]),
+                    setup,
+                )
+                .action(
+                    "Then point the variable at that environment",
+                    Action::set_env(name, EnvChange::CopyOf("CONDA_PREFIX".to_owned())),
+                    setup,
+                ),
+            None => finding.advice(
+                "To build, install the CUDA toolkit and point it at that; otherwise unset it",
+            ),
+        },
+    )
 }
 
 fn against_driver(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
@@ -191,9 +200,21 @@ fn against_host_compiler(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
     let tabled = NEWEST_GCC
         .iter()
         .rfind(|&&(major, minor, _)| CudaVersion::new(major, minor) <= nvcc.version);
-    let tabled = tabled.filter(|_| !compiler.is_clang && nvcc.version <= LAST_TABLED);
+    let is_windows = !snapshot.passive.place.os.is_linux();
+    let tabled =
+        tabled.filter(|_| !compiler.is_clang && !is_windows && nvcc.version <= LAST_TABLED);
     let newest = compiler.newest_allowed.or(tabled.map(|&(.., gcc)| gcc));
     let newest = newest.filter(|newest| compiler.major > *newest && !is_allowed)?;
+    if is_windows {
+        let [own, newest] = [compiler.major, newest].map(|number| format!("14.{}", number % 100));
+        let summary = format!("this nvcc refuses Visual C++ {own}: it takes {newest} at most");
+        let finding = Finding::new(Cause::HostCompilerUnsupported, summary)
+            .evidence([format!("it would call {}", compiler.path)])
+            .advice("Install a newer CUDA toolkit");
+        return Some(finding.advice(format!(
+            "Or add build tools no newer than v{newest} in Visual Studio Installer, and choose them with -vcvars_ver"
+        )));
+    }
     let (name, program) = if compiler.is_clang { ("Clang", "clang++") } else { ("GCC", "g++") };
     let summary = format!("this nvcc refuses {name} {}: it takes {newest} at most", compiler.major);
     let finding = Finding::new(Cause::HostCompilerUnsupported, summary)
@@ -217,5 +238,25 @@ fn against_host_compiler(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
             ),
             &setup(snapshot),
         ),
+    })
+}
+
+/// Only Visual Studio's own shells have its compiler on `PATH`, so this is no more than a note.
+fn without_cl(_: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {
+    let is_lacking =
+        !snapshot.passive.place.os.is_linux() && snapshot.toolkit.host_compiler.is_none();
+    let finding = Finding::new(Cause::HostCompilerUnsupported, "this nvcc will not find cl.exe")
+        .severity(Severity::Note)
+        .evidence(["it is not on PATH; only builds need it"]);
+    is_lacking.then(|| match &snapshot.toolkit.unsearched_cl {
+        Some(cl) => {
+            let prepend = Action::set_env("PATH", EnvChange::Prepend(folder_of(cl).to_owned()));
+            finding.action(
+                "To build, put Visual Studio's compiler on PATH",
+                prepend,
+                &setup(snapshot),
+            )
+        }
+        None => finding.fix("To build, install Visual Studio's C++ tools", INSTALL_BUILD_TOOLS),
     })
 }

@@ -8,6 +8,7 @@ use cuready_finding::{Cause, Confidence, Finding, Installer, Severity, Subject};
 use cuready_model::inventory::{Inventory, Package};
 
 use super::framework::Replacement;
+use super::linkage::needs_cuda;
 use super::unit::Program;
 use super::{Question, remedy};
 
@@ -16,7 +17,7 @@ fn packages_with_cuda(inventory: &Inventory) -> BTreeSet<&Package> {
     let with_code = inventory.binaries.iter().filter(|binary| !binary.code.is_empty());
     let packages = with_code
         .map(|binary| &binary.package)
-        .chain(inventory.linked.iter().map(|file| &file.package))
+        .chain(inventory.linked.iter().filter(|file| needs_cuda(file)).map(|file| &file.package))
         .chain(inventory.problems.iter().map(|problem| &problem.package));
     packages.filter_map(Option::as_deref).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use cuready_arch::{Capability, Driver};
+use cuready_catalogue::dlls::Stray;
 use cuready_catalogue::frameworks::{Build, Channel, Choice, Framework, Wanted};
 use cuready_catalogue::libraries::CUDNN;
 use cuready_finding::{Action, Finding, Install, Installer, Requirement, Setup};
@@ -98,10 +99,17 @@ impl<'a> Replacement<'a> {
     }
 
     fn wanted(&self) -> Wanted<'_> {
+        let is_worth_keeping = |package: &&Package| {
+            let version = package.version.as_deref().unwrap_or_default();
+            self.setup.os.is_linux() || !Stray::is_needed_by(&package.name, version)
+        };
         Wanted {
             gpus: &self.gpus,
             driver: self.driver.map(Driver::branch),
-            installed: self.faulty.and_then(|package| package.version.as_deref()),
+            installed: self
+                .faulty
+                .filter(is_worth_keeping)
+                .and_then(|package| package.version.as_deref()),
             is_conda: self.setup.python_installer == Installer::Conda,
             python: self.python,
         }
@@ -126,6 +134,10 @@ impl<'a> Replacement<'a> {
     /// Adds the way from a build without CUDA to one with it.
     pub fn add_cuda_build(&'a self, finding: Finding) -> Finding {
         let Framework { name, other_builds, cuda_switch, distributions, .. } = self.framework;
+        if self.framework.is_only_for_linux && !self.setup.os.is_linux() {
+            let text = format!("Run it under WSL 2, since {name} has no CUDA build for Windows");
+            return finding.fix(text, "wsl --install");
+        }
         if let Some((variable, value)) = cuda_switch {
             let install = Install {
                 reinstall: true,

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use cuready_arch::{CudaVersion, Driver, Gpu};
-use cuready_catalogue::libraries::{LIBCUDA, family, is_driver_library, release_of};
+use cuready_catalogue::libraries::{
+    LIBCUDA, family, is_cuda_library, is_driver_library, release_of,
+};
 use cuready_finding::{Cause, Confidence, Finding, Scope, Setup, Severity, Subject};
 use cuready_model::host::{Passive, Snapshot, UnsearchedFolder};
 use cuready_model::inventory::{LinkedFile, NeededLibrary};
 use cuready_model::loader::Candidate;
-use cuready_model::path::file_name;
+use cuready_model::path::{file_name, is_pyd};
 use indexmap::IndexMap;
 
 use super::unit::{Bundle, Importance, Program, Unit};
@@ -72,6 +74,11 @@ impl<'a> Surroundings<'a> {
     }
 }
 
+/// On Windows, a file is also listed for its other DLLs.
+pub(super) fn needs_cuda(file: &LinkedFile) -> bool {
+    file.needs.iter().any(|need| is_cuda_library(file_name(&need.lookup.name)))
+}
+
 /// The findings about the CUDA libraries that one file needs.
 pub fn of_file(file: &LinkedFile, around: Surroundings) -> Vec<Finding> {
     let apply = |(id, rule): &(&str, Rule)| {
@@ -85,7 +92,7 @@ pub fn of_file(file: &LinkedFile, around: Surroundings) -> Vec<Finding> {
 /// The findings for all of a target's files. A file's fault is an error only if the target needs that file.
 pub(super) fn of_program(program: &Program, around: Surroundings) -> Vec<Finding> {
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
-    for file in &program.inventory.linked {
+    for file in program.inventory.linked.iter().filter(|file| needs_cuda(file)) {
         groups.entry(file.package.as_deref()).or_default().push(file);
     }
     let bundles: BTreeMap<_, _> =
@@ -152,7 +159,14 @@ fn main_files<'a>(bundle: &Bundle, files: &[&'a LinkedFile]) -> Vec<Vec<&'a Link
         std::cmp::Reverse(alternatives.iter().map(|unit| unit.library.weight()).max())
     });
     let by_path: HashMap<_, _> = files.iter().map(|file| (file.path.as_str(), *file)).collect();
-    let linked = |unit: &Unit| by_path.get(unit.path).copied();
+    // On Windows, a DLL that a module loads is judged as a part of that module.
+    let loads = |file: &LinkedFile, unit: &Unit| {
+        let mut users = file.needs.iter().filter_map(|need| need.lookup.needed_by.as_deref());
+        is_pyd(&file.path) && users.any(|user| file_name(user) == unit.name())
+    };
+    let linked = |unit: &Unit| {
+        by_path.get(unit.path).or_else(|| files.iter().find(|file| loads(file, unit))).copied()
+    };
     // A library that needs nothing, or one of whose alternatives needs nothing, cannot fail here.
     let linked =
         |choice: &Vec<Unit>| choice.iter().map(linked).collect::<Option<_>>().unwrap_or_default();

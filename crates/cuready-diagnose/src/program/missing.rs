@@ -1,23 +1,26 @@
 //! CUDA libraries that the loader cannot find, and how to supply them.
 
 use cuready_arch::Capability;
-use cuready_catalogue::libraries::{Library, Origin, Supply, is_driver_library, release_of};
+use cuready_catalogue::libraries::{
+    Library, Origin, Supply, folder_on_windows, is_cuda_library, is_driver_library, release_of,
+};
 use cuready_finding::{
-    Action, Cause, Confidence, EnvChange, Finding, Install, Installer, Requirement, Setup,
+    Action, Cause, Confidence, Finding, Install, Installer, Requirement, Setup, Severity,
 };
 use cuready_model::inventory::{LinkedFile, NeededLibrary};
-use cuready_model::path::{file_name, folder_of};
+use cuready_model::path::{file_name, folder_of, is_pyd};
 
 use super::Surroundings;
 use crate::listed;
-use crate::search_path::{MissingLibraries, add_folder};
+use crate::search_path::{MissingLibraries, add_folder_for, search_also};
 
 pub fn finding(file: &LinkedFile, around: Surroundings) -> Option<Finding> {
     // A missing driver is the host's finding.
     let is_missing = |need: &&NeededLibrary| {
         need.lookup.loaded().is_none()
             && !is_driver_library(file_name(&need.lookup.name))
-            && (file.is_program || need.nearby.is_none())
+            && is_cuda_library(file_name(&need.lookup.name))
+            && (file.is_program || is_pyd(&file.path) || need.nearby.is_none())
     };
     let needs: Vec<_> = file.needs.iter().filter(is_missing).collect();
     let first = needs.first()?;
@@ -33,6 +36,12 @@ pub fn finding(file: &LinkedFile, around: Surroundings) -> Option<Finding> {
         .evidence([format!("in {}", file.path)])
         .evidence(user.map(|user| format!("through {user}")))
         .evidence(needs.iter().flat_map(|need| need.lookup.flaws()));
+    let finding = match needs.iter().all(|need| need.lookup.is_delayed) {
+        true => finding.severity(Severity::Warning).evidence([
+            "the import is delayed, so the program starts, and fails at its first call",
+        ]),
+        false => finding,
+    };
 
     let name = names[0];
     let unsearched = around.unsearched_folders.iter().find(|folder| folder.offers(name));
@@ -50,12 +59,13 @@ pub fn finding(file: &LinkedFile, around: Surroundings) -> Option<Finding> {
                 cuda_major: releases.next().map(|cuda| cuda.major),
                 site: python_package.map(|package| folder_of(&package.location)),
                 searches_packages: None,
+                is_for_module: is_pyd(&file.path),
             };
             return Some(install(finding, wanted, around));
         }
     };
     let finding = finding.evidence([format!("{name} is in {folder}, which {why_unseen}")]);
-    Some(add_folder(finding, folder, around.passive))
+    Some(add_folder_for(file, finding, folder, around.passive))
 }
 
 /// Adds the packages that supply the missing libraries.
@@ -151,16 +161,19 @@ fn show_to_loader(
             "Then, if the loader still does not find it, put its folder on the loader's path",
         ),
     };
+    let here = |folder: &str| {
+        if setup.os.is_linux() { folder.to_owned() } else { folder_on_windows(folder) }
+    };
     let mut folders: Vec<_> = supplies
         .iter()
-        .filter_map(|(_, supply)| Some(format!("{site_packages}/{}", supply.folder?)))
+        .filter_map(|(_, supply)| Some(format!("{site_packages}/{}", here(supply.folder?))))
         .collect();
     folders.dedup();
     match folders.is_empty() {
         true => finding,
         false => finding.action(
             text,
-            Action::set_env("LD_LIBRARY_PATH", EnvChange::Prepend(folders.join(":"))),
+            search_also(&folders, wanted.is_for_module.then_some(site_packages), setup),
             setup,
         ),
     }

@@ -7,6 +7,7 @@ mod compat;
 mod compiler;
 mod cpu_only;
 mod describe;
+pub(crate) mod dlls;
 mod findings;
 mod framework;
 mod group;
@@ -210,7 +211,9 @@ impl<'a> Programs<'a> {
         repeats::distinct(self.programs.iter().flat_map(|program| {
             let cpu_only =
                 if has_gpu { cpu_only::findings(program, &question) } else { Vec::new() };
-            cpu_only.into_iter().chain(linkage::of_program(program, around))
+            // A framework that does not load at all is met before its want of CUDA.
+            let unloadable = dlls::of_program(program, around).into_iter();
+            unloadable.chain(cpu_only).chain(linkage::of_program(program, around))
         }))
     }
 

@@ -67,7 +67,7 @@ impl Baseline {
         let gpus = every_gpu(question.gpus).into_iter().map(|gpu| gpu.capability);
         let is_build = !(inventory.binaries.is_empty()
             && inventory.distributions.is_empty()
-            && inventory.elf_files.is_empty());
+            && inventory.loadable_files.is_empty());
         let baseline = Self {
             name: inventory.target.clone(),
             coverage: Coverage::of(&programs, gpus, question),

@@ -1,7 +1,7 @@
 //! CUDA libraries that a package opens by name, and will not find.
 
 use cuready_catalogue::stack::opened::PLUG_INS;
-use cuready_finding::{Action, Cause, Confidence, EnvChange, Finding, Severity, Subject};
+use cuready_finding::{Cause, Confidence, Finding, Severity, Subject};
 use cuready_model::inventory::NeededLibrary;
 use cuready_model::path::{file_name, folder_of};
 use cuready_model::stack::{Demand, OpenedLibraries};
@@ -9,7 +9,7 @@ use cuready_model::stack::{Demand, OpenedLibraries};
 use super::Context;
 use crate::listed;
 use crate::program::Surroundings;
-use crate::search_path::MissingLibraries;
+use crate::search_path::{MissingLibraries, search_also};
 
 pub fn findings(context: &Context) -> Vec<Finding> {
     context.stack.opened.iter().filter_map(|opened| finding(context, opened)).collect()
@@ -73,12 +73,12 @@ fn finding(context: &Context, opened: &OpenedLibraries) -> Option<Finding> {
             cuda_major: opened.cuda_major,
             site: site.or(Some(folder_of(&package.location))),
             searches_packages: Some(opened.searches_packages),
+            is_for_module: false,
         };
         finding = Surroundings { setup, ..context.around }.supply(finding, wanted);
     }
     if !folders.is_empty() {
-        let prepend = EnvChange::Prepend(folders.join(":"));
-        let action = Action::set_env("LD_LIBRARY_PATH", prepend);
+        let action = search_also(&folders, None, &setup);
         finding = finding.action("Put the installed copy on the loader's path", action, &setup);
     }
     let plug_in = PLUG_INS.iter().find(|(name, _)| *name == file_name(&opened.file.path));

@@ -14,6 +14,7 @@ fn needing(installer: &str, names: &[&str]) -> Inventory {
         lookup: Lookup { name: (*name).to_owned(), ..Lookup::default() },
         nearby: None,
         lacking: Vec::new(),
+        least_version: None,
     };
     let mut inventory = environment(installer, &[("extension", "1.0")]);
     inventory.linked = vec![LinkedFile {

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 
-use cuready_model::host::{Fabric, Health, NvLinks, PcieLink};
+use cuready_model::host::{DriverModel, Fabric, Health, NvLinks, PcieLink};
 
 use super::{Handle, Nvml, or_older};
 use crate::CallError;
@@ -31,6 +31,9 @@ pub fn read(nvml: &Nvml, handle: Handle, on_identified: impl FnOnce(&Health)) ->
     gpu.read_nvlinks();
     gpu.read_slowdown();
     gpu.read_firmware();
+    if cfg!(windows) {
+        gpu.read_driver_models();
+    }
     gpu.health
 }
 
@@ -84,6 +87,19 @@ impl HealthReader<'_> {
         }
         [self.health.name, self.health.uuid, self.health.serial] =
             [name, uuid, serial].map(text_of);
+    }
+
+    fn read_driver_models(&mut self) {
+        /// `nvmlDriverModel_t`, whose name for TCC is WDM.
+        const MODELS: [DriverModel; 3] = [DriverModel::Wddm, DriverModel::Tcc, DriverModel::Mcdm];
+        let (mut now, mut next) = (c_uint::MAX, c_uint::MAX);
+        // SAFETY: the types are those of nvml.h, and the pointers are to live integers.
+        let _ = unsafe {
+            query!(self, nvmlDeviceGetDriverModel_v2(&mut now => *mut c_uint, &mut next => *mut c_uint))
+                || query!(self, nvmlDeviceGetDriverModel(&mut now => *mut c_uint, &mut next => *mut c_uint))
+        };
+        let [now, next] = [now, next].map(|number| MODELS.get(number as usize).copied());
+        self.health.driver_models = now.zip(next);
     }
 
     fn read_use(&mut self) {

@@ -3,14 +3,19 @@
 mod health;
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::ptr;
+use std::path::Path;
+use std::{env, ptr};
 
+use cuready_catalogue::libraries::DRIVER_HERE;
 use cuready_model::host::Health;
 
 use crate::symbols::{Symbols, c_text, call};
 use crate::{CallError, Failure};
 
 type Handle = *mut c_void;
+
+/// Where older drivers for Windows put it, below `Program Files`. Newer ones use `System32`.
+const OLD_FOLDER: &str = r"NVIDIA Corporation\NVSMI";
 
 /// The management library.
 pub struct Nvml {
@@ -26,10 +31,20 @@ fn or_older(
 }
 
 impl Nvml {
+    /// The name that programs load.
+    pub const NAME: &str = DRIVER_HERE[1];
+
     /// Loads the library, or gives the loader's message. See [`crate::Libcuda::load`].
     pub fn load(before_call: fn(&'static str)) -> Result<Self, String> {
-        // SAFETY: the library with this soname is NVML, as every program that uses it assumes.
-        unsafe { Symbols::load("libnvidia-ml.so.1", before_call) }.map(|symbols| Self { symbols })
+        // SAFETY: the library with this name is NVML, as every program that uses it assumes.
+        let load = |name: &Path| unsafe { Symbols::load(name, before_call) };
+        let in_old_folder = |error: String| match env::var_os("ProgramFiles") {
+            Some(programs) if cfg!(windows) => {
+                load(&Path::new(&programs).join(OLD_FOLDER).join(Self::NAME)).or(Err(error))
+            }
+            _ => Err(error),
+        };
+        load(Self::NAME.as_ref()).or_else(in_old_folder).map(|symbols| Self { symbols })
     }
 
     fn error_name(&self, code: c_int) -> Option<String> {

@@ -43,7 +43,10 @@ fn aimed(command: &str, installer: Installer, shell: Shell, python: Option<&str>
         Installer::Pip => format!("{} -m {command}", shell.program(python)),
         Installer::Uv => format!("{command} {}", shell.words(["--python", python])),
         Installer::Conda => {
-            format!("{command} {}", shell.words(["--prefix", folder_of(folder_of(python))]))
+            // On Windows the interpreter is in the environment's own folder.
+            let folder = folder_of(python);
+            let prefix = if python.ends_with(".exe") { folder } else { folder_of(folder) };
+            format!("{command} {}", shell.words(["--prefix", prefix]))
         }
         Installer::Apt | Installer::Dnf | Installer::Pacman => command.to_owned(),
     }

@@ -4,6 +4,7 @@ mod install;
 mod platform;
 mod rebuild;
 mod shell;
+mod windows;
 
 pub use self::install::spelled;
 pub use self::shell::quoted;

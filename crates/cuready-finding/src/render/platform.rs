@@ -4,11 +4,15 @@
 use cuready_catalogue::causes::KERNEL_LOG;
 
 use super::install::install_command;
+use super::windows;
 use crate::ContainerRuntime::{Apptainer, Docker, Kubernetes, Lxc, Other, Podman};
 use crate::{Installer, Operation, Setup};
 
 const RELOAD_DRIVER_MODULES: &str =
     "sudo modprobe -r nvidia_uvm nvidia_drm nvidia_modeset nvidia && sudo modprobe nvidia";
+
+const SHOW_DRIVER_EVENTS: &str =
+    "Get-WinEvent -MaxEvents 20 -FilterHashtable @{LogName='System'; ProviderName='nvlddmkm'}";
 
 const SHOW_CONDA_LIBRARIES: &str =
     r#"export LD_LIBRARY_PATH="$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}""#;
@@ -20,7 +24,8 @@ pub(super) fn command(operation: &Operation, setup: &Setup) -> Option<String> {
         Operation::Cuready(arguments) => {
             return Some(format!("cuready {}", shell.words(arguments)));
         }
-        Operation::ShowKernelLog => is_linux.then_some(KERNEL_LOG)?,
+        Operation::ShowKernelLog if is_linux => KERNEL_LOG,
+        Operation::ShowKernelLog => SHOW_DRIVER_EVENTS,
         // A container cannot do these to its host, and a job must not do them to other jobs.
         Operation::Reboot | Operation::ReloadDriverModules if setup.shares_machine() => {
             return None;
@@ -81,6 +86,11 @@ pub(super) fn command(operation: &Operation, setup: &Setup) -> Option<String> {
         Operation::ShowLoaderPackageFolders(folders) => {
             return Some(shell.prepend_package_folders(folders));
         }
+        Operation::AddDllFolders { site, folders } => {
+            return Some(windows::add_dll_folders(site, folders));
+        }
+        Operation::TakeOffPath(folder) => return Some(windows::take_off_path(folder)),
+        Operation::SetAside(file) => return Some(windows::set_aside(file)),
         // On Windows, conda puts them on PATH itself.
         Operation::ShowLoaderCondaLibraries => is_linux.then_some(SHOW_CONDA_LIBRARIES)?,
         Operation::InstallUbuntuDriver { branch, is_server } => {

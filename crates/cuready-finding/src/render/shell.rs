@@ -9,10 +9,19 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Text as a PowerShell string, in which curly single quotes count as quotes too.
-fn powershell_string(text: &str) -> String {
+pub(super) fn powershell_string(text: &str) -> String {
     let is_quote = |c: char| matches!(c, '\'' | '\u{2018}'..='\u{201b}');
     let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(is_quote(c))));
     format!("'{}'", doubled.collect::<String>())
+}
+
+/// A path of Windows, or a list of them, as its users write it. Any other text stays as it is.
+pub(super) fn with_backslashes(text: &str) -> String {
+    match text.as_bytes() {
+        [drive, b':', b'/', ..] if drive.is_ascii_alphabetic() => text.replace('/', "\\"),
+        [b'/', b'/', ..] => text.replace('/', "\\"),
+        _ => text.to_owned(),
+    }
 }
 
 /// Whether no shell gives any of its characters a meaning.
@@ -23,6 +32,7 @@ fn is_plain(text: &str) -> bool {
 impl Shell {
     /// Text as one argument of a command. `torch==2.9.1+cu126` needs no quotes, and reads better without.
     pub(super) fn word(self, text: &str) -> String {
+        let text = &if self == Self::PowerShell { with_backslashes(text) } else { text.to_owned() };
         match self {
             // zsh expands a word that starts with `=`.
             _ if is_plain(text) && !text.is_empty() && !text.starts_with('=') => text.to_owned(),
@@ -38,7 +48,7 @@ impl Shell {
     /// A path as the first word of a command. PowerShell would only print one that is in quotes.
     pub(super) fn program(self, path: &str) -> String {
         match self.word(path) {
-            word if self == Self::PowerShell && word != path => format!("& {word}"),
+            word if self == Self::PowerShell && word.starts_with('\'') => format!("& {word}"),
             word => word,
         }
     }
@@ -106,7 +116,9 @@ impl Shell {
                 EnvChange::Append(words) => format!("export {name}=\"${name} \"{}", quoted(words)),
             },
             Self::PowerShell => match change {
-                EnvChange::Set(value) => format!("$env:{name} = {}", powershell_string(value)),
+                EnvChange::Set(value) => {
+                    format!("$env:{name} = {}", powershell_string(&with_backslashes(value)))
+                }
                 EnvChange::CopyOf(other) => format!("$env:{name} = $env:{other}"),
                 EnvChange::EmptyFolder => {
                     format!("$env:{name} = mkdir (Join-Path $env:TEMP (New-Guid))")
@@ -115,7 +127,7 @@ impl Shell {
                 EnvChange::Prepend(folder) => {
                     format!(
                         "$env:{name} = {} + $env:{name}",
-                        powershell_string(&format!("{folder};"))
+                        powershell_string(&format!("{};", with_backslashes(folder)))
                     )
                 }
                 EnvChange::Append(words) => {

@@ -9,7 +9,7 @@ use cuready_loader::Root;
 use cuready_model::host::deep::{DeepGpu, DeepTest, Ending, Skip};
 use cuready_model::host::{GpuReport, NvmlGpu, NvmlProbe, Passive, Snapshot};
 
-use crate::passive::field;
+use crate::field;
 use crate::probe::{BusyGpus, DeepRequest, GpuToTest, Prober};
 
 /// The kernels' target is sm_30.

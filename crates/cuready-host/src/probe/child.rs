@@ -1,16 +1,13 @@
 //! What every child does: report to the parent, and work on all GPUs at once.
 
 use std::cell::Cell;
-use std::ffi::{CString, OsString};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
 use std::thread;
 
 use cuready_loader::Root;
-use rustix::process::{Resource, Rlimit, Signal};
 use serde::Serialize;
 
-use super::{COMMAND, Job, MARKER, Report, compile, cuda, deep, nvml};
+use super::{Job, MARKER, Report, compile, cuda, deep, nvml};
 
 thread_local! {
     /// The GPU that this thread works on.
@@ -42,17 +39,12 @@ pub fn serve(job: &str) -> bool {
     let Ok(job) = serde_json::from_str(job) else {
         return false;
     };
-    // A hung probe must not outlive a killed parent, nor a crashed one litter the user's folder.
-    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
-    let _ =
-        rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-    // By this name, a later check recognises a probe that could not be killed.
-    let _ = CString::new(COMMAND).map(|name| rustix::thread::set_name(&name));
+    crate::system::prepare_probe();
     match job {
         Job::Cuda(request) => cuda::try_driver(&request),
         Job::Compile(gpu) => compile::serve(gpu),
         Job::Deep(request) => deep::serve(&request),
-        Job::Nvml(root) => nvml::serve(&Root::at(OsString::from_vec(root))),
+        Job::Nvml(root) => nvml::serve(&Root::at(root)),
     }
     send(&Report::<()>::Done);
     true

@@ -1,8 +1,6 @@
 //! The driver's compiler for PTX, in a child of its own.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
 
 use cuready_driver::{CallError, Context, Libcuda, LoadError};
 use cuready_model::host::Interruption;
@@ -39,7 +37,7 @@ impl Collector for Compiled {
 pub fn serve(gpu: u32) {
     calling("dlopen");
     let compile = || {
-        let mut file = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+        let mut file = cuready_os::file::of_stream(io::stdin()).ok()?;
         let mut text = Vec::new();
         file.read_to_end(&mut text).ok()?;
         let cuda = Libcuda::load(calling).ok()?;

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use cuready_arch::CudaVersion;
 use cuready_driver::{Attribute, Device};
+use cuready_loader::driver_version_of_dll;
 use cuready_model::host::{CallError, Details, GpuReport, Identity, Interruption, Library, Probe};
+use cuready_model::path::path_text;
 use serde::{Deserialize, Serialize};
 
 use super::Collector;
@@ -39,8 +41,9 @@ pub fn identify(device: Device) -> Result<Identity, CallError> {
 pub fn loaded_libcuda(path: PathBuf) -> Library {
     let real_path = path.canonicalize().unwrap_or_else(|_| path.clone());
     Library {
-        path: path.to_string_lossy().into_owned(),
-        real_path: real_path.to_string_lossy().into_owned(),
+        path: path_text(path),
+        file_version: cfg!(windows).then(|| driver_version_of_dll(&real_path)).flatten(),
+        real_path: path_text(real_path),
     }
 }
 

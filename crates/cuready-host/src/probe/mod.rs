@@ -14,6 +14,8 @@ mod nvml;
 mod parent;
 mod reports;
 
+use std::ffi::OsString;
+
 use cuready_model::host::{Interruption, Task};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +23,7 @@ pub use self::child::serve;
 pub use self::compile::Compiled;
 pub use self::cuda_events::{identify, loaded_libcuda};
 pub(crate) use self::deep::{DeepRequest, GpuToTest};
-pub use self::parent::{Prober, end, wait_until};
+pub use self::parent::Prober;
 
 /// The argument that makes the program a probe, and the name of that process.
 pub const COMMAND: &str = "__probe";
@@ -66,7 +68,7 @@ impl BusyGpus {
 enum Job {
     Cuda(CudaRequest),
     /// Ask NVML, and open the driver's files under the root that has this path.
-    Nvml(Vec<u8>),
+    Nvml(OsString),
     /// Compile PTX for the GPU with this index.
     Compile(u32),
     Deep(DeepRequest),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::child::{calling, for_each_gpu, report};
 use super::{Collector, MAX_GPUS};
-use crate::passive::field;
+use crate::field;
 
 const GPUS: &str = "proc/driver/nvidia/gpus";
 
@@ -25,6 +25,10 @@ pub(super) enum NvmlEvent {
 }
 
 pub(super) fn serve(root: &Root) {
+    if cfg!(windows) {
+        ask_nvml();
+        return;
+    }
     for (name, call) in
         [("nvidiactl", "opening /dev/nvidiactl"), ("nvidia-uvm", "opening /dev/nvidia-uvm")]
     {
@@ -54,7 +58,7 @@ pub(super) fn serve(root: &Root) {
 
 /// Reports what NVML says of each GPU, and returns the number of GPUs.
 fn ask_nvml() -> Option<usize> {
-    calling("loading libnvidia-ml.so.1");
+    calling(if cfg!(windows) { "loading nvml.dll" } else { "loading libnvidia-ml.so.1" });
     let nvml =
         Nvml::load(calling).map_err(|message| report(NvmlEvent::LoadFailed(message))).ok()?;
     let count =

@@ -3,25 +3,20 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use cuready_loader::Root;
 use cuready_model::host::deep::DeepTest;
 use cuready_model::host::{Interruption, NvmlProbe, Probe, Task};
-use rustix::process::{Pid, Signal};
+use cuready_os::{Group, signal_of};
 
 use super::deep_events::DeepProgress;
 use super::reports::Reports;
 use super::{COMMAND, Collector, Compiled, CudaRequest, DeepRequest, Job, Report};
 
 const POLL: Duration = Duration::from_millis(20);
-/// A process stuck inside the kernel module ignores even SIGKILL, and is left behind after this.
-const KILL_GRACE: Duration = Duration::from_millis(500);
 
 /// The child ended without a report, so the program is probably not a working cuready.
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +70,7 @@ impl Prober {
     }
 
     pub(crate) fn probe_nvml(&self, root: &Root, deadline: Instant) -> io::Result<NvmlProbe> {
-        let job = Job::Nvml(root.folder().as_os_str().as_bytes().to_vec());
+        let job = Job::Nvml(root.folder().into());
         run(self.command(&job)?, deadline, |_| ())
     }
 
@@ -92,8 +87,7 @@ impl Prober {
     fn command(&self, job: &Job) -> io::Result<Command> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).arg(COMMAND).arg(serde_json::to_string(job)?);
-        // Its own group, so that helpers that the driver starts are ended with it.
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         Ok(command)
     }
 }
@@ -103,19 +97,14 @@ fn run<R: Collector>(
     deadline: Instant,
     waiting: impl FnMut(&R),
 ) -> io::Result<R> {
-    let mut child = command.spawn()?;
+    // A group, so that helpers that the driver starts are ended with it.
+    let mut group = Group::spawn(&mut command)?;
     let mut collector = R::default();
-    let ending = collect(&mut child, &mut collector, deadline, waiting);
+    let ending = collect(&mut group.child, &mut collector, deadline, waiting);
     // Waiting lets go of the GPUs before the caller's next program asks for them.
-    end(&mut child, if matches!(ending, Ok(None)) { deadline } else { Instant::now() });
+    group.end(if matches!(ending, Ok(None)) { deadline } else { Instant::now() });
     ending?.into_iter().for_each(|interruption| collector.on_interruption(interruption));
     Ok(collector)
-}
-
-/// Kills a child's group, and waits for the child until the deadline, or for a moment.
-pub fn end(child: &mut Child, deadline: Instant) {
-    let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
-    let _ = wait_until(child, deadline.max(Instant::now() + KILL_GRACE));
 }
 
 /// Passes the child's reports to the collector. Returns what stopped the child, if it did not finish.
@@ -152,18 +141,8 @@ fn collect<R: Collector>(
     if let Some(status) = status.filter(|_| !has_begun) {
         return Err(io::Error::other(EndedEarly(status)));
     }
-    Ok(Some(status.map_or(Interruption::Hung, |status| match status.signal() {
+    Ok(Some(status.map_or(Interruption::Hung, |status| match signal_of(status) {
         Some(signal) => Interruption::Signal(signal),
         None => Interruption::Exit(status.code().unwrap_or(0)),
     })))
-}
-
-/// The child's status, or `None` if it still runs at the deadline.
-pub fn wait_until(child: &mut Child, deadline: Instant) -> io::Result<Option<ExitStatus>> {
-    loop {
-        match child.try_wait()? {
-            None if Instant::now() < deadline => thread::sleep(Duration::from_micros(500)),
-            status => return Ok(status),
-        }
-    }
 }

@@ -4,8 +4,7 @@ use std::io::{self, Read};
 use std::process::ChildStdout;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
+use cuready_os::NonBlockingPipe;
 use serde::de::DeserializeOwned;
 
 use super::{MARKER, Report};
@@ -15,7 +14,7 @@ use super::{MARKER, Report};
 const MAX_READ: usize = 1 << 20;
 
 pub struct Reports {
-    pipe: ChildStdout,
+    pipe: NonBlockingPipe,
     is_closed: bool,
     /// The start of a line whose end has not come yet.
     unread: Vec<u8>,
@@ -23,8 +22,7 @@ pub struct Reports {
 
 impl Reports {
     pub fn from(pipe: ChildStdout) -> io::Result<Self> {
-        rustix::io::ioctl_fionbio(&pipe, true)?;
-        Ok(Self { pipe, is_closed: false, unread: Vec::new() })
+        Ok(Self { pipe: NonBlockingPipe::new(pipe)?, is_closed: false, unread: Vec::new() })
     }
 
     /// Every report that is in the pipe now. What the driver itself prints is passed over.
@@ -49,8 +47,6 @@ impl Reports {
             std::thread::sleep(timeout / 10);
             return Ok(false);
         }
-        let mut pipe = [PollFd::new(&self.pipe, PollFlags::IN)];
-        let timeout = timeout.try_into().ok();
-        Ok(retry_on_intr(|| poll(&mut pipe, timeout.as_ref()))? > 0)
+        self.pipe.wait(timeout)
     }
 }

@@ -114,12 +114,16 @@ fn expanded(path: String) -> PathBuf {
 }
 
 fn system_files(name: &str) -> Vec<PathBuf> {
-    let folders = variable("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into());
+    let folders = match cfg!(windows) {
+        true => variable("ProgramData").unwrap_or_default(),
+        false => variable("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into()),
+    };
     env::split_paths(&folders).map(|folder| folder.join(name)).collect()
 }
 
 fn user_file(name: &str) -> Option<PathBuf> {
-    Some(variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| home(".config"))?.join(name))
+    let chosen = variable(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" });
+    Some(chosen.map(PathBuf::from).or_else(|| home(".config"))?.join(name))
 }
 
 /// `None` if there is no such file.

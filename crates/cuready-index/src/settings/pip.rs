@@ -1,5 +1,6 @@
 //! The settings that `pip install` would use.
 
+use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
 use super::ini::normalised;
@@ -30,24 +31,29 @@ struct Config(Vec<Setting>);
 /// Each outranks those before it.
 fn files(environment: Option<&Path>) -> Vec<PathBuf> {
     let named = std::env::var_os("PIP_CONFIG_FILE").map(PathBuf::from);
-    if named.as_deref() == Some(Path::new("/dev/null")) {
+    if named.as_deref() == Some(Path::new(cuready_os::file::NULL_DEVICE)) {
         return Vec::new();
     }
-    let mut files = system_files("pip/pip.conf");
-    files.push("/etc/pip.conf".into());
+    let (name, old_folder) = if cfg!(windows) { ("pip.ini", "pip") } else { ("pip.conf", ".pip") };
+    let mut files = system_files(&format!("pip/{name}"));
+    files.extend((!cfg!(windows)).then(|| "/etc/pip.conf".into()));
     if !named.as_ref().is_some_and(|path| path.exists()) {
-        files.extend(home(".pip/pip.conf").into_iter().chain(user_file("pip/pip.conf")));
+        files.extend(
+            home(&format!("{old_folder}/{name}"))
+                .into_iter()
+                .chain(user_file(&format!("pip/{name}"))),
+        );
     }
     // pip reads the one in its Python's prefix. Only Python knows that behind a shim such as
     // pyenv's, and an environment can be on PATH without being activated, as in many images.
     let activated = variable("VIRTUAL_ENV").or_else(|| variable("CONDA_PREFIX"));
     let prefix = activated.or_else(platform::python_prefix).map(PathBuf::from);
-    let path = variable("PATH").unwrap_or_default();
-    let folder = std::env::split_paths(&path).find(|folder| folder.join("pip").is_file());
+    let has_pip = |folder: &PathBuf| folder.join(format!("pip{EXE_SUFFIX}")).is_file();
+    let folder = cuready_os::programs::path_folders().into_iter().find(has_pip);
     let prefixes = prefix.into_iter().chain(folder.and_then(|bin| Some(bin.parent()?.to_owned())));
     match environment {
-        Some(prefix) => files.push(prefix.join("pip.conf")),
-        None => files.extend(prefixes.map(|prefix| prefix.join("pip.conf"))),
+        Some(prefix) => files.push(prefix.join(name)),
+        None => files.extend(prefixes.map(|prefix| prefix.join(name))),
     }
     files.extend(named);
     files

@@ -17,7 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use self::call::{CallError, Failure};
 pub use self::interconnect::{Interconnect, Port, Slot};
 pub use self::libraries::{Libraries, UnsearchedFolder};
-pub use self::nvml::{Fabric, Health, ModuleGpu, NvLinks, NvmlGpu, NvmlProbe, PcieLink};
+pub use self::nvml::{
+    DriverModel, Fabric, Health, ModuleGpu, NvLinks, NvmlGpu, NvmlProbe, PcieLink,
+};
 pub use self::passive::{Access, Card, Module, Node, Passive, Sandbox};
 pub use self::place::{OperatingSystem, Place};
 pub use self::platform::Platform;
@@ -33,6 +35,10 @@ pub const JIT_SWITCHES: [&str; 2] = ["CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"]
 
 /// The variables with which a user names the toolkit's folder. The first one that is set counts.
 pub const TOOLKIT_VARIABLES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
+
+/// The variables that set up PyTorch's allocator. They are read with the host only on Windows, where
+/// one of their settings depends on the driver model.
+pub const ALLOCATOR_VARIABLES: [&str; 2] = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
 
 /// The variables that choose, or turn off, the ways in which a job's ranks reach each other.
 pub const NETWORK_VARIABLES: [&str; 7] = [

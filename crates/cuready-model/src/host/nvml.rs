@@ -109,6 +109,9 @@ pub struct Health {
     pub vbios_version: Option<String>,
     /// The version of its InfoROM's image.
     pub inforom_version: Option<String>,
+    /// On Windows, its driver model now, and after the next restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver_models: Option<(DriverModel, DriverModel)>,
 }
 
 /// A GPU's NVLinks.
@@ -169,4 +172,26 @@ impl Fabric {
     pub const IN_PROGRESS: u8 = 2;
     /// The registration has ended, well or badly.
     pub const FINISHED: u8 = 3;
+}
+
+/// How Windows drives a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DriverModel {
+    /// As a display adapter, which it shares with the desktop.
+    Wddm,
+    /// As a plain device, for computing alone.
+    Tcc,
+    /// As a display adapter that has no display.
+    Mcdm,
+}
+
+impl DriverModel {
+    /// Its name as nvidia-smi prints it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wddm => "WDDM",
+            Self::Tcc => "TCC",
+            Self::Mcdm => "MCDM",
+        }
+    }
 }

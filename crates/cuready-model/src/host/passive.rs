@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Place;
 
-/// Facts from `/sys`, `/proc`, `/dev`, `/etc` and the environment.
+/// Facts from the environment, and from `/sys`, `/proc`, `/dev` and `/etc` or Device Manager.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Passive {
@@ -69,11 +69,14 @@ pub struct Card {
     pub address: String,
     /// Its PCI device id, which tells its generation.
     pub device: Option<u32>,
-    /// The kernel driver that holds it.
+    /// The kernel driver that holds it. NVIDIA's is `nvidia` on Windows too.
     pub driver: Option<String>,
     /// Whether its PCI configuration reads as all ones, as that of a missing device does.
     #[serde(rename = "is_silent")]
     pub is_unresponsive: bool,
+    /// On Windows, the code that Device Manager shows if the card does not work, such as 43.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<u32>,
 }
 
 /// The `nvidia` kernel module.

@@ -38,6 +38,19 @@ pub enum OperatingSystem {
 }
 
 impl OperatingSystem {
+    /// The system that this program runs on. A web page gives the advice for Linux.
+    pub const HERE: Self = if cfg!(windows) { Self::Windows } else { Self::Linux };
+
+    /// The variable with the folders in which the loader looks for libraries.
+    pub fn library_path(self) -> &'static str {
+        if self.is_linux() { "LD_LIBRARY_PATH" } else { "PATH" }
+    }
+
+    /// What separates the folders in such a variable.
+    pub fn list_separator(self) -> &'static str {
+        if self.is_linux() { ":" } else { ";" }
+    }
+
     /// Whether the rules about kernel modules, device nodes and glibc's loader apply.
     pub fn is_linux(&self) -> bool {
         *self == Self::Linux

@@ -48,6 +48,9 @@ pub struct Library {
     pub path: String,
     /// The file behind that name, which carries the driver's version.
     pub real_path: String,
+    /// The driver's version as a DLL records it, since its name has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_version: Option<DriverVersion>,
 }
 
 /// What stopped a probe.
@@ -57,7 +60,7 @@ pub enum Interruption {
     Hung,
     /// This signal killed it.
     Signal(i32),
-    /// It exited with this status.
+    /// It exited with this status. On Windows that is also how a crash shows, as `0xC0000005`.
     Exit(i32),
 }
 
@@ -126,7 +129,7 @@ impl GpuReport {
 impl Library {
     /// The driver's version, such as `580.65.06`. On WSL and Jetson the name has none.
     pub fn version(&self) -> Option<DriverVersion> {
-        crate::path::driver_version(&self.real_path)
+        self.file_version.clone().or_else(|| crate::path::driver_version(&self.real_path))
     }
 }
 

@@ -15,6 +15,9 @@ pub struct Toolkit {
     pub home_nvcc: Option<Nvcc>,
     /// The compiler that nvcc hands host code to.
     pub host_compiler: Option<HostCompiler>,
+    /// On Windows, the `cl.exe` of an installed Visual Studio, if nvcc would find none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsearched_cl: Option<String>,
 }
 
 /// An nvcc that printed its version.
@@ -26,14 +29,14 @@ pub struct Nvcc {
     pub version: CudaVersion,
 }
 
-/// GCC or Clang.
+/// GCC or Clang, or on Windows Microsoft's compiler.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostCompiler {
     /// Its path.
     pub path: String,
     /// Whether it is Clang.
     pub is_clang: bool,
-    /// The first number of its version.
+    /// The first number of its version. For Microsoft's it is `_MSC_VER`, such as 1944.
     pub major: u32,
     /// The highest major version that the toolkit's `host_config.h` accepts.
     pub newest_allowed: Option<u32>,

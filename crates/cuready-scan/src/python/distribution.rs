@@ -14,7 +14,7 @@ use super::requirement::Dependency;
 use crate::fault::Fault;
 use crate::item::{self, Item, Kind};
 use crate::{Progress, folder};
-use cuready_model::path::innermost_name;
+use cuready_model::path::{innermost_name, path_text};
 use cuready_model::target::normalised_name;
 
 /// The distribution whose metadata is in `folder`, such as `torch-2.9.1.dist-info`.
@@ -55,7 +55,7 @@ impl Distribution {
     }
 
     fn at(path: PathBuf, site: &Arc<ModuleFolder>) -> Option<Self> {
-        let package = || package_at(&path.to_string_lossy());
+        let package = || package_at(&path_text(&path));
         let (package, metadata, layout) = match path.extension()?.to_str()? {
             "dist-info" | "egg-info" => (package(), path, Layout::Usual),
             "egg" => (package(), path.join("EGG-INFO"), Layout::Egg(path)),
@@ -64,7 +64,7 @@ impl Distribution {
                 let package = package();
                 let is_its_metadata = |entry: &PathBuf| {
                     entry.extension().is_some_and(|ending| ending == "egg-info")
-                        && package_at(&entry.to_string_lossy()).name == package.name
+                        && package_at(&path_text(entry)).name == package.name
                 };
                 let metadata = entries(&source).into_iter().find(is_its_metadata).unwrap_or(path);
                 (package, metadata, Layout::EggLink(source))
@@ -146,7 +146,7 @@ impl Distribution {
     pub fn provides(&self, name: &str) -> bool {
         let is_module = |path: &str| path.split(['/', '.']).next() == Some(name);
         if let Some(editable) = self.editable() {
-            let is_named = |path: &PathBuf| is_module(innermost_name(&path.to_string_lossy()));
+            let is_named = |path: &PathBuf| is_module(innermost_name(&path_text(path)));
             return self.modules().iter().any(|module| module == name)
                 || editable.paths().iter().any(is_named);
         }

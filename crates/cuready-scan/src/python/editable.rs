@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use cuready_model::inventory::Package;
 use serde::de::IgnoredAny;
-use url::Url;
 
 use super::files::{ModuleFolder, is_extension_module, name_of, read_text};
 use super::search_path::folders_in_pth;
@@ -32,12 +31,23 @@ pub struct Editable {
     pub name: String,
 }
 
+#[cfg(any(unix, windows))]
+fn folder_at(url: &str) -> Option<PathBuf> {
+    url::Url::parse(url).ok()?.to_file_path().ok()
+}
+
+/// A web page has no folders.
+#[cfg(not(any(unix, windows)))]
+fn folder_at(_: &str) -> Option<PathBuf> {
+    None
+}
+
 impl Editable {
     /// The source folder that a `direct_url.json` names, if it is that of an editable install.
     pub fn source_in(direct_url: &str) -> Option<PathBuf> {
         let origin: serde_json::Value = serde_json::from_str(direct_url).ok()?;
         let url = origin["url"].as_str().filter(|_| origin["dir_info"]["editable"] == true)?;
-        let folder = Url::parse(url).ok()?.to_file_path().ok()?;
+        let folder = folder_at(url)?;
         Some(match origin["subdirectory"].as_str() {
             Some(inner) if folder.join(inner).is_dir() => folder.join(inner),
             _ => folder,
@@ -48,7 +58,7 @@ impl Editable {
     /// below the location, and a project may well be checked out under `~/test`.
     pub fn relocated(&self, package: &Package) -> Arc<Package> {
         Arc::new(Package {
-            location: self.source.to_string_lossy().into_owned(),
+            location: cuready_model::path::path_text(&self.source),
             ..package.clone()
         })
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cuready_model::inventory::Package;
+use cuready_model::path::dll_stem;
 
 use super::distribution::Distribution;
 use super::record::row_path;
@@ -20,10 +21,13 @@ impl Installed {
     pub fn libraries(&self) -> Vec<(String, Option<u64>)> {
         let record = self.0.text("RECORD").unwrap_or_default();
         let library = |row: &str| {
-            let path =
-                row_path(row).filter(|path| path.ends_with(".so") || path.contains(".so."))?;
+            let is_library = |path: &String| {
+                path.ends_with(".so") || path.contains(".so.") || dll_stem(path).is_some()
+            };
+            let path = row_path(row).filter(is_library)?;
             Some((path, row.rsplit(',').next()?.trim().parse().ok()))
         };
-        record.lines().filter(|row| row.contains(".so")).filter_map(library).collect()
+        let may_name_one = |row: &&str| [".so", ".dll", ".pyd"].iter().any(|end| row.contains(end));
+        record.lines().filter(may_name_one).filter_map(library).collect()
     }
 }

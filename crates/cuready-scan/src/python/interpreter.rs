@@ -1,22 +1,27 @@
 //! Which Python the user means: the active one, or the one at a path.
 
-use std::io::Read;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
-use std::{env, fs};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use cuready_os::programs;
+use cuready_os::python::{
+    interpreter, portable_path_file, prefix_of_program, prefix_of_site, site_packages, venv_setting,
+};
 
 use super::files::{entries, name_of};
-use super::search_path::site_packages;
+use super::search_path::folders_in_pth;
 
 const INTERPRETER_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_ANSWER: u64 = 1 << 20;
 /// Wrappers, `.pth` files and distributions' patches all shape the path, so only Python knows it.
 const QUESTION: &str = "import sys; print(sys.executable, *sys.path, sep='\\n')";
-/// Where an environment or an embedded Python keeps its interpreter.
-const PROGRAMS: [&str; 4] = ["bin/python", "bin/python3", "python", "python3"];
+/// Where applications for Windows keep a Python of their own: ComfyUI, Fooocus and their kin, Forge,
+/// and text-generation-webui.
+const BUNDLED: [&str; 4] =
+    ["python_embeded", "python_embedded", "system/python", "installer_files/env"];
+/// The names of Python on `PATH`. On Windows `python3` is often only a link to the Store.
+const NAMES: [&str; 2] = if cfg!(windows) { ["python", "py"] } else { ["python3", "python"] };
 
 /// A Python, with the folders of its packages.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +49,8 @@ pub enum NotAnEnvironment {
 }
 
 impl Interpreter {
-    /// The activated environment, or else the first Python on `PATH`.
+    /// The activated environment, or else the Python of the application whose folder we are in, or else
+    /// the first one on `PATH`.
     ///
     /// `own_site` is where cuready itself is installed. If uvx or pipx made that environment, it is
     /// never the one that the user means, and the project's `.venv` comes first.
@@ -52,7 +58,7 @@ impl Interpreter {
         let is_tool = own_site.and_then(prefix_of_site).is_some_and(is_tool_environment);
         let project = || is_tool.then(project_environment).flatten();
         let activated = activated_prefix().and_then(|prefix| Self::of_prefix(&prefix));
-        activated.map(Self::activated).or_else(project).or_else(Self::on_path)
+        activated.map(Self::activated).or_else(bundled_here).or_else(project).or_else(Self::on_path)
     }
 
     /// The environment to judge as a whole. Where none is activated, cuready's own or the project's
@@ -61,7 +67,8 @@ impl Interpreter {
         let own = own_site
             .and_then(prefix_of_site)
             .filter(|prefix| prefix.join("pyvenv.cfg").is_file() && !is_tool_environment(prefix));
-        let unactivated = || own.and_then(Self::of_prefix).or_else(project_environment);
+        let unactivated =
+            || own.and_then(Self::of_prefix).or_else(bundled_here).or_else(project_environment);
         activated_prefix().is_none().then(unactivated).flatten().or_else(|| Self::active(own_site))
     }
 
@@ -71,7 +78,8 @@ impl Interpreter {
         let mut found = if path.is_dir() {
             let prefixes = [path, &path.join(".venv")].map(|prefix| prefix.to_owned());
             let mut prefixes = prefixes.into_iter().chain(prefix_of_site(path).map(Path::to_owned));
-            let found = prefixes.find_map(|prefix| Self::of_prefix(&prefix));
+            let found =
+                prefixes.find_map(|prefix| Self::of_prefix(&prefix)).or_else(|| bundled_in(path));
             found.or_else(|| Self::of_packages(path)).ok_or(NotAnEnvironment::Empty)?
         } else if path.exists() {
             // Any other program would be started with arguments that it does not expect.
@@ -81,7 +89,7 @@ impl Interpreter {
         } else {
             return Err(NotAnEnvironment::Missing);
         };
-        let prefix = found.program.as_deref().and_then(|program| program.parent()?.parent());
+        let prefix = found.program.as_deref().and_then(prefix_of_program);
         let real = |prefix: &Path| prefix.canonicalize().ok();
         let activated = activated_prefix().as_deref().and_then(real);
         found.is_active = activated.is_some() && activated == prefix.and_then(real);
@@ -98,6 +106,12 @@ impl Interpreter {
         self.folders.iter().any(|own| own.canonicalize().ok() == folder.canonicalize().ok())
     }
 
+    /// Whether it is a portable Python for Windows, whose search path is fixed by a file beside it.
+    pub(super) fn is_portable(&self) -> bool {
+        let prefix = self.program.as_deref().and_then(Path::parent);
+        prefix.and_then(portable_path_file).is_some()
+    }
+
     fn activated(self) -> Self {
         Self { is_active: true, ..self }
     }
@@ -108,8 +122,9 @@ impl Interpreter {
 
     /// Its Python is started only where the folders do not show the whole path.
     fn of_prefix(prefix: &Path) -> Option<Self> {
-        let program = PROGRAMS.iter().map(|name| prefix.join(name)).find(|path| path.is_file());
+        let program = interpreter(prefix);
         let mut folders = site_packages(prefix);
+        folders.extend(portable_path_file(prefix).iter().flat_map(|file| folders_in_pth(file)));
         if folders.is_empty() || shares_system_packages(prefix) {
             let asked = program.as_deref().and_then(Self::ask);
             folders.extend(asked.into_iter().flat_map(|python| python.folders));
@@ -147,9 +162,14 @@ fn project_environment() -> Option<Interpreter> {
     Interpreter::of_prefix(&prefixes.find(|prefix| prefix.join("pyvenv.cfg").is_file())?)
 }
 
-/// The `PREFIX` of `PREFIX/lib/python3.12/site-packages`.
-fn prefix_of_site(site: &Path) -> Option<&Path> {
-    site.ancestors().nth(3).filter(|_| site.ends_with("site-packages"))
+/// The Python that the application in this folder has brought along.
+fn bundled_in(folder: &Path) -> Option<Interpreter> {
+    let mut prefixes = BUNDLED.iter().filter(|_| cfg!(windows)).map(|name| folder.join(name));
+    Interpreter::of_prefix(&prefixes.find(|prefix| interpreter(prefix).is_some())?)
+}
+
+fn bundled_here() -> Option<Interpreter> {
+    env::current_dir().ok()?.ancestors().find_map(bundled_in)
 }
 
 /// Whether uv or pipx made this environment to run one tool. `uvx` keeps those in its cache.
@@ -163,39 +183,28 @@ fn is_tool_environment(prefix: &Path) -> bool {
 
 /// `uvx` puts its own environment first on `PATH`, so that one is passed over.
 fn programs_on_path() -> impl Iterator<Item = PathBuf> {
-    let mut folders: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+    let mut folders = programs::path_folders();
     folders.retain(|folder| !folder.parent().is_some_and(is_tool_environment));
-    let first =
-        move |name| folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
-    ["python3", "python"].into_iter().filter_map(first)
+    let first = move |name| folders.iter().find_map(|folder| programs::in_folder(folder, name));
+    NAMES.into_iter().filter_map(first)
 }
 
 fn shares_system_packages(prefix: &Path) -> bool {
-    let config = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
-    config.lines().any(|line| line.replace(' ', "") == "include-system-site-packages=true")
+    venv_setting(prefix, "include-system-site-packages").is_some_and(|value| value == "true")
 }
 
 /// What the active environment's Python prints for this code, which should import only built-in modules.
 pub fn ask_python(code: &str) -> Option<String> {
-    let own = activated_prefix().map(|prefix| prefix.join("bin/python"));
+    let own =
+        activated_prefix().map_or_else(|| bundled_here()?.program, |prefix| interpreter(&prefix));
     own.into_iter().chain(programs_on_path()).find_map(|python| ask(&python, code))
 }
 
 fn ask(python: &Path, code: &str) -> Option<String> {
-    // A socket, because unlike a pipe it can be read with a time limit, and without a thread.
-    let (ours, theirs) = UnixStream::pair().ok()?;
-    ours.set_read_timeout(Some(INTERPRETER_DEADLINE)).ok()?;
-    let mut child = Command::new(python)
-        .args(["-B", "-c", code])
-        .stdin(Stdio::null())
-        .stdout(OwnedFd::from(theirs))
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()?;
-    let mut output = Vec::new();
-    let read = ours.take(MAX_ANSWER).read_to_end(&mut output);
-    let _ = child.kill();
-    let _ = child.wait();
-    read.ok()?;
-    Some(String::from_utf8_lossy(&output).into_owned()).filter(|text| !text.is_empty())
+    // On Windows, Python would write to a file in the system's code page.
+    let mut command = Command::new(python);
+    command.args(cfg!(windows).then_some("-Xutf8")).args(["-B", "-c", code]);
+    let (_, output) =
+        cuready_os::output_within(&mut command, Instant::now() + INTERPRETER_DEADLINE)?;
+    Some(output).filter(|text| !text.is_empty())
 }

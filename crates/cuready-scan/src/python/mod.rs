@@ -2,7 +2,7 @@
 
 mod distribution;
 mod editable;
-mod files;
+pub(crate) mod files;
 mod installed;
 mod interpreter;
 mod metadata;
@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 use cuready_catalogue::frameworks::Framework;
 use cuready_loader::Loader;
 use cuready_model::inventory::{Inventory, Package};
+use cuready_model::path::path_text;
 use cuready_model::target::normalised_name;
 use rayon::prelude::*;
 
@@ -77,9 +78,7 @@ impl Environment {
     /// The environment's own folder, or else the first one with its packages.
     pub fn location(&self) -> Option<&Path> {
         let program = self.interpreter().and_then(|python| python.program.as_deref());
-        let folder = program.and_then(Path::parent);
-        let prefix =
-            folder.and_then(|bin| if bin.ends_with("bin") { bin.parent() } else { Some(bin) });
+        let prefix = program.and_then(cuready_os::python::prefix_of_program);
         prefix.or(self.folders().first().map(PathBuf::as_path))
     }
 
@@ -114,8 +113,11 @@ impl Environment {
             packages.flat_map_iter(|found| found.scan(false, progress)).collect();
         // conda keeps its packages' libraries and programs outside Python's folders.
         let conda = self.location().filter(|prefix| prefix.join("conda-meta").is_dir());
-        let folders =
-            conda.iter().flat_map(|prefix| ["lib", "bin", "targets"].map(|name| prefix.join(name)));
+        let names = match cfg!(windows) {
+            true => ["Library/bin", "Library/bin/x64", "bin"],
+            false => ["lib", "bin", "targets"],
+        };
+        let folders = conda.iter().flat_map(|prefix| names.map(|name| prefix.join(name)));
         let paths: Vec<_> = folders.flat_map(|folder| files::entries(&folder)).collect();
         items.par_extend(paths.par_iter().flat_map_iter(|path| match path.symlink_metadata() {
             Ok(file) if file.is_file() => folder::scan_file(path, progress),
@@ -134,7 +136,7 @@ impl Environment {
     /// The folders, if a package has been looked up in them.
     pub fn consulted(&self) -> Vec<String> {
         let folders = self.folders.get().into_iter().flatten();
-        folders.map(|folder| folder.to_string_lossy().into_owned()).collect()
+        folders.map(path_text).collect()
     }
 
     /// The folders, in the order that Python searches them.
@@ -166,7 +168,7 @@ impl Environment {
             };
             let paths = folders.iter().map(in_folder).find(|paths| !paths.is_empty());
             let paths = paths.ok_or_else(|| self.not_found())?;
-            let package = Package::at(&paths[0].to_string_lossy());
+            let package = Package::at(&path_text(&paths[0]));
             return Ok(scan_paths(paths, &package, progress));
         }
         let requirement =
@@ -175,8 +177,7 @@ impl Environment {
     }
 
     fn not_found(&self) -> Fault {
-        let folders: Vec<_> =
-            self.folders().iter().map(|folder| folder.to_string_lossy()).collect();
+        let folders: Vec<_> = self.folders().iter().map(path_text).collect();
         Fault::new(match folders.is_empty() {
             true => {
                 "no such file or folder, and no Python could be asked for its packages".to_owned()
@@ -241,7 +242,7 @@ fn scan_closure(
     let mut items = scan(&declared);
 
     let is_wanted = |item: &&Item| {
-        matches!(item.kind, Kind::Elf)
+        matches!(item.kind, Kind::Loadable)
             && item.package.as_ref().is_some_and(|package| names.contains(&package.name))
     };
     let linked: BTreeSet<_> = {

@@ -1,14 +1,17 @@
 //! The folders in which a Python looks for packages.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use super::files::{entries, read_text, resolve};
 use super::interpreter::Interpreter;
 
 /// `PYTHONPATH`, then the interpreter's own folders, then `fallback`. Each exists and is listed once.
+/// A portable Python ignores the variable.
 pub fn of(python: Option<&Interpreter>, fallback: &[PathBuf]) -> Vec<PathBuf> {
-    let mut folders: Vec<_> = env::var_os("PYTHONPATH").iter().flat_map(env::split_paths).collect();
+    let is_portable = python.is_some_and(Interpreter::is_portable);
+    let listed = env::var_os("PYTHONPATH").filter(|_| !is_portable);
+    let mut folders: Vec<_> = listed.iter().flat_map(env::split_paths).collect();
     folders.extend(python.iter().flat_map(|python| python.folders.clone()));
     folders.extend_from_slice(fallback);
     let mut seen = Vec::new();
@@ -40,15 +43,4 @@ pub fn folders_in_pth(file: &Path) -> Vec<PathBuf> {
     };
     let lines = text.lines().map(str::trim_end).filter(is_path);
     lines.map(|line| resolve(file.parent().unwrap_or(file), line)).collect()
-}
-
-/// The `site-packages` folders of an environment.
-pub fn site_packages(prefix: &Path) -> Vec<PathBuf> {
-    let versions =
-        ["lib", "lib64"].iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten().flatten();
-    let mut folders: Vec<_> =
-        versions.map(|version| version.path().join("site-packages")).collect();
-    folders.retain(|folder| folder.is_dir());
-    folders.sort();
-    folders
 }

@@ -116,6 +116,10 @@ pub enum Command {
     Schema,
     #[command(name = cuready_host::probe::COMMAND, hide = true)]
     Probe { job: String },
+    #[command(name = cuready_diagnose::runtime::COMMAND, hide = true)]
+    Judge,
+    #[command(name = "__modules", hide = true)]
+    Modules { distributions: Vec<String> },
 }
 
 #[derive(Args, Default, PartialEq)]

@@ -1,18 +1,18 @@
 //! `cuready repair`: plans the repair, writes a copy, and checks that copy before putting it in place.
 
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use cuready_diagnose::program::Verdict;
+use cuready_model::path::path_text;
+use cuready_os::file;
 use cuready_repair::{Assemblers, RepairPlan, RepairProgress, RepairRequest};
 
 use crate::args::{Format, RepairArgs};
 use crate::atomic_file::{AtomicFile, folder_of};
 use crate::error::{Error, Result};
 use crate::output::{Output, formatted};
-use crate::report::{Repair, Report};
+use crate::report::{self, Report};
 use crate::{Installation, gather, network, text, workers};
 
 fn open(path: &Path) -> Result<File> {
@@ -25,17 +25,15 @@ fn open(path: &Path) -> Result<File> {
 }
 
 fn destination(target: &Path, source: &File, output: &Path) -> Result<PathBuf> {
-    let is_folder = output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/");
+    let is_folder = output.is_dir() || output.to_string_lossy().ends_with(std::path::is_separator);
     let path = if is_folder {
         output.join(target.file_name().unwrap_or_default())
     } else {
         output.to_owned()
     };
-    let source = source.metadata()?;
+    let source = file::identity(target, &source.metadata()?)?;
     match path.metadata() {
-        Ok(old) if (old.dev(), old.ino()) == (source.dev(), source.ino()) => {
-            Err(Error::OutputIsInput(path))
-        }
+        Ok(old) if file::identity(&path, &old)? == source => Err(Error::OutputIsInput(path)),
         Ok(old) if !old.is_file() => Err(Error::OutputNotAFile(path)),
         _ if !is_folder && !folder_of(&path).is_dir() => Err(Error::OutputHasNoFolder(path)),
         _ => Ok(path),
@@ -75,7 +73,7 @@ fn write(
 }
 
 pub fn repair(args: &RepairArgs, format: Format, installation: &Installation) -> Result<Output> {
-    let (source, name) = (open(&args.target)?, args.target.to_string_lossy());
+    let (source, name) = (open(&args.target)?, path_text(&args.target));
     let output = args
         .output
         .as_ref()
@@ -102,7 +100,7 @@ pub fn repair(args: &RepairArgs, format: Format, installation: &Installation) ->
         if !inventory.problems.is_empty() {
             return Ok((inventory, None));
         }
-        let mode = source.metadata()?.mode();
+        let mode = file::mode(&source.metadata()?);
         let plan = request.plan(source, &inventory)?;
         if let Some(path) = output.as_ref().filter(|_| plan.after.is_some()) {
             write(&request, &plan, &name, mode, path).map_err(Error::writing(path))?;
@@ -111,7 +109,8 @@ pub fn repair(args: &RepairArgs, format: Format, installation: &Installation) ->
     };
     let (inventory, plan) =
         workers::run(workers::REPAIRERS, "repairing", || workers::modules(&progress), work)?;
-    let repair = plan.as_ref().map(|plan| Repair::of(&name, &request, plan, output.as_deref()));
+    let repair =
+        plan.as_ref().map(|plan| report::repair_of(&name, &request, plan, output.as_deref()));
     let report = Report::of_repair(repair, plan.map(|plan| plan.findings).unwrap_or_default())
         .with_problems(&inventory.problems);
     let stdout = formatted(&report, format, |report| text::repair(report, &machine.to_string()));

@@ -2,12 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
 use std::time::Instant;
 
-use cuready_diagnose::exit_status::is_failure;
+use cuready_diagnose::exit_status::{is_failure, is_refused_by_windows};
 use cuready_diagnose::run::{LoadedDriver, Messages, Run};
 use cuready_host::GatherOptions;
 use cuready_log::Log;
@@ -15,6 +13,7 @@ use cuready_model::host::Task;
 use cuready_model::inventory::Inventory;
 use cuready_model::snapshot_file::SnapshotFile;
 use cuready_model::stack::Stack;
+use cuready_os::signal_of;
 use cuready_watch::{Error as WatchError, Inherited, Process, Suspicion, Watched};
 use indexmap::{IndexMap, IndexSet};
 
@@ -42,7 +41,7 @@ pub fn run(
         stderr += &text::error_line(&format!("{}: {error}", words[0]));
         // These are the statuses that a shell would give.
         let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-        Watched { status: ExitStatus::from_raw(code << 8), ..Watched::default() }
+        Watched { status: cuready_watch::exited_with(code), ..Watched::default() }
     };
     let watched = match cuready_watch::watch(&args.command, inherited) {
         Ok(watched) => watched,
@@ -83,7 +82,7 @@ fn report(
 ) -> Report {
     let Watched { status, outputs, driver_logs, processes } = watched;
     let (has_failed, has_driver_log) =
-        (is_failure(status.code(), status.signal()), !driver_logs.is_empty());
+        (is_failure(status.code(), signal_of(status)), !driver_logs.is_empty());
     let mut messages = Messages::default();
     let tails: String = outputs.iter().map(|output| output.tail.as_str()).collect();
     outputs.into_iter().for_each(|output| messages.add_output(output.log, &output.tail));
@@ -122,9 +121,13 @@ fn report(
             *stderr += &text::error(&error);
             Report::of_logs(messages.logs(), run.findings_without_host())
         });
+    if status.code().is_some_and(is_refused_by_windows) {
+        let refused = super::which::of_program(&words[0]).map(|(_, findings)| findings);
+        report.findings.splice(0..0, refused.unwrap_or_default());
+    }
     let loaded = loaded.into_iter().cloned().collect();
     report.run =
-        Some(Command { command: words, status: status.code(), signal: status.signal(), loaded });
+        Some(Command { command: words, status: status.code(), signal: signal_of(status), loaded });
     report
 }
 

@@ -2,18 +2,18 @@
 
 mod baseline;
 
-use cuready_arch::{Capability, Gpu};
+use cuready_arch::Gpu;
 use cuready_diagnose::conclusion::Conclusion;
 use cuready_diagnose::judge::Judge;
 use cuready_diagnose::program::Question;
 use cuready_diagnose::repair::add_fixes;
-use cuready_diagnose::shipping::{Coverage, Sizes, leave_out};
+use cuready_diagnose::shipping::{Sizes, leave_out};
 
 use crate::args::{Format, ScanArgs};
 use crate::error::Result;
 use crate::network::Network;
 use crate::output::Output;
-use crate::report::{Report, Shipping, to_json};
+use crate::report::{Report, ScanExtras, to_json};
 use crate::text::ScanView;
 use crate::{Installation, markdown, repair_trials, scanning, text};
 
@@ -56,11 +56,9 @@ pub fn scan(args: &ScanArgs, format: Format, installation: &Installation) -> Res
     let text = || text::wheels(&wheels) + &text::scan(&view);
     let stdout = match format {
         Format::Json => {
-            let every_gpu = Capability::known().chain(gpus.iter().map(|gpu| gpu.capability));
-            let coverage = Coverage::of(&judge.programs, every_gpu, &question);
-            let mut report = report();
-            report.shipping = Shipping::new(&coverage, &ignored, view.sizes, view.comparison);
-            to_json(&report)
+            let extras =
+                ScanExtras { ignored: &ignored, sizes: view.sizes, comparison: view.comparison };
+            to_json(&Report::of_scan(&judge, &answer, extras).with_wheels(&wheels))
         }
         Format::Markdown if view.is_overview() => markdown::fenced(&text()),
         Format::Markdown => markdown::scan(&report(), &Conclusion::of(&judge, &answer), &view),

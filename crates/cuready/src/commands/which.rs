@@ -6,11 +6,12 @@ use std::path::Path;
 
 use cuready_finding::Finding;
 use cuready_loader::{Loader, Process, Root};
+use cuready_model::path::path_text;
 
 use crate::args::{Format, WhichArgs};
 use crate::error::{Error, Result};
 use crate::output::{Output, formatted};
-use crate::report::{Report, Subject};
+use crate::report::{self, Report, Subject};
 use crate::text;
 
 pub fn which(args: &WhichArgs, format: Format) -> Result<Output> {
@@ -30,13 +31,13 @@ fn of_environment() -> Subject {
     for name in loader.cuda_libraries() {
         map.open(&name, "");
     }
-    Subject::of_map(&map)
+    report::subject_of_map(&map)
 }
 
-fn of_program(name: &str) -> Result<(Vec<Subject>, Vec<Finding>)> {
-    let is_path = name.contains('/') || Path::new(name).is_file();
+pub fn of_program(name: &str) -> Result<(Vec<Subject>, Vec<Finding>)> {
+    let is_path = name.contains(std::path::is_separator) || Path::new(name).is_file();
     let path =
-        (!is_path).then(|| cuready_loader::on_path(name)).flatten().unwrap_or(name.to_owned());
+        (!is_path).then(|| cuready_loader::on_path(name)).flatten().unwrap_or(path_text(name));
     let loader = Loader::here();
     let mut map = loader.load(&path).map_err(Error::in_file(Path::new(name)))?;
     let read_host = || {
@@ -45,12 +46,12 @@ fn of_program(name: &str) -> Result<(Vec<Subject>, Vec<Finding>)> {
     let findings = cuready_scan::linked_file(&path, &map, &loader, &BTreeSet::new())
         .map(|file| cuready_diagnose::which::findings(&file, read_host));
     map.open_driver();
-    Ok((vec![Subject::of_map(&map)], findings.unwrap_or_default()))
+    Ok((vec![report::subject_of_map(&map)], findings.unwrap_or_default()))
 }
 
 fn of_processes(pids: &[u32]) -> Result<Vec<Subject>> {
     let read = |&pid: &u32| match Process::read(pid) {
-        Ok(process) => Ok(Subject::of_process(pid, &process)),
+        Ok(process) => Ok(report::subject_of_process(pid, &process)),
         Err(source) => Err(match source.kind() {
             io::ErrorKind::NotFound => Error::NoSuchProcess(pid),
             io::ErrorKind::PermissionDenied => Error::ForeignProcess(pid),

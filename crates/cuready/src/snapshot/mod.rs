@@ -2,21 +2,16 @@
 
 mod redact;
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use cuready_model::snapshot_file::SnapshotFile;
+use cuready_model::snapshot_file::{MAX_LEN, SnapshotFile};
 
 pub use self::redact::{is_known_variable, redacted};
 use crate::atomic_file::AtomicFile;
 use crate::error::{Error, Result};
 use crate::report::to_json;
 use crate::{network, verbose};
-
-/// A snapshot of a whole environment of frameworks takes 1 MB.
-const MAX_LEN: u64 = 256 << 20;
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path) -> Result<SnapshotFile> {
@@ -38,10 +33,9 @@ fn contents(path: &Path) -> io::Result<Vec<u8>> {
     if path == Path::new("-") {
         io::stdin().take(MAX_LEN + 1).read_to_end(&mut bytes)?;
     } else {
-        // Opening a pipe that no one writes to would wait for ever; this way it reads as empty.
-        let flags = rustix::fs::OFlags::NONBLOCK;
-        let file =
-            File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path)?;
+        let file = cuready_os::file::open_without_waiting(path)?;
+        // A pipe that does have a writer is then read to its end.
+        #[cfg(unix)]
         rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::empty())?;
         file.take(MAX_LEN + 1).read_to_end(&mut bytes)?;
     }
@@ -56,7 +50,10 @@ pub fn write(file: &SnapshotFile, path: &Path) -> Result<()> {
         if path.metadata().is_ok_and(|old| !old.is_file()) {
             return std::fs::write(path, json);
         }
-        let new = AtomicFile::create(path, path.metadata().map_or(0o666, |old| old.mode()))?;
+        let new = AtomicFile::create(
+            path,
+            path.metadata().map_or(0o666, |old| cuready_os::file::mode(&old)),
+        )?;
         new.file().write_all(json.as_bytes())?;
         new.commit()
     };

@@ -82,7 +82,7 @@ pub fn gpu_outcome(gpu: &Gpu) -> (Style, &'static str) {
 fn gpu(gpu: &Gpu) -> String {
     let memory =
         gpu.memory_total.map(|bytes| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)));
-    let facts: String = [&gpu.name, &gpu.target, &memory]
+    let facts: String = [&gpu.name, &gpu.target, &memory, &gpu.driver_model.map(str::to_owned)]
         .into_iter()
         .flatten()
         .map(|fact| format!("{fact}, "))

@@ -3,7 +3,7 @@
 use cuready_diagnose::explain::NoFindings;
 use cuready_finding::Finding;
 
-use super::{BOLD, DIM, PLAIN, blocks, counted, findings, line, paint};
+use super::{BOLD, DIM, PLAIN, blocks, findings, line, paint};
 use crate::report::Report;
 
 /// How many other causes of one failure are shown.
@@ -32,16 +32,10 @@ fn alternative(finding: &Finding) -> String {
 }
 
 pub fn explain(findings: &[Finding], if_none: NoFindings) -> String {
-    match if_none {
+    match if_none.words() {
         _ if !findings.is_empty() => answers(findings),
-        NoFindings::Unreadable => String::new(),
-        NoFindings::Empty => line(
-            PLAIN,
-            "the log is empty, so it shows nothing; errors go to standard error, which `2>&1` captures",
-        ),
-        NoFindings::Clean(lines) => {
-            line(PLAIN, &format!("no CUDA failure found in {}", counted(lines, "line", "lines")))
-        }
+        Some(words) => line(PLAIN, &words),
+        None => String::new(),
     }
 }
 

@@ -15,9 +15,10 @@ mod sizes;
 mod which;
 
 use anstyle::{AnsiColor, Style};
+pub use cuready_diagnose::counted;
 use cuready_diagnose::program::Verdict;
 use cuready_finding::{Finding, Severity};
-pub use cuready_finding::{doubt, escaped, is_unsafe};
+pub use cuready_finding::{doubt, escaped};
 use cuready_model::inventory::Problem;
 
 pub use self::check::{check, gpu_outcome};
@@ -54,10 +55,6 @@ fn line(style: Style, text: &str) -> String {
 /// Joins the blocks that are not empty, with a blank line between them.
 pub fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 fn verdict_style(verdict: Verdict) -> Style {

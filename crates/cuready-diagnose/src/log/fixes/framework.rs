@@ -43,8 +43,7 @@ impl Case<'_> {
 pub fn other_build(case: &Case) -> Vec<Fix> {
     let Some(framework) = case.framework() else { return Vec::new() };
     let facts = case.facts;
-    // Their builds with CUDA exist only for Linux.
-    if facts.shows("windows") && ["jax", "tensorflow"].contains(&framework.module) {
+    if facts.shows("windows") && framework.is_only_for_linux {
         return Vec::new();
     }
     let (gpus, assumption) = gpus_to_serve(case, framework);

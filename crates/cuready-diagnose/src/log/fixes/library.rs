@@ -1,7 +1,9 @@
 //! The fix that supplies a missing CUDA library.
 
 use cuready_arch::CudaVersion;
-use cuready_catalogue::libraries::{Library, Origin, Supply, release_of, soname_number};
+use cuready_catalogue::libraries::{
+    Library, Origin, Supply, folder_on_windows, release_of, soname_number,
+};
 use cuready_finding::{Action, EnvChange, Fix, Install, Installer, Operation, Requirement};
 use cuready_log::Log;
 
@@ -97,12 +99,9 @@ fn with_pip(case: &Case, missing: &Missing) -> Option<Fix> {
     let packages: Vec<_> =
         supplies().filter_map(|supply| Some(requirement(supply.pypi.clone()?, supply))).collect();
     packages.first()?;
-    // The wheels for Windows have their DLLs in `bin`, and those of CUDA 13 in a folder below it.
-    let on_windows =
-        |folder: &str| folder.replace("cu13/lib", "cu13/bin/x86_64").replace("/lib", "/bin");
     let folders = supplies().filter_map(|supply| supply.folder);
     let mut folders: Vec<_> = folders
-        .map(|folder| if is_windows { on_windows(folder) } else { folder.to_owned() })
+        .map(|folder| if is_windows { folder_on_windows(folder) } else { folder.to_owned() })
         .collect();
     folders.dedup();
     let (variable, separator, slash) =

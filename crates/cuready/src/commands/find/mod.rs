@@ -20,7 +20,7 @@ use crate::args::{FindArgs, Format};
 use crate::atomic_file::AtomicFile;
 use crate::error::{Error, Result};
 use crate::output::{Output, formatted};
-use crate::report::{Package, Report};
+use crate::report::{self, Report};
 use crate::{Installation, gather, manifests, network, text, workers};
 
 /// What the user asks, read and checked.
@@ -207,7 +207,7 @@ impl Question<'_> {
             .chain(cuready_resolve::pins(&set, index));
         Found {
             report: Report::of_findings(findings).with_set(
-                Package::all_of(&set, index),
+                report::packages_of(&set, index),
                 &set.judged.verdicts,
                 install,
             ),

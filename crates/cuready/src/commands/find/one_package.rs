@@ -123,7 +123,7 @@ fn by_releases(
         ResolveError::NoPython => None,
         why => Some(not_resolved(&why.to_string(), Severity::Warning)),
     }));
-    let release = chosen.map(|(chosen, release)| report::Release::of(chosen, release));
+    let release = chosen.map(|(chosen, release)| report::release_of(chosen, release));
     let report = Report::of_findings(findings);
     let report = match chosen {
         Some((chosen, _)) => {

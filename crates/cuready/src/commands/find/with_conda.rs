@@ -7,7 +7,7 @@ use cuready_resolve::{Style, conda};
 
 use super::{Found, Question, with_progress};
 use crate::error::Result;
-use crate::report::{Package, Report};
+use crate::report::{self, Report};
 
 pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
     // A file's own `python=` is among its specs, and without one the solver chooses.
@@ -35,7 +35,7 @@ pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
     let python = conda::python_of(&set.packages).or(question.options.python);
     let index = question.index(Options { python, ..question.options.clone() })?;
     let (mut packages, mut steps) =
-        (Package::all_of_conda(&set), vec![Action::Install(set.install())]);
+        (report::conda_packages_of(&set), vec![Action::Install(set.install())]);
     let (mut verdicts, mut pip_lines, mut problems) =
         (set.judged.verdicts.clone(), Vec::new(), Vec::new());
     let mut request = question.request();
@@ -45,7 +45,7 @@ pub fn find(question: &Question, specs: Vec<String>) -> Result<Found> {
         let answer = with_progress(&index, || search.find(&request, &goal))?;
         let Some(of_pip) = answer.set else { return no_set(answer.findings) };
         findings.extend(answer.findings);
-        packages.extend(Package::all_of(&of_pip, &index));
+        packages.extend(report::packages_of(&of_pip, &index));
         steps.extend(of_pip.install(Style::Packages, &index, Installer::Pip));
         for (gpu, verdict) in &of_pip.judged.verdicts {
             let worst = verdicts.entry(*gpu).or_insert(*verdict);

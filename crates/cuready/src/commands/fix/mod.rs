@@ -23,7 +23,7 @@ use super::find::with_progress;
 use crate::args::{FixArgs, FleetArgs, Format, HostArgs};
 use crate::error::{Error, INSTALL_UV, Result};
 use crate::output::{Exit, Output, formatted};
-use crate::report::{Applied, Change, Report};
+use crate::report::{Applied, Report, change_of};
 use crate::{Installation, gather, text};
 
 /// How many changes `--apply` tries, each after the last was undone.
@@ -77,7 +77,7 @@ pub fn fix(args: &FixArgs, format: Format, installation: &Installation) -> Resul
         (None, _) => {}
     }
     let mended = plan.as_ref().map(|plan| state.mended_by(plan)).unwrap_or_default();
-    let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(Change::from).collect();
+    let changes: Vec<_> = plan.iter().flat_map(|plan| &plan.changes).map(change_of).collect();
     state = after.unwrap_or(state);
 
     let is_pending = plan.is_some() && applied != Some(Applied::Kept);
@@ -141,7 +141,7 @@ impl Command<'_> {
     }
 
     fn describe(&self, state: &State, plan: &Plan) -> String {
-        let changes: Vec<_> = plan.changes.iter().map(Change::from).collect();
+        let changes: Vec<_> = plan.changes.iter().map(change_of).collect();
         text::plan(&state.mended_by(plan), &changes, &self.place.to_string_lossy())
     }
 
@@ -226,7 +226,7 @@ impl Command<'_> {
     }
 
     fn uv(&self) -> std::result::Result<Uv, ResolveError> {
-        self.installation.uv().or_else(|_| Uv::find([self.place.join("bin")]))
+        self.installation.uv().or_else(|_| Uv::find([self.place.join(cuready_os::python::SCRIPTS)]))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::env;
 
 use cuready_loader::Root;
-use cuready_model::path::file_name;
 
 use super::vocabulary::{self, Kind};
 
@@ -18,6 +17,19 @@ pub struct OwnNames {
 }
 
 impl OwnNames {
+    /// A home folder needs no entry here, since whatever follows `/Users/` is taken for a user's name.
+    #[cfg(windows)]
+    pub fn read(_: &Root) -> Self {
+        let mut own = Self::default();
+        for (variable, stand_in) in
+            [("USERNAME", "USER"), ("COMPUTERNAME", "HOST"), ("USERDOMAIN", "HOST")]
+        {
+            own.add(&env::var(variable).unwrap_or_default(), stand_in);
+        }
+        own
+    }
+
+    #[cfg(unix)]
     pub fn read(root: &Root) -> Self {
         let uid = rustix::process::getuid().as_raw().to_string();
         let accounts = Root::default().text("etc/passwd").unwrap_or_default();
@@ -32,8 +44,8 @@ impl OwnNames {
         }
         // Service accounts have homes such as /usr/sbin and /tmp, which hold more than their files.
         own.homes.retain(|home| {
-            let is_shared =
-                home.starts_with("/usr/") || vocabulary::has(file_name(home), Kind::Path);
+            let is_shared = home.starts_with("/usr/")
+                || vocabulary::has(cuready_model::path::file_name(home), Kind::Path);
             let is_usual = home == "/root" || home.starts_with("/home/");
             is_usual || (home.starts_with('/') && home.len() > 1 && !is_shared)
         });

@@ -79,7 +79,9 @@ pub fn value(words: &mut Words, name: &str, value: &str) -> String {
         _ if is_setting => words.redact(value, Kind::Message),
         _ if DEVICE_VARIABLES.contains(&name) => devices(words, value),
         _ if name.starts_with("NVCC_") && name.ends_with("_FLAGS") => flags(words, value),
-        _ if PATHS.contains(&name) || value.starts_with('/') => words.redact(value, Kind::Path),
+        _ if PATHS.contains(&name) || name.starts_with("CUDA_PATH_V") || value.starts_with('/') => {
+            words.redact(value, Kind::Path)
+        }
         // Nothing is known of it, so it may be a password that is made of known words.
         _ => words.hide(value),
     }

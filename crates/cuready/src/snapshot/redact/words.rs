@@ -125,7 +125,7 @@ impl Words {
             return self.piece(text, kind);
         }
         // A path inside a message is treated as strictly as any other path.
-        let kind_of = |piece: &str| if piece.contains('/') { Kind::Path } else { kind };
+        let kind_of = |piece: &str| if piece.contains(['/', '\\']) { Kind::Path } else { kind };
         text.split_inclusive(' ').map(|piece| self.piece(piece, kind_of(piece))).collect()
     }
 
@@ -180,8 +180,8 @@ impl Words {
         {
             return Some((name.len(), stand_in.clone()));
         }
-        if before.ends_with("/home/") || before.ends_with("/Users/") {
-            let user = rest.split(['/', ':', '!', ' ']).next().unwrap_or(rest);
+        if ["/home/", "/Users/", "\\Users\\"].iter().any(|folder| before.ends_with(folder)) {
+            let user = rest.split(['/', '\\', ':', '!', ' ']).next().unwrap_or(rest);
             let number = position(&mut self.other_users, user, |other| other == user) + 2;
             return Some((user.len(), format!("USER{number}")));
         }

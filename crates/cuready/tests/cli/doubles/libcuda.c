@@ -61,7 +61,7 @@ int cuDriverGetVersion(int *version) { CHECK(-1); *version = atoi(getenv("FAKE_C
 int cuDeviceGetCount(int *out) { CHECK(-1); *out = count; return 0; }
 int cuDeviceGet(int *device, int index) { CHECK(visible[index]); *device = visible[index]; return 0; }
 int cuDeviceGetName(char *name, int len, int gpu) { CHECK(gpu); snprintf(name, len, "%s %d", getenv("FAKE_NAME") ?: "Fake\033[2J", gpu); return 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int gpu) { CHECK(gpu); *bytes = 8ul << 30; return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int gpu) { CHECK(gpu); *bytes = 8ull << 30; return 0; }
 int cuDeviceCanAccessPeer(int *can, int gpu, int peer) { CHECK(gpu); *can = gpu + peer == 1 || getenv("FAKE_PEER_RATE"); return 0; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int gpu) {
@@ -94,7 +94,7 @@ int cuCtxPopCurrent_v2(int **context) { *context = &capabilities[current]; curre
 int cuDeviceGetUuid(char *uuid, int gpu) { CHECK(gpu); memset(uuid, 0xa0 + gpu, 16); return 0; }
 #endif
 
-int cuMemGetInfo_v2(size_t *left, size_t *total) { CHECK(current); *left = setting("FAKE_DEEP", current, 7168) << 20, *total = 8ul << 30; return 0; }
+int cuMemGetInfo_v2(size_t *left, size_t *total) { CHECK(current); *left = setting("FAKE_DEEP", current, 7168) << 20, *total = 8ull << 30; return 0; }
 int cuMemFree_v2(void *address) { CHECK(current); free(&owner_of(address)); return 0; }
 int cuMemcpyDtoH_v2(void *to, void *from, size_t len) { CHECK(current); memcpy(to, from, len); return 0; }
 int cuModuleUnload(void *module) { (void)module; CHECK(current); return 0; }

@@ -42,6 +42,9 @@ int nvmlDeviceGetTotalEccErrors(long gpu, int type, int counter, unsigned long *
 int nvmlDeviceGetGpuFabricInfo(long gpu, unsigned *info) { CHECK(gpu); info[0] = value("cluster", gpu, 0), info[4] = value("fabric-status", gpu, 0), info[6] = value("fabric", gpu, 0); return 0; }
 int nvmlDeviceGetFieldValues(long gpu, int count, unsigned *field) { (void)count; CHECK(gpu); field[7] = field[0] == 230 && !value("before-570", gpu, 0) ? 0 : 3, field[8] = value("recovery", gpu, 0); return 0; }
 
+int nvmlSystemGetDriverVersion(char *text, unsigned len) { return getenv("FAKE_NVML_VERSION") ? snprintf(text, len, "%s", getenv("FAKE_NVML_VERSION")), 0 : 3; }
+int nvmlDeviceGetDriverModel(long gpu, unsigned *now, unsigned *next) { CHECK(gpu); *now = value("model", gpu, 0), *next = value("next-model", gpu, *now); return 0; }
+
 int nvmlDeviceGetRemappedRows(long gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
     CHECK(gpu);
     *corrected = *uncorrected = 3, *pending = value("pending", gpu, 0), *failed = value("failed", gpu, 0);
