@@ -6,7 +6,7 @@ driver that hangs or crashes cannot take it down. `Dataset` and `cuready.array` 
 process. `install_hook`, or `%load_ext cuready` in IPython, has uncaught exceptions explained.
 """
 
-# The command starts through this file, and importing `typing` would be a tenth of its time.
+# Names are imported on first use, so that diagnosing works where NumPy is broken.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import array as array
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
         UsageError,
     )
     from ._runtime import Runtime, Usage
+
+    __version__: str
 else:
     _HOMES = {
         "_api": "check devices require scan which",
@@ -43,6 +45,8 @@ else:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         if name in ("array", "spark"):
             return import_module(f".{name}", __name__)
         if name not in __all__:

@@ -1,40 +1,33 @@
-"""The `cuready` command. Its code is in the extension module, so Python has to start it."""
+"""Finds the `cuready` program, which the wheel installs apart from this package."""
 
 import os
 import sys
+import sysconfig
+from functools import cache
 
-# Run without `site` and without the user's variables, so that a probe starts in milliseconds and
-# no start-up hook brings CUDA into it. `run` starts further probes in the same way.
-_BOOTSTRAP = (
-    "import sys; sys.path.append(sys.argv.pop(1)); "
-    "from cuready._command import main; sys.exit(main())"
-)
+from ._report import Error
+
 _SITE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# From `site-packages` to the programs: after `pip install --target`, and in an environment. On
+# Windows the user's own packages lie one folder less deep than an environment's.
+if sys.platform == "win32":
+    _NAME, _FOLDERS = "cuready.exe", ["bin", "../Scripts", "../../Scripts"]
+else:
+    _NAME, _FOLDERS = "cuready", ["bin", "../../../bin"]
 
 
-def command_line() -> list[str]:
-    """The words that start the command in a fresh process."""
-    return [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, _SITE]
+@cache
+def program() -> str:
+    """The program's path. `PATH` is not searched, since it may lead to another release."""
+    # An editable install has only its program in the environment.
+    for folder in [*_FOLDERS, sysconfig.get_path("scripts")]:
+        path = os.path.normpath(os.path.join(_SITE, folder, _NAME))
+        if os.path.isfile(path):
+            return path
+    raise Error(f"the program {_NAME} is missing beside {_SITE}; install cuready again")
 
 
 def package_variables() -> dict[str, str]:
     """The variables that make the command look for packages where this Python does."""
     folders = [folder for folder in sys.path if folder and os.pathsep not in folder]
     return {"PYTHONPATH": os.pathsep.join(folders), "VIRTUAL_ENV": sys.prefix}
-
-
-def main() -> int:
-    """Runs the command on this process's arguments."""
-    # The public module imports `enum`, which takes longer than all else here.
-    import _signal as signal  # type: ignore[import-not-found]
-
-    from . import _native
-
-    # Python would hold Ctrl-C back until the command had finished.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Python ignores these, and a program under `cuready run` would inherit that.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
-    program, *arguments = command_line()
-    return _native.run(["cuready", *sys.argv[1:]], program, arguments, [_SITE])

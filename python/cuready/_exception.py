@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-from . import _native
 from ._report import report_of
 from ._subprocess import run
 
@@ -65,11 +64,8 @@ def _gpu_packages(error: BaseException) -> dict[str, str]:
     modules = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}
     modules.update(list(sys.modules))
     installed = _installed()
-    used = {
-        name: version
-        for name, version in installed.items()
-        if _native.framework_module(name) in modules
-    }
+    module_of = json.loads(run(["__modules", "--", *installed], seconds=SECONDS))
+    used = {name: version for name, version in installed.items() if module_of.get(name) in modules}
     # Only PyTorch's module has the build's label, such as `+cu124`, when it comes from PyPI.
     for name in used:
         # Asking the module itself could make a lazy one import more.

@@ -2,8 +2,6 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-def framework_module(distribution: str) -> str | None: ...
-def run(args: list[str], program: str, arguments: list[str], packages: list[str]) -> int: ...
 def array_types() -> list[str]: ...
 def column_types() -> list[str]: ...
 
@@ -43,7 +41,7 @@ class Runtime:
         backend: str | None,
         gpus: list[str] | None,
         memory_budget: int | None,
-        command: tuple[str, list[str]],
+        command: str,
         library_folders: list[str],
         warn: Callable[[str], None],
     ) -> None: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import warnings
@@ -10,8 +11,8 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from . import _native
-from ._command import command_line
-from ._report import FindingWarning, UsageError, error_of
+from ._command import program
+from ._report import Error, FindingWarning, UsageError, error_of
 
 Backend = Literal["cuda", "cpu"]
 
@@ -62,14 +63,17 @@ class Runtime:
         gpus: Iterable[int | str] | None = None,
         memory_budget: int | None = None,
     ) -> None:
-        program, *arguments = command_line()
+        # Only a failure needs the command, so a package that was copied without it still computes.
+        command = ""
+        with contextlib.suppress(Error):
+            command = program()
         self._native = _native.Runtime(
             backend,
             None
             if gpus is None
             else [str(gpu) for gpu in ([gpus] if isinstance(gpus, str) else gpus)],
             positive("memory_budget", memory_budget),
-            (program or "", arguments),
+            command,
             [
                 os.path.join(site, folder)
                 for site in sys.path

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from ._command import command_line, package_variables
+from ._command import package_variables, program
 from ._report import Error, Json
 
 Target = str | os.PathLike[str]
@@ -37,7 +37,7 @@ def _environment() -> dict[str, str]:
 def run(words: list[str], text: str = "", seconds: float | None = None) -> bytes:
     """The command's output, with `text` as its input. Raises `Error` if it could not do its job."""
     done = subprocess.run(
-        [*command_line(), *words],
+        [program(), *words],
         input=text.encode(errors="replace"),
         capture_output=True,
         env=_environment(),
