@@ -23,7 +23,8 @@ const REDISTRIBUTABLES: [Redistributable; 4] = [
     Redistributable { number: "110", years: "2012", package: "Microsoft.VCRedist.2012.x64" },
     Redistributable { number: "100", years: "2010", package: "Microsoft.VCRedist.2010.x64" },
 ];
-const RUNTIME_STEMS: [&str; 7] =
+/// How the names of its DLLs start.
+pub const RUNTIME_STEMS: [&str; 7] =
     ["vcruntime", "msvcp", "msvcr", "vcomp", "concrt", "vcamp", "vccorlib"];
 
 /// The C++ library of the current runtime.

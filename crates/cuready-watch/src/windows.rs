@@ -79,7 +79,8 @@ fn command_for(words: &[OsString]) -> Command {
     let name = words[0].to_string_lossy();
     let found = match name.contains(['/', '\\']) {
         true => programs::in_folder(Path::new(""), &name),
-        false => programs::on_path(&name),
+        // PowerShell does not look in the working folder, but `cmd` does.
+        false => programs::on_path(&name).or_else(|| programs::in_folder(Path::new("."), &name)),
     };
     let mut command = Command::new(found.map_or(words[0].clone(), OsString::from));
     command.args(&words[1..]);

@@ -405,9 +405,8 @@ impl Planner<'_> {
         let split = self.loops.folding.map_or(shape.len(), |(split, _)| split);
         let mut groups =
             [0..split, split..shape.len()].map(|axes| layout::merged(shape, axes, layouts.clone()));
-        if let [rows, columns] = &mut groups
-            && columns.is_empty()
-        {
+        let [rows, columns] = &mut groups;
+        if columns.is_empty() {
             columns.extend(rows.pop());
         }
         groups

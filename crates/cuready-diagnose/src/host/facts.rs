@@ -128,7 +128,7 @@ pub fn unexplained(summary: String, setup: &Setup) -> Finding {
     Finding::new(Cause::Unknown, summary)
         .fix("See whether NVIDIA's own tool works", "nvidia-smi")
         .action(
-            "Look for the driver's error in the kernel log",
+            "Look for the driver's error in the system's log",
             Operation::ShowKernelLog.into(),
             setup,
         )

@@ -80,11 +80,9 @@ pub fn stopped(interruption: Interruption, calls: &str, host: &HostFacts) -> Fin
             _ => Confidence::Proven,
         })
         .evidence([format!("the probe process {ending}")])
-        .advice(
-            "Reinstall the driver, so that its libraries and its kernel module match, and reboot",
-        )
+        .advice("Reinstall the driver, so that all its parts match, and reboot")
         .action(
-            "Look for the driver's error in the kernel log",
+            "Look for the driver's error in the system's log",
             Operation::ShowKernelLog.into(),
             &host.setup,
         )

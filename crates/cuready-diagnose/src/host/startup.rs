@@ -164,7 +164,7 @@ fn possible_causes(host: &HostFacts) -> Vec<Finding> {
         None | Some(code::NO_DEVICE | code::UNKNOWN | code::NOT_INITIALIZED)
             if host.is_windows() =>
         {
-            vec![init()]
+            vec![init(), windows::stuck(host)]
         }
         None | Some(code::NO_DEVICE) => vec![init(), sharing::mig_suspected(host)],
         Some(code::UNKNOWN | code::NOT_INITIALIZED) => vec![module::uvm_suspected(host), init()],

@@ -143,6 +143,17 @@ pub fn mismatch(host: &HostFacts) -> Option<Finding> {
     })
 }
 
+/// The driver answers that it does not know what is wrong.
+pub fn stuck(host: &HostFacts) -> Option<Finding> {
+    host.code().filter(|code| *code == code::UNKNOWN)?;
+    let finding =
+        Finding::new(Cause::GpuInitFailed, "the driver is loaded, but does not start CUDA")
+            .confidence(Confidence::Possible)
+            .evidence(["that can follow sleep, a crash of the GPU or an update of the driver"]);
+    let finding = remedy::reboot(finding, host, "Restart Windows");
+    Some(finding.advice(format!("{REINSTALL}, if that does not help")))
+}
+
 /// Windows' watchdog has ended the test kernel, which is far too short for that on a sound GPU.
 pub fn timed_out(which: &Gpus, host: &HostFacts) -> Finding {
     Finding::new(

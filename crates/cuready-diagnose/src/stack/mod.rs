@@ -55,6 +55,13 @@ impl Context<'_> {
             old.cause == Cause::NetworkInterface && old.subject.setting == new.subject.setting
         };
         findings.retain(|old| !own.iter().any(|new| is_repeated(old, new)));
+        // A build without CUDA compiles no kernel.
+        own.retain(|new| {
+            let is_for_cpu = |old: &Finding| {
+                old.cause == Cause::CpuOnlyBuild && old.subject.package == new.subject.package
+            };
+            new.cause != Cause::JitBuildToolsMissing || !findings.iter().any(is_for_cpu)
+        });
         mismatch::blame_cpu_builds(self, findings);
         // Installing the library that a package for another release misses would not make it work.
         let is_explained = |finding: &Finding| {

@@ -12,7 +12,6 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, MODULEENTRY32W, Module32FirstW, Module32NextW, TH32CS_SNAPMODULE,
     TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
-use windows_sys::Win32::System::LibraryLoader::SetDllDirectoryW;
 use windows_sys::Win32::System::Threading::{OpenThread, ResumeThread, THREAD_SUSPEND_RESUME};
 
 use super::{check, owned, wide_text};
@@ -68,11 +67,9 @@ pub(super) fn resume(process: u32) -> io::Result<()> {
 }
 
 /// Has a damaged DLL or a crash end this process without a dialog, which nobody would close. Also
-/// takes the working folder out of the search for DLLs, since it may hold anybody's files.
+/// leaves the working folder, which is searched for DLLs and may hold anybody's files.
 pub fn prepare_to_load_driver() {
-    // SAFETY: the only pointer is to an empty string.
-    unsafe {
-        SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-        SetDllDirectoryW([0].as_ptr());
-    }
+    // SAFETY: this takes only flags.
+    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
+    let _ = std::env::current_exe().and_then(|own| std::env::set_current_dir(own.join("..")));
 }

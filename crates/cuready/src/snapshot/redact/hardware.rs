@@ -35,3 +35,8 @@ pub fn devices(words: &mut Words, list: &str) -> String {
 pub fn is_firmware_version(text: &str) -> bool {
     VERSION.is_match(text)
 }
+
+/// Whether it is a DLL's version, such as `14.32.31326.0`.
+pub fn is_file_version(text: &str) -> bool {
+    text.split('.').count() <= 4 && text.split('.').all(|number| number.parse::<u16>().is_ok())
+}

@@ -74,6 +74,7 @@ fn redact(words: &mut Words, text: &str, Position { owner, field, key }: Positio
         {
             return text.to_owned();
         }
+        ("Candidate", "version") if hardware::is_file_version(text) => return text.to_owned(),
         (_, "module_options") if Platform::MODULE_OPTIONS.contains(&text) => {
             return text.to_owned();
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use cuready_catalogue::dlls::RUNTIME_STEMS;
 use cuready_catalogue::frameworks::FRAMEWORKS;
 use cuready_catalogue::libraries::LIBRARIES;
 use cuready_catalogue::stack::settings::ALLOCATOR_OPTIONS;
@@ -43,6 +44,9 @@ const NUMBERED: &[&str] = &[
     "aarch", "abi", "amd", "anaconda", "arch", "arm", "bz", "caffe", "cc", "compute", "cp", "cu",
     "ctranslate", "cublaslt", "cxx", "el", "gcc", "lib", "manylinux", "miniconda", "miniforge", "ppc", "py",
     "python", "sha", "sm", "win", "wsl",
+    // Windows' DLLs, as in `cudnn_ops64_9.dll`.
+    "adv", "builtins", "cnn", "compiled", "graph", "heuristic", "infer", "libomp", "ops", "precompiled", "system",
+    "train",
 ];
 
 /// Rules look for these inside longer names, so they are kept even inside an unknown word. Most come
@@ -80,6 +84,7 @@ pub fn has(word: &str, kind: Kind) -> bool {
 pub fn has_with_number(word: &str, kind: Kind) -> bool {
     let lower = word.to_ascii_lowercase();
     let is_numbered = NUMBERED.contains(&&*lower)
+        || RUNTIME_STEMS.contains(&&*lower)
         || STEMS.iter().any(|stem| stem == lower.trim_start_matches("lib"));
     is_numbered || (kind > Kind::Path && has(word, kind))
 }
