@@ -57,7 +57,9 @@ class CargoHook(BuildHookInterface[BuilderConfig]):
         build_data["pure_python"] = False
         build_data["tag"] = f"{'cp310-abi3' if has_runtime else 'py3-none'}-{platform}"
         build_data["shared_scripts"] = {files["bin"]: Path(files["bin"]).name}
-        if has_runtime and version == "editable":
+        if not has_runtime:
+            build_data["force_include"] = {"packaging/no_runtime.py": "cuready/_native.py"}
+        elif version == "editable":
             shutil.copy(files["cdylib"], Path(self.root, "python", MODULE))
-        elif has_runtime:
+        else:
             build_data["force_include"] = {files["cdylib"]: MODULE}

@@ -42,11 +42,17 @@ else:
         "_runtime": "Runtime Usage",
     }
 
+    _OF_RUNTIME = " ".join(_HOMES[home] for home in ("_dataset", "_expr", "_kernel")).split()
+    _OF_RUNTIME += ["array", "spark"]
+
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
         if name == "__version__":
             return import_module("importlib.metadata").version(__name__)
+        if name in _OF_RUNTIME:
+            # On Windows this says that there is no runtime, before NumPy is missed.
+            import_module("._native", __name__)
         if name in ("array", "spark"):
             return import_module(f".{name}", __name__)
         if name not in __all__:

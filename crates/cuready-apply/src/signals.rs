@@ -38,7 +38,10 @@ impl Handlers {
         let signals = TERM_SIGNALS.iter().copied().chain([HANG_UP]);
         for signal in signals.filter(|signal| !is_listed(&status, "SigIgn:", *signal)) {
             // A handler that is there already is still called and decides.
-            if !is_listed(&status, "SigCgt:", signal) {
+            if cfg!(windows) {
+                // `signal_hook` knows no default for Ctrl-Break. The C runtime's is this status.
+                flag::register_conditional_shutdown(signal, 3, Arc::clone(&are_fatal))?;
+            } else if !is_listed(&status, "SigCgt:", signal) {
                 flag::register_conditional_default(signal, Arc::clone(&are_fatal))?;
             }
             flag::register_usize(signal, Arc::clone(&received), signal as usize)?;

@@ -85,6 +85,10 @@ fn of_package(
             }
         };
         let Some(map) = map else { continue };
+        // Packages such as setuptools hold a launcher for each processor.
+        if package.is_some_and(Package::is_python) && is_for_other_processor(&map) {
+            continue;
+        }
         loaded.extend(map.files().map(|file| file_name(file).to_ascii_lowercase()));
         linked.push(describe(path, &map, |name| added.any_copy(name, loader)));
     }
@@ -92,6 +96,12 @@ fn of_package(
     let has_needs = linked.iter().any(|file| !file.needs.is_empty());
     linked.retain(|file| !file.needs.is_empty() || (has_needs && is_pyd(&file.path)));
     linked
+}
+
+/// Every Windows has this DLL, so only a file for another processor misses it.
+fn is_for_other_processor(map: &LinkMap) -> bool {
+    let mut lookups = map.lookups();
+    lookups.any(|it| it.name.eq_ignore_ascii_case("kernel32.dll") && it.loaded().is_none())
 }
 
 /// A program by itself, or a library as this Python would open it.

@@ -153,12 +153,18 @@ impl Placeholder {
     }
 }
 
+fn is_in_package(path: &str) -> bool {
+    path.contains(".whl!") || path.contains("site-packages/")
+}
+
 /// What a file in no known format is, if its name shows that it should have been in one.
 pub fn misnamed(head: &[u8], path: &str) -> Option<&'static str> {
     match Placeholder::recognise(head) {
         // `libfoo.so.html` is a page about a library.
         Some(_) if path.ends_with(".html") => None,
         Some(placeholder) => is_named_like_code(path).then(|| placeholder.name()),
+        // The Windows wheels of NumPy and SciPy each hold an empty file that is named like themselves.
+        None if head.is_empty() && path.ends_with("-win_amd64.whl") && is_in_package(path) => None,
         None if head.iter().all(|byte| *byte == 0) => {
             let is_code = path.ends_with(".so") || path.ends_with(".ptx");
             (is_code || is_named_like_package(path)).then_some("empty")

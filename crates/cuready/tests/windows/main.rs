@@ -5,4 +5,5 @@ mod commands;
 #[allow(dead_code)]
 mod common;
 mod machines;
+mod wheels;
 mod wine;

@@ -29,7 +29,7 @@ pub fn is_available() -> bool {
     has_or_skips(program().is_some(), "CUREADY_WINDOWS_BIN, Wine and MinGW, as in .ci/windows")
 }
 
-fn succeed(command: &mut Command) {
+pub fn succeed(command: &mut Command) {
     let done = run(command);
     assert_eq!(done.status, 0, "{command:?}: {}", done.stderr);
 }
@@ -112,6 +112,7 @@ fn compile(source: &str, name: &str, options: &str) -> Vec<u8> {
             "linker" => {
                 patches.push((26, [14, value.strip_prefix("14.").unwrap().parse().unwrap()]))
             }
+            "arm" => patches.push((4, [0x64, 0xaa])),
             "32-bit" => _ = gcc.arg("-Wl,--image-base=0x10000000"),
             _ => panic!("no option is called {key}"),
         }
