@@ -86,7 +86,7 @@ fn of_package(
         };
         let Some(map) = map else { continue };
         // Packages such as setuptools hold a launcher for each processor.
-        if package.is_some_and(Package::is_python) && is_for_other_processor(&map) {
+        if is_for_other_processor(&map) {
             continue;
         }
         loaded.extend(map.files().map(|file| file_name(file).to_ascii_lowercase()));
