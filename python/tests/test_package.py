@@ -111,3 +111,18 @@ def test_run_hands_on_none_of_pythons_own_signal_handling():
     assert watched.stdout == subprocess.run(show, capture_output=True, check=True).stdout
     ended = subprocess.run([SCRIPT, "run", "sh", "-c", "kill -INT $$"])
     assert ended.returncode == -signal.SIGINT
+
+
+def test_the_wheel_installs_the_program_itself_and_knows_its_version():
+    assert Path(SCRIPT).read_bytes().startswith(b"\x7fELF")
+    said = subprocess.run([SCRIPT, "--version"], capture_output=True, text=True).stdout
+    assert said.split() == ["cuready", cuready.__version__]
+
+
+def test_diagnosing_needs_no_numpy(python, tmp_path):
+    (tmp_path / "numpy.py").write_text("raise ImportError('broken')")
+    script = """
+print(cuready.check(root=ROOT).ok)
+print(cuready.explain(RuntimeError("CUDA error: out of memory")).findings[0].cause)
+"""
+    assert python(script) == "True\nout-of-memory\n"

@@ -136,3 +136,16 @@ def test_a_long_read_shows_progress_and_can_be_cancelled(page):
 def test_the_whole_site_is_under_2_mb_compressed():
     files = [path for path in SITE.rglob("*") if path.is_file()]
     assert sum(len(gzip.compress(path.read_bytes(), 6)) for path in files) < 2_000_000
+
+
+def test_a_browser_whose_modules_cannot_wait_reads_files_too(page):
+    script = "delete WebAssembly.Suspending;\n" + (SITE / "worker.js").read_text()
+    served = []
+
+    def serve(route):
+        served.append(route.fulfill(body=script, content_type="text/javascript"))
+
+    page.context.route("**/worker.js", serve)
+    give(page, "long.log", b"all is well\n" * 3_000_000 + b"CUDA error: out of memory\n")
+    expect(page.locator(".quoted th")).to_have_text("3000001")
+    assert served

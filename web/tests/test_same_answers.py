@@ -52,7 +52,9 @@ def test_logs(source, page, command, tmp_path):
     for at, log in enumerate(logs):
         (tmp_path / f"{at}.log").write_text(log)
     with ThreadPoolExecutor(2) as pool:
-        expected = pool.map(lambda at: command(["explain", f"{at}.log"], tmp_path), range(len(logs)))
+        expected = pool.map(
+            lambda at: command(["explain", f"{at}.log"], tmp_path), range(len(logs))
+        )
         answers = json.loads(page.evaluate(ANSWER_EACH, logs))
     assert len(logs) > 50
     for log, answer, report in zip(logs, answers, expected, strict=True):
