@@ -89,8 +89,6 @@ def works(options: argparse.Namespace, scratch: Path) -> Iterator[Work]:
         subprocess.run(["cc", "-O2", str(HERE / "floor.c"), "-ldl", "-o", floor], check=True)
         numba = [sys.executable, "-c", "from numba import cuda; assert cuda.detect()"]
         peers = {"floor": [floor], "numba.cuda.detect()": numba}
-        if options.script:
-            peers["cuready, from the wheel"] = [options.script, "check"]
         yield Work("check", ["check"], peers)
         if options.env:
             yield Work("check --env", ["check", "--env", options.env], {"floor": [floor]})
@@ -198,7 +196,6 @@ def main() -> None:
     parser.add_argument("--cuready", default=str(HERE.parent / "target/release/cuready"))
     parser.add_argument("--runs", type=int, default=15)
     parser.add_argument("--check", action="store_true", help="time `cuready check`; needs a GPU")
-    parser.add_argument("--script", help="the `cuready` that a wheel installed, to time its check")
     parser.add_argument("--env", help="an environment, to time `check --env` too")
     parser.add_argument("--prove", action="store_true", help="time `check --prove` on --env")
     parser.add_argument("--diff", action="store_true", help="time `cuready diff`")

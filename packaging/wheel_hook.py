@@ -35,7 +35,7 @@ def built_files(words: list[str], folder: str) -> dict[str, str]:
     if not shutil.which("cargo"):
         raise SystemExit("error: building cuready takes Rust, and there is no cargo on PATH")
     done = subprocess.run(
-        ["cargo", *words, "--locked", "--release", "--message-format=json-render-diagnostics"],
+        ["cargo", *words, "--locked", "--message-format=json-render-diagnostics"],
         cwd=folder,
         env={**os.environ, "PYO3_BUILD_EXTENSION_MODULE": "1", "PYO3_NO_PYTHON": "1"},
         stdout=subprocess.PIPE,
@@ -49,7 +49,7 @@ class CargoHook(BuildHookInterface[BuilderConfig]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         words, platform = plan(os.environ.get("CUREADY_TARGET"))
         has_runtime = not platform.startswith("win")
-        words += ["-p", "cuready"]
+        words += ["--profile", os.environ.get("CUREADY_PROFILE", "release"), "-p", "cuready"]
         if has_runtime:
             words += ["-p", "cuready-python", "--features", "cuready-compute/rules-in-command"]
         files = built_files(words, self.root)
