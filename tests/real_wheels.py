@@ -1,6 +1,6 @@
 """Checks cuready against real wheels from PyPI: every count, and the verdicts of an expert.
 
-Usage: real_wheels.py TRUTH_FOLDER
+Usage: real_wheels.py TRUTH_FOLDER [--only-download]
 
 The folder holds one JSON file a wheel: its name (`wheel`), `sha256`, the `pip_args` that fetch it,
 and `files`, the counts from an independent reader. Wheels are kept in $CUREADY_WHEELS, by default
@@ -73,7 +73,12 @@ def comparisons(truth):
 
 def main():
     passed = failed = 0
-    for path in sorted(Path(sys.argv[1]).glob("*.json")):
+    paths = sorted(Path(sys.argv[1]).glob("*.json"))
+    if "--only-download" in sys.argv:
+        for path in paths:
+            fetch(json.loads(path.read_text()))
+        return
+    for path in paths:
         for what, found, expected in comparisons(json.loads(path.read_text())):
             if found == expected:
                 passed += 1

@@ -89,7 +89,7 @@ def test_the_hook_adds_to_the_traceback_and_keeps_the_status(tmp_path, body):
         f"sys.exit({NO_MEMORY!r})",
         f"try:\n    {FAIL}\nexcept RuntimeError:\n    raise KeyError(1) from None",
         f"cuready.remove_hook()\n{FAIL}",
-        f"sys.executable = '/nowhere'\n{FAIL}",
+        f"import cuready._command as it; it._NAME = 'absent'\n{FAIL}",
         f"sys.stderr = None\n{FAIL}",
         "class Odd(Exception):\n    def __str__(self): raise TypeError\nraise Odd",
         f"raise cuready.Error({NO_MEMORY!r})",

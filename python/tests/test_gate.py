@@ -41,7 +41,7 @@ def gate(tmp_path):
         ({"gpus": "T4", "ignore": "new.*\n"}, 0, "a b.ptx"),
         ({"gpus": "A100", "require": "native"}, 1, "no-kernel-image"),
         ({"gpus": "V100", "driver": "418", "ignore": "new.*"}, 1, "ptx-too-new"),
-        ({"baseline": "old.ptx"}, 1, "sm_70"),
+        ({"baseline": "old.ptx"}, 1, "from jit to fails"),
         ({}, 2, "give gpus or a baseline"),
         ({"gpus": "T4", "files": "dist/*.whl"}, 2, "no such file"),
         ({"gpus": "$(echo T4)"}, 2, "unknown GPU"),

@@ -14,8 +14,11 @@ export class Engine {
   #worker;
   /** Ends the request that is under way. @type {((error: Error) => void) | undefined} */
   #abandon;
-  /** The files that the worker has read. @type {File[]} */
+  /** The files that the worker has read, or is reading. @type {File[]} */
   #files = [];
+  #reading = Promise.resolve();
+  /** The answer to the last question. @type {Promise<Answer[]> | undefined} */
+  #answering;
 
   /** @returns {Promise<Catalogue>} */
   async catalogue() {
@@ -25,21 +28,27 @@ export class Engine {
   }
 
   /**
-   * Cancels any earlier question. The files are read only if they are not those of the last one.
+   * Takes the place of any earlier question. If that was about the same files, they are not read again.
    * @param {File[]} files
    * @param {{ gpus: string[], driver: string | null }} machine
    * @param {(bytesRead: number) => void} onProgress
    * @returns {Promise<Answer[]>}
    */
-  async answer(files, machine, onProgress = () => {}) {
-    this.cancel();
+  answer(files, machine, onProgress = () => {}) {
     if (files.length !== this.#files.length || files.some((file, at) => file !== this.#files[at])) {
-      this.#files = [];
-      const named = files.map(({ name, size }, index) => ({ index, name, size }));
-      await this.#ask({ kind: "read", files: named }, files, onProgress);
+      this.cancel();
       this.#files = files;
+      const named = files.map(({ name, size }, index) => ({ index, name, size }));
+      this.#reading = this.#ask({ kind: "read", files: named }, files, onProgress);
     }
-    return this.#ask({ kind: "judge", ...machine });
+    const reading = this.#reading;
+    /** @type {Promise<Answer[]>} */
+    const answering = Promise.allSettled([reading, this.#answering]).then(async () => {
+      await reading;
+      if (answering !== this.#answering) throw new Cancelled();
+      return this.#ask({ kind: "judge", ...machine });
+    });
+    return (this.#answering = answering);
   }
 
   cancel() {

@@ -127,6 +127,11 @@ def test_a_long_read_shows_progress_and_can_be_cancelled(page):
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
     }""")
     expect(page.locator("#progress-words")).to_contain_text("MB of 62.0 GB")
+    workers = []
+    page.on("worker", workers.append)
+    page.select_option("#driver", "570")
+    expect(page.locator("#progress-words")).to_contain_text("MB of 62.0 GB")
+    assert workers == [], "picking a driver must not start the read again"
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator(".notice")).to_have_text("Cancelled.")
     page.get_by_role("button", name="A new GPU").click()

@@ -76,9 +76,13 @@ fn the_prediction_is_what_the_real_loader_does() {
         let mut program = host.within(Command::new(host.path("app")));
         program.arg("libcuda.so.1");
         let (child, loaded) = start(program);
-        let live = host.run(&format!("which --json --pid {}", child.id())).json();
+        // Under qemu the running program is qemu, whose own search says nothing of this one's.
+        let is_emulated =
+            !fs::read_link(format!("/proc/{}/exe", child.id())).unwrap().ends_with("app");
+        let live =
+            (!is_emulated).then(|| host.run(&format!("which --json --pid {}", child.id())).json());
         stop(child);
-        for report in [host.run("which ./app --json").json(), live] {
+        for report in [host.run("which ./app --json").json()].into_iter().chain(live) {
             assert_eq!(predicted(&report), loaded, "{steps}");
             assert_eq!(
                 runtime(&report)["path"],

@@ -106,7 +106,8 @@ fn ctranslate2_misses_cublas_until_its_folder_is_on_path() {
 
 #[test]
 fn our_wheel_installs_and_gives_the_command_and_the_api() {
-    let Some(windows) = machine(&[]) else { return };
+    // micromamba puts pip where it would be on Linux.
+    let Some(windows) = machine(&["python/lib/python3.11/site-packages"]) else { return };
     let dist = concat!(env!("CARGO_MANIFEST_DIR"), "/../../dist");
     let install =
         ["-m", "pip", "install", "--no-index", "--find-links", &format!("Z:{dist}"), "cuready"];
