@@ -105,7 +105,12 @@ def test_users_text_stays_text(page):
     [
         ("cut.whl", b"PK\x03\x04" + bytes(100), "cut.whl: truncated"),
         ("cut.json", (EXAMPLES / "snapshot.json").read_bytes()[:900], "cut.json: truncated"),
-        ("new.json", json.dumps({"format": 9, "cuready": "9"}).encode(), "has format 9"),
+        (
+            "new.json",
+            json.dumps({"redacted": True, "format": 9, "cuready": "9"}).encode(),
+            "has format 9",
+        ),
+        ("fenced.md", b"```\n" + (EXAMPLES / "snapshot.json").read_bytes(), "one JSON object"),
         ("empty.log", b"", "The log is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,8 +8,8 @@ use cuready_model::snapshot_file::{MAX_LEN, SnapshotFile};
 
 use crate::worker::LentFile;
 
-/// A snapshot names its format and its release within this many bytes.
-const HEAD_LEN: u64 = 256;
+/// A whole snapshot is smaller than this, and its keys usually come first.
+const HEAD_LEN: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Inputs {
@@ -80,9 +80,7 @@ fn text_of(file: &LentFile, limit: u64) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// Both keys come first, even after a tool has sorted them.
+/// One that has other text around it counts too. It is then refused, where as a log it would be misread.
 fn is_snapshot(head: &str) -> bool {
-    head.trim_start().starts_with('{')
-        && head.contains("\"cuready\"")
-        && head.contains("\"format\"")
+    ["format", "cuready", "redacted"].iter().all(|key| head.contains(&format!("\"{key}\":")))
 }
