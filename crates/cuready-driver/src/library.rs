@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::ptr;
 
 use cuready_arch::CudaVersion;
-use cuready_catalogue::libraries::DRIVER_HERE;
+use cuready_catalogue::libraries::LIBCUDA_HERE;
 
 use crate::error::early_name;
 use crate::symbols::{Symbols, call};
@@ -18,7 +18,7 @@ pub struct Libcuda {
 
 impl Libcuda {
     /// The name that CUDA programs load. Plain `libcuda.so` is often the toolkit's stub.
-    pub const SONAME: &str = DRIVER_HERE[0];
+    pub const SONAME: &str = LIBCUDA_HERE;
 
     /// Loads the library as any CUDA program would. The error is the loader's message.
     /// `before_call` is given each function's name just before that function is called.

@@ -1,6 +1,6 @@
 //! Where the loader finds the driver's libraries, and where CUDA libraries lie that it does not.
 
-use cuready_catalogue::libraries::{DRIVER_HERE, JIT_COMPILER};
+use cuready_catalogue::libraries::{JIT_COMPILER, LIBCUDA_HERE, NVML_HERE};
 use cuready_loader::{Loader, Root};
 use cuready_model::host::{Libraries, UnsearchedFolder};
 use cuready_model::loader::Source;
@@ -20,12 +20,12 @@ const DRIVER_FOLDERS: [&str; 4] = [
 pub(crate) fn read(loader: &Loader, root: &Root) -> Libraries {
     let mut program = loader.plain_program();
     program.open_driver();
-    let [libcuda, nvml] = DRIVER_HERE.map(|name| program.open(name, "").clone());
+    let [libcuda, nvml] = [LIBCUDA_HERE, NVML_HERE].map(|name| program.open(name, "").clone());
     // On Windows the driver loads its compiler from a folder of its own.
     let jit_compiler = (!cfg!(windows)).then(|| program.open(JIT_COMPILER, "").clone());
     // If only the host's etc/ is mounted, an entry in the loader's cache is the only sign of libcuda.
     let is_in_root = || {
-        let lookup = Loader::of(root).find(DRIVER_HERE[0]);
+        let lookup = Loader::of(root).find(LIBCUDA_HERE);
         lookup.loaded().is_some()
             || lookup.skipped.iter().any(|file| file.source == Source::Cache && !root.exists("usr"))
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use cuready_catalogue::dlls::CXX_RUNTIME;
-use cuready_catalogue::libraries::{DRIVER_HERE, is_cuda_library};
+use cuready_catalogue::libraries::{LIBCUDA_HERE, is_cuda_library};
 use cuready_model::loader::{Candidate, Lookup, Source};
 use cuready_model::path::file_name;
 
@@ -34,7 +34,7 @@ impl Loader {
         files.iter().filter(|file| **file != libcuda.path).find_map(|file| {
             let mut map = self.load(file).ok()?;
             map.open_driver();
-            map.open(DRIVER_HERE[0], "")
+            map.open(LIBCUDA_HERE, "")
                 .loaded()
                 .filter(|found| found.real_path == libcuda.real_path)
                 .cloned()

@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 
 use cuready_catalogue::dlls::{Redistributable, comes_with_python, needs_no_search};
-use cuready_catalogue::libraries::{DRIVER_HERE, JIT_COMPILER, is_cuda_library};
+use cuready_catalogue::libraries::{JIT_COMPILER, LIBCUDA_HERE, NVML_HERE, is_cuda_library};
 use cuready_model::loader::{DllFolder, Flaw, Lookup, Source};
 use cuready_model::path::{file_name, folder_of, is_pyd};
 
@@ -71,7 +71,7 @@ struct LoadedFile {
     object: Rc<Object>,
     parent: Option<usize>,
     demand: Demand,
-    /// Whether it is part of Windows, which sees to its own DLLs.
+    /// Whether it is part of Windows, so that its own imports need not be followed.
     is_of_system: bool,
 }
 
@@ -328,9 +328,8 @@ impl<'a> LinkMap<'a> {
 
     /// Opens the driver's libraries as the CUDA runtime and libcuda would.
     pub fn open_driver(&mut self) {
-        let [libcuda, nvml] = DRIVER_HERE;
-        self.open(libcuda, "libcudart");
-        self.open(nvml, "");
+        self.open(LIBCUDA_HERE, "libcudart");
+        self.open(NVML_HERE, "");
         if !cfg!(windows) {
             self.open(JIT_COMPILER, "libcuda.so");
         }

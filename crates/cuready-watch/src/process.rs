@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cuready_catalogue::libraries::{DRIVER_HERE, family, is_cuda_library};
+use cuready_catalogue::libraries::{LIBCUDA_HERE, family, is_cuda_library};
 use cuready_loader::Loader;
 use cuready_model::loader::{Candidate, Source};
 use cuready_model::path::file_name;
@@ -20,7 +20,6 @@ use regex_lite::Regex;
 static LIBRARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w./+-]+\.so(?:\.\d+)*\b").expect("the pattern is valid"));
 
-const DRIVER: &str = DRIVER_HERE[0];
 /// An executable that is longer than this is not searched for the driver's name.
 const MAX_SEARCHED: u64 = 256 << 20;
 const MAX_SCRIPT_LEN: u64 = 64 << 10;
@@ -152,7 +151,7 @@ impl Process {
         }
         // Linkers and packaging tools also name libraries, without loading them. So unless there was
         // a CUDA error, only the driver's exact soname counts.
-        names.retain(|name| suspicion == Suspicion::CudaError || name == DRIVER);
+        names.retain(|name| suspicion == Suspicion::CudaError || name == LIBCUDA_HERE);
         names
     }
 
@@ -160,7 +159,7 @@ impl Process {
     fn names_driver(&self) -> bool {
         let path = Path::new(self.program());
         path.metadata().is_ok_and(|file| file.len() <= MAX_SEARCHED)
-            && cuready_scan::holds_any(path, &[DRIVER, "cudaGetErrorString"])
+            && cuready_scan::holds_any(path, &[LIBCUDA_HERE, "cudaGetErrorString"])
     }
 
     /// Adds the files that the loader gives a program that is started in this way.
@@ -182,7 +181,7 @@ impl Process {
             && self.is_short_lived
             && (has_runtime || self.names_driver())
         {
-            map.open(DRIVER, "libcudart");
+            map.open(LIBCUDA_HERE, "libcudart");
         }
         let has_libcuda = self.libcuda().is_some();
         let files = map.files().filter(|file| !(has_libcuda && is_libcuda(file)));

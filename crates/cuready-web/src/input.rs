@@ -80,7 +80,7 @@ fn text_of(file: &LentFile, limit: u64) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// One that has other text around it counts too. It is then refused, where as a log it would be misread.
+/// A snapshot inside other text, such as a Markdown fence, counts too: a parse error is better than reading it as a log.
 fn is_snapshot(head: &str) -> bool {
     ["format", "cuready", "redacted"].iter().all(|key| head.contains(&format!("\"{key}\":")))
 }

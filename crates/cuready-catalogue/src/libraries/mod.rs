@@ -20,8 +20,10 @@ pub const JIT_COMPILER: &str = "libnvidia-ptxjitcompiler.so.1";
 pub const NVCUDA: &str = "nvcuda.dll";
 /// The management library on Windows.
 pub const NVML_DLL: &str = "nvml.dll";
-/// The driver API and the management library, as the system that this program runs on names them.
-pub const DRIVER_HERE: [&str; 2] = if cfg!(windows) { [NVCUDA, NVML_DLL] } else { [LIBCUDA, NVML] };
+/// The driver API's name on the system that this program runs on.
+pub const LIBCUDA_HERE: &str = if cfg!(windows) { NVCUDA } else { LIBCUDA };
+/// The management library's name on that system.
+pub const NVML_HERE: &str = if cfg!(windows) { NVML_DLL } else { NVML };
 
 /// The major releases of CUDA for which NVIDIA publishes Python packages.
 const PACKAGED_RELEASES: [u32; 3] = [11, 12, 13];

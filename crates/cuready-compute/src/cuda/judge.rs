@@ -9,7 +9,7 @@ use cuready_host::probe::Prober;
 use crate::Finding;
 use crate::client::Client;
 
-/// The Python package holds the command, so its module leaves the rules out and asks that.
+/// The wheel has the rules in its `cuready` program, so the extension module runs that instead of linking them.
 pub fn first_error(failure: Failure, client: &Client) -> Option<Finding> {
     match cfg!(feature = "rules-in-command") {
         true => ask(client.prober()?, &failure),
@@ -22,7 +22,7 @@ fn ask(Prober { program, arguments }: &Prober, failure: &Failure) -> Option<Find
     command.args(arguments).arg(COMMAND);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-    // A line ends the question, since a process that is forked meanwhile would hold the pipe open.
+    // A newline ends the request. End of file might never come, since a concurrent fork inherits the pipe.
     let mut input = BufWriter::new(child.stdin.take()?);
     let asked = serde_json::to_writer(&mut input, failure).map(|()| writeln!(input));
     drop(input);

@@ -118,33 +118,27 @@ fn home(snapshot: &Snapshot) -> Option<Finding> {
     let finding = finding
         .about(Subject::setting(name))
         .evidence([format!("{name} is {folder:?}; only builds need it")]);
-    Some(
-        match toolkit
-            .nvcc
-            .as_ref()
-            .and_then(|nvcc| nvcc.path.trim_end_matches(".exe").strip_suffix("/bin/nvcc"))
-        {
-            Some(real) => finding.action(
-                "Point it at the toolkit on PATH",
-                Action::set_env(name, EnvChange::Set(real.to_owned())),
+    let nvcc = toolkit.nvcc.as_ref().map(|nvcc| nvcc.path.trim_end_matches(".exe"));
+    Some(match nvcc.and_then(|path| path.strip_suffix("/bin/nvcc")) {
+        Some(real) => finding.action(
+            "Point it at the toolkit on PATH",
+            Action::set_env(name, EnvChange::Set(real.to_owned())),
+            setup,
+        ),
+        None if snapshot.passive.place.is_conda => finding
+            .action(
+                "To build, install nvcc into the conda environment",
+                conda_install([Requirement::any("cuda-nvcc")]),
+                setup,
+            )
+            .action(
+                "Then point the variable at that environment",
+                Action::set_env(name, EnvChange::CopyOf("CONDA_PREFIX".to_owned())),
                 setup,
             ),
-            None if snapshot.passive.place.is_conda => finding
-                .action(
-                    "To build, install nvcc into the conda environment",
-                    conda_install([Requirement::any("cuda-nvcc")]),
-                    setup,
-                )
-                .action(
-                    "Then point the variable at that environment",
-                    Action::set_env(name, EnvChange::CopyOf("CONDA_PREFIX".to_owned())),
-                    setup,
-                ),
-            None => finding.advice(
-                "To build, install the CUDA toolkit and point it at that; otherwise unset it",
-            ),
-        },
-    )
+        None => finding
+            .advice("To build, install the CUDA toolkit and point it at that; otherwise unset it"),
+    })
 }
 
 fn against_driver(nvcc: &Nvcc, snapshot: &Snapshot) -> Option<Finding> {

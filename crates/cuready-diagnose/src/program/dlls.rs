@@ -160,7 +160,7 @@ fn too_old(file: &LinkedFile, need: &NeededLibrary, around: Surroundings) -> Opt
     )
     .scope(Scope::Environment)
     .severity(Severity::Warning)
-    // Its makers can have switched off the change that the old runtime does not bear.
+    // A build can opt out of the new mutex, and then runs on the old runtime.
     .confidence(Confidence::Possible)
     .evidence([
         format!(

@@ -211,7 +211,7 @@ impl<'a> Programs<'a> {
         repeats::distinct(self.programs.iter().flat_map(|program| {
             let cpu_only =
                 if has_gpu { cpu_only::findings(program, &question) } else { Vec::new() };
-            // A framework that does not load at all is met before its want of CUDA.
+            // A framework that cannot be imported fails before its lack of CUDA can matter.
             let unloadable = dlls::of_program(program, around).into_iter();
             unloadable.chain(cpu_only).chain(linkage::of_program(program, around))
         }))

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::path::Path;
 use std::{env, ptr};
 
-use cuready_catalogue::libraries::DRIVER_HERE;
+use cuready_catalogue::libraries::NVML_HERE;
 use cuready_model::host::Health;
 
 use crate::symbols::{Symbols, c_text, call};
@@ -31,20 +31,17 @@ fn or_older(
 }
 
 impl Nvml {
-    /// The name that programs load.
-    pub const NAME: &str = DRIVER_HERE[1];
-
     /// Loads the library, or gives the loader's message. See [`crate::Libcuda::load`].
     pub fn load(before_call: fn(&'static str)) -> Result<Self, String> {
         // SAFETY: the library with this name is NVML, as every program that uses it assumes.
         let load = |name: &Path| unsafe { Symbols::load(name, before_call) };
         let in_old_folder = |error: String| match env::var_os("ProgramFiles") {
             Some(programs) if cfg!(windows) => {
-                load(&Path::new(&programs).join(OLD_FOLDER).join(Self::NAME)).or(Err(error))
+                load(&Path::new(&programs).join(OLD_FOLDER).join(NVML_HERE)).or(Err(error))
             }
             _ => Err(error),
         };
-        load(Self::NAME.as_ref()).or_else(in_old_folder).map(|symbols| Self { symbols })
+        load(NVML_HERE.as_ref()).or_else(in_old_folder).map(|symbols| Self { symbols })
     }
 
     fn error_name(&self, code: c_int) -> Option<String> {
