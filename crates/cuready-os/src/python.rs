@@ -54,6 +54,9 @@ pub fn venv_setting(prefix: &Path, name: &str) -> Option<String> {
 
 /// The `python312._pth` of a portable Python for Windows, which lists its whole search path.
 pub fn portable_path_file(prefix: &Path) -> Option<PathBuf> {
+    if !cfg!(windows) {
+        return None;
+    }
     let mut paths = fs::read_dir(prefix).ok()?.flatten().map(|entry| entry.path());
-    paths.find(|path| cfg!(windows) && path.extension().is_some_and(|ending| ending == "_pth"))
+    paths.find(|path| path.extension().is_some_and(|ending| ending == "_pth"))
 }

@@ -69,7 +69,7 @@ impl Wanted<'_> {
         match self.environment {
             Some(Some(path)) => Environment::at(path)
                 .map_err(|source| Error::Environment { path: path.to_owned(), source }),
-            Some(None) => Ok(Environment::likeliest(installation.site.as_deref())),
+            Some(None) => Ok(Environment::likeliest(installation.site().as_deref())),
             None => Ok(installation.python()),
         }
     }

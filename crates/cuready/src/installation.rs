@@ -11,20 +11,20 @@ use cuready_scan::Environment;
 
 pub struct Installation {
     program: PathBuf,
-    /// The `site-packages` of the Python environment that the command was installed into with pip.
-    /// A package that the active environment lacks is looked for there.
-    pub site: Option<PathBuf>,
 }
 
 impl Installation {
     /// `name` is the one that the command was started by.
     pub fn find(name: Option<&OsString>) -> Self {
         // Without /proc there is no current_exe, but that name still works.
-        let program = env::current_exe().ok().or(name.map(Into::into)).unwrap_or_default();
-        let sites = python::prefix_of_program(&program).map(python::site_packages);
-        let site =
-            sites.into_iter().flatten().find(|site| site.join("cuready/__init__.py").is_file());
-        Self { program, site }
+        Self { program: env::current_exe().ok().or(name.map(Into::into)).unwrap_or_default() }
+    }
+
+    /// The `site-packages` of the Python environment that the command was installed into with pip.
+    /// A package that the active environment lacks is looked for there.
+    pub fn site(&self) -> Option<PathBuf> {
+        let sites = python::site_packages(python::prefix_of_program(&self.program)?);
+        sites.into_iter().find(|site| site.join("cuready/__init__.py").is_file())
     }
 
     pub fn prober(&self) -> Prober {
@@ -37,6 +37,6 @@ impl Installation {
     }
 
     pub fn python(&self) -> Environment {
-        Environment::active_or(Vec::from_iter(self.site.clone()))
+        Environment::active_or(Vec::from_iter(self.site()))
     }
 }

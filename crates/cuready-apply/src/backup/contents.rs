@@ -36,8 +36,8 @@ impl ContentWriter {
         fs::create_dir(&links).cannot("create", &links)?;
         let copies = File::create(&copies).cannot("create", &copies)?;
         let copies = BufWriter::with_capacity(LARGEST_COPY as usize, copies);
-        let program = std::env::current_exe().and_then(fs::canonicalize);
-        let unlinkable = program.ok().filter(|_| cfg!(windows));
+        let program = || std::env::current_exe().and_then(fs::canonicalize).ok();
+        let unlinkable = cfg!(windows).then(program).flatten();
         Ok(Self { backup: backup.to_owned(), links: 0, copies, unlinkable, copied: 0 })
     }
 
