@@ -16,8 +16,10 @@ from ._report import Error, FindingWarning, UsageError, error_of
 
 Backend = Literal["cuda", "cpu"]
 
-# Where NVIDIA's wheels put NVRTC and cuBLAS, from CUDA 13 on and before.
-_LIBRARY_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cublas/lib")
+# Where NVIDIA's wheels put the libraries that the runtime can use, from CUDA 13 on and before.
+_LIBRARY_FOLDERS = [
+    f"nvidia/{name}/lib" for name in ("cu13", "cuda_nvrtc", "cublas", "cufft", "cusolver")
+]
 
 
 class Usage(NamedTuple):
@@ -33,12 +35,16 @@ class Usage(NamedTuple):
     """The pinned host memory for copies to and from its GPUs, which all runtimes share."""
 
 
-def _warn(finding: str) -> None:
-    """Issues a finding as a warning, attributed to the first line outside this package."""
+def warn(warning: Warning) -> None:
+    """Issues a warning, attributed to the first line outside this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and f"{frame.f_globals.get('__package__')}.".startswith("cuready."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(FindingWarning(error_of(finding).finding), stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
+
+
+def _warn(finding: str) -> None:
+    warn(FindingWarning(error_of(finding).finding))
 
 
 def positive(name: str, value: int | None) -> int | None:

@@ -13,9 +13,9 @@ use crate::column::Carried;
 use crate::error::bail;
 use crate::{Column, DType, Dataset, Element, Error, Field, Result, Table, host_memory};
 
-/// Arrow's name for a type.
-fn arrow_type(dtype: DType) -> DataType {
-    match dtype.exhaustive() {
+/// Arrow's name for a type, if it has one.
+fn arrow_type(dtype: DType) -> Option<DataType> {
+    Some(match dtype.exhaustive() {
         ElementType::Bool => DataType::Boolean,
         ElementType::U8 => DataType::UInt8,
         ElementType::U16 => DataType::UInt16,
@@ -27,7 +27,9 @@ fn arrow_type(dtype: DType) -> DataType {
         ElementType::I64 => DataType::Int64,
         ElementType::F32 => DataType::Float32,
         ElementType::F64 => DataType::Float64,
-    }
+        ElementType::F16 => DataType::Float16,
+        ElementType::BF16 | ElementType::C64 | ElementType::C128 => return None,
+    })
 }
 
 /// Gives the chunks of a column that is only carried along.
@@ -54,7 +56,7 @@ pub(crate) fn dtype_of(data_type: &DataType) -> Result<DType, String> {
         data_type
     };
     let mut importable = DType::ALL.iter().copied().filter(|dtype| dtype.is_importable());
-    let known = importable.find(|&dtype| arrow_type(dtype) == *of_values);
+    let known = importable.find(|&dtype| arrow_type(dtype).as_ref() == Some(of_values));
     known.ok_or_else(|| format!("holds {data_type}, which no step can read"))
 }
 
@@ -192,6 +194,10 @@ fn array(column: &Column) -> Result<ArrayRef> {
         ElementType::I64 => primitive::<Int64Type>(column)?,
         ElementType::F32 => primitive::<Float32Type>(column)?,
         ElementType::F64 => primitive::<Float64Type>(column)?,
+        ElementType::F16 => primitive::<Float16Type>(column)?,
+        ElementType::BF16 | ElementType::C64 | ElementType::C128 => {
+            bail!("Arrow has no type for {}", column.field.dtype)
+        }
     };
     let Some(width) = column.field.width else { return Ok(values) };
     let item = Arc::new(arrow_schema::Field::new_list_field(values.data_type().clone(), true));

@@ -8,6 +8,7 @@ use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use bytemuck::{CheckedBitPattern, NoUninit, checked};
+use cuready_expr::{Complex32, Complex64, bf16, f16};
 use indexmap::IndexMap;
 
 use crate::bytes::Rope;

@@ -2,6 +2,10 @@
 
 use cuready_expr::Call;
 use cuready_expr::ptx::matmul::Product;
+use cuready_expr::ptx::primitives::Launch;
+
+use crate::Result;
+use crate::parallel::Poll;
 
 /// One kernel's worth of work, with bare addresses for its operands.
 ///
@@ -17,4 +21,10 @@ pub enum Command {
     /// A loop nest, and the address of the scratch memory that it needs on a GPU.
     Loops(Call, u64),
     Product(Product),
+    /// A kernel of a sort, a scan or the like. It is valid only for a GPU.
+    Primitive(Launch),
+    /// Sets the bytes at an address to zero. It is valid only for a GPU.
+    Clear(u64, usize),
+    /// The host's way to do a primitive. It is valid only for the host.
+    OnHost(Box<dyn Fn(Poll) -> Result<()> + Send + Sync>),
 }

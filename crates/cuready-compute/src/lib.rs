@@ -17,7 +17,7 @@
 // The modules are layers, and `tests/layers.rs` checks that none imports from a later one:
 //
 // 1. errors, locks, host memory, columns, options, users' modules and kernels;
-// 2. `cuda`: the driver, GPUs and their memory;
+// 2. `cuda`: the driver, GPUs and their memory; and `host`, which sorts and scans on the CPU;
 // 3. `worker`, which runs batches of a dataset, and `graph`, which plans and runs work on arrays;
 // 4. `runtime`;
 // 5. `dataset` and `array`, which users call.
@@ -36,6 +36,7 @@ mod dataset;
 mod error;
 mod file;
 mod graph;
+mod host;
 mod host_memory;
 mod kernel;
 mod module;
@@ -50,7 +51,7 @@ mod worker;
 
 pub use column::{Column, Element, Field, Table};
 pub use cuready_driver::Launch;
-pub use cuready_expr::{DType, Expr, Scalar, col, lit};
+pub use cuready_expr::{Complex32, Complex64, DType, Expr, Scalar, bf16, col, f16, lit};
 pub use cuready_finding::plain::{Finding, Fix};
 pub use cuready_finding::{Cause, Confidence, Scope, Severity};
 pub use dataset::{Aggregate, Dataset};
@@ -64,7 +65,7 @@ pub use runtime::{Runtime, Usage};
 #[doc(hidden)]
 pub mod bindings {
     pub use cuready_driver::ForkGuard;
-    pub use cuready_expr::{Binary, Compare, ElementType, NumberKind, Unary};
+    pub use cuready_expr::{Binary, Compare, ElementType, Fold, NumberKind, Unary};
 
     pub use crate::array::bindings::*;
     pub use crate::column::Carried;

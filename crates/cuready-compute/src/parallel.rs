@@ -34,6 +34,18 @@ pub fn on_host<T: Send + Sync>(
     results.finish()
 }
 
+/// Runs a task for each piece, such as a part of a slice, on the host's cores.
+pub fn for_each<P: Send, T: Send + Sync>(
+    poll: Poll,
+    pieces: impl IntoIterator<Item = P>,
+    task: impl Fn(P) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let pieces = Vec::from_iter(pieces.into_iter().map(|piece| Mutex::new(Some(piece))));
+    on_host(poll, pieces.len(), |index| {
+        task(locked(&pieces[index]).take().expect("each task runs once"))
+    })
+}
+
 /// The results of a set of tasks, which threads record as they finish them.
 pub struct TaskResults<T> {
     values: Vec<OnceLock<T>>,

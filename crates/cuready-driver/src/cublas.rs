@@ -7,6 +7,12 @@ use cuready_arch::CudaVersion;
 use crate::symbols::{Handle, Symbols, call};
 use crate::{CallError, Context, Stream};
 
+const CUDA_R_32F: c_int = 0;
+const CUDA_R_16F: c_int = 2;
+const CUDA_R_16BF: c_int = 14;
+const CUBLAS_COMPUTE_32F: c_int = 68;
+const CUBLAS_GEMM_DEFAULT_TENSOR_OP: c_int = 99;
+
 /// The loaded cuBLAS library.
 pub struct Cublas {
     symbols: Symbols,
@@ -34,6 +40,10 @@ pub struct Matrix {
 /// The types in which cuBLAS is asked to multiply.
 #[derive(Clone, Copy, Debug)]
 pub enum Precision {
+    /// `f16`, which is summed in `f32`.
+    Half,
+    /// `bf16`, which is summed in `f32`.
+    Brain,
     /// `f32`
     Single,
     /// `f64`
@@ -108,7 +118,24 @@ impl CublasHandle {
         // SAFETY: the types are those of cublas_api.h, and the caller guarantees the addresses.
         unsafe {
             call!(library, cublasSetStream_v2(self.handle => Handle, stream.handle => Handle))?;
+            let multiply_narrow = |dtype: c_int| {
+                // CUDA 11 gave the type of the arithmetic an enumeration of its own.
+                let is_new = library.toolkit().is_some_and(|release| release.major >= 11);
+                let (factors, arithmetic) =
+                    ([1f32, 0.0], if is_new { CUBLAS_COMPUTE_32F } else { CUDA_R_32F });
+                call!(library, cublasGemmStridedBatchedEx(
+                    self.handle => Handle, a.is_transposed.into() => c_int, b.is_transposed.into() => c_int,
+                    m => c_int, n => c_int, k => c_int, factors.as_ptr() => *const f32,
+                    a.start => u64, dtype => c_int, a.pitch => c_int, a.stride => i64,
+                    b.start => u64, dtype => c_int, b.pitch => c_int, b.stride => i64,
+                    factors[1..].as_ptr() => *const f32,
+                    c.start => u64, dtype => c_int, c.pitch => c_int, c.stride => i64,
+                    batch => c_int, arithmetic => c_int, CUBLAS_GEMM_DEFAULT_TENSOR_OP => c_int,
+                ))
+            };
             match gemm.precision {
+                Precision::Half => multiply_narrow(CUDA_R_16F),
+                Precision::Brain => multiply_narrow(CUDA_R_16BF),
                 Precision::Double => multiply!(cublasDgemmStridedBatched, f64),
                 Precision::Single => multiply!(cublasSgemmStridedBatched, f32),
             }

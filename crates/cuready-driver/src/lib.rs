@@ -1,4 +1,4 @@
-//! The CUDA driver API, NVML, NVRTC and cuBLAS, loaded at run time. Nothing links against CUDA.
+//! The CUDA driver API, NVML, NVRTC, cuBLAS, cuFFT and cuSOLVER, loaded at run time. Nothing links against CUDA.
 //!
 //! An old or damaged driver is normal input here: status codes are plain integers, and a symbol is
 //! looked up only when it is called, so an old driver fails that one call and nothing else. A
@@ -10,6 +10,8 @@
 
 mod context;
 mod cublas;
+mod cufft;
+mod cusolver;
 pub mod deep;
 mod device;
 mod error;
@@ -30,7 +32,9 @@ mod symbols;
 
 pub use context::{Context, SharedContext};
 pub use cublas::{Cublas, CublasHandle, Gemm, Matrix, Precision};
+pub use cufft::{Cufft, FourierKind, FourierPlan};
 pub use cuready_model::host::{CallError, Failure};
+pub use cusolver::{Cusolver, Routine};
 pub use device::{Attribute, Device};
 #[cfg(unix)]
 pub use fork::{ForkGuard, fork_generation, watch_forks};

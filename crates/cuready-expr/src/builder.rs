@@ -209,11 +209,11 @@ impl Builder {
                 | Kind::Compare(_)
                 | Kind::Select) => Argument::Typed(self.apply(kind, &operands)?),
             };
-            if self.type_of(value) == DType::U64 {
-                return Err(TypeError(
-                    "expressions do not support uint64; convert the column to int64 or float64"
-                        .to_owned(),
-                ));
+            let dtype = self.type_of(value);
+            if dtype == DType::U64 || dtype.is_inexact() && dtype.float_type().is_none() {
+                return Err(TypeError(format!(
+                    "expressions do not support {dtype}; convert the column to int64 or float64"
+                )));
             }
             done.insert(key(top), value);
             pending.pop();

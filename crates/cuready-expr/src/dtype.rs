@@ -5,6 +5,9 @@
 
 use std::fmt;
 
+pub use half::{bf16, f16};
+pub use num_complex::{Complex32, Complex64};
+
 /// The table of element types. It expands to `$callback! { ($arguments) $rows }`.
 ///
 /// The columns are: the variant of [`DType`]; the Rust type; the Rust type that accepts any bytes
@@ -26,6 +29,10 @@ macro_rules! element_types {
             U16  u16  u16 "uint16"  Unsigned Bits16 false;
             U32  u32  u32 "uint32"  Unsigned Bits32 false;
             U64  u64  u64 "uint64"  Unsigned Bits64 false;
+            F16  f16  f16  "float16"  Float Bits16 false;
+            BF16 bf16 bf16 "bfloat16" Float Bits16 false;
+            C64  Complex32 Complex32 "complex64"  Complex Bits64  false;
+            C128 Complex64 Complex64 "complex128" Complex Bits128 false;
         }
     };
 }
@@ -36,7 +43,7 @@ macro_rules! define_types {
         /// it is zero.
         ///
         /// Expressions on columns read integers of one or two bytes as `I32` and `U32` as `I64`,
-        /// and do not read `U64`.
+        /// and do not read `U64`, the 16-bit floats or complex numbers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DType {
@@ -115,6 +122,7 @@ pub enum NumberKind {
     Unsigned,
     Signed,
     Float,
+    Complex,
 }
 
 /// The size of a value, for code that moves values without looking at them. The discriminant is
@@ -126,6 +134,7 @@ pub enum Width {
     Bits16 = 2,
     Bits32 = 4,
     Bits64 = 8,
+    Bits128 = 16,
 }
 
 /// The floating-point types, for which there are maths functions and matrix kernels.
@@ -136,7 +145,8 @@ pub enum FloatType {
     F64,
 }
 
-/// The types that operations work in. A narrow integer is widened to one of these first.
+/// The types that operations work in. A narrow type is widened to one of these first, and a
+/// complex number is taken apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OperandType {
     Bool,
@@ -148,10 +158,47 @@ pub(crate) enum OperandType {
 }
 
 impl DType {
-    /// Whether this is `F32` or `F64`.
+    /// Whether this is a real floating-point type, of any width.
     #[inline]
     pub fn is_float(self) -> bool {
         self.kind() == NumberKind::Float
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_complex(self) -> bool {
+        self.kind() == NumberKind::Complex
+    }
+
+    /// Whether this is a floating-point type, real or complex.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_inexact(self) -> bool {
+        self.kind() >= NumberKind::Float
+    }
+
+    /// The type of a complex number's real and imaginary parts. Any other type is its own.
+    #[doc(hidden)]
+    #[inline]
+    pub fn part(self) -> Self {
+        use DType::*;
+        match self {
+            C64 => F32,
+            C128 => F64,
+            Bool | U8 | I8 | I16 | U16 | I32 | U32 | I64 | U64 | F16 | BF16 | F32 | F64 => self,
+        }
+    }
+
+    /// The unsigned integer that holds the bits of a real number of this type.
+    #[doc(hidden)]
+    pub fn bits_type(self) -> Self {
+        match self.width() {
+            Width::Bits8 => Self::U8,
+            Width::Bits16 => Self::U16,
+            Width::Bits32 => Self::U32,
+            Width::Bits64 => Self::U64,
+            Width::Bits128 => unreachable!("no real number is as wide as {self}"),
+        }
     }
 
     #[doc(hidden)]
@@ -165,18 +212,20 @@ impl DType {
         match self {
             F32 => Some(FloatType::F32),
             F64 => Some(FloatType::F64),
-            Bool | U8 | I8 | I16 | U16 | I32 | U32 | I64 | U64 => None,
+            Bool | U8 | I8 | I16 | U16 | I32 | U32 | I64 | U64 | F16 | BF16 | C64 | C128 => None,
         }
     }
 
     /// The type in which operations read values of this one.
     #[doc(hidden)]
+    #[inline]
     pub fn widened(self) -> Self {
         use DType::*;
         match self {
             U8 | I8 | I16 | U16 => I32,
             U32 => I64,
-            Bool | I32 | I64 | U64 | F32 | F64 => self,
+            F16 | BF16 => F32,
+            Bool | I32 | I64 | U64 | F32 | F64 | C64 | C128 => self,
         }
     }
 
@@ -190,14 +239,20 @@ impl DType {
             U64 => OperandType::U64,
             F32 => OperandType::F32,
             F64 => OperandType::F64,
-            U8 | I8 | I16 | U16 | U32 => unreachable!("{self} is widened before any operation"),
+            U8 | I8 | I16 | U16 | U32 | F16 | BF16 | C64 | C128 => {
+                unreachable!("{self} is widened or taken apart before any operation")
+            }
         }
     }
 
-    /// The next type in a chain of casts that ends in `to`. The back ends cast a narrow integer
-    /// only to or from its widened type, and to `Bool`, so `U8` to `F32` goes through `I32`.
-    pub(crate) fn step_to(self, to: Self) -> Self {
-        if self != self.widened() && to != Self::Bool {
+    /// The next type in a chain of casts between real types that ends in `to`. The back ends cast
+    /// a narrow type only to or from its widened one, so `U8` to `F32` goes through `I32`. The
+    /// exceptions are an integer to `Bool`, and `F64` to `F16`, which would be rounded twice.
+    #[doc(hidden)]
+    pub fn step_to(self, to: Self) -> Self {
+        if (self, to) == (Self::F64, Self::F16) {
+            to
+        } else if self != self.widened() && (to != Self::Bool || self.is_float()) {
             self.widened()
         } else if self == to.widened() {
             to
@@ -212,7 +267,7 @@ impl DType {
         match a.kind().max(b.kind()) {
             _ if a == b || b == Self::Bool => a,
             _ if a == Self::Bool => b,
-            NumberKind::Float => Self::F64,
+            NumberKind::Float | NumberKind::Complex => Self::F64,
             NumberKind::Bool | NumberKind::Unsigned | NumberKind::Signed => Self::I64,
         }
     }

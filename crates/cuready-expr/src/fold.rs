@@ -34,14 +34,15 @@ pub enum Fold {
 /// The type in which values of this type are accumulated.
 pub fn total_type(dtype: DType) -> DType {
     match dtype.kind() {
-        NumberKind::Float => DType::F64,
+        NumberKind::Float | NumberKind::Complex => DType::F64,
         NumberKind::Bool | NumberKind::Unsigned | NumberKind::Signed => DType::I64,
     }
 }
 
 impl Fold {
+    /// The operation that joins two values.
     #[inline(always)]
-    pub(crate) fn op(self) -> Binary {
+    pub fn op(self) -> Binary {
         match self {
             Self::Sum => Binary::Add,
             Self::Product => Binary::Mul,

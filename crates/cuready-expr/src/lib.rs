@@ -9,6 +9,7 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod builder;
+pub mod complex;
 pub mod cpu;
 mod dtype;
 mod expr;
@@ -22,7 +23,9 @@ pub mod ptx;
 mod scalar;
 
 pub use builder::{Builder, TypeError};
-pub use dtype::{DType, ElementType, FloatType, NumberKind, Width};
+pub use dtype::{
+    Complex32, Complex64, DType, ElementType, FloatType, NumberKind, Width, bf16, f16,
+};
 pub use expr::{Expr, col, lit};
 pub use fold::{Fold, TILE, cut, total_type};
 pub use nest::{Call, Dims, LoopNest, Place, Source};

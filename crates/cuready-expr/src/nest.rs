@@ -18,6 +18,9 @@ pub type Dims<T = usize> = SmallVec<[T; 4]>;
 pub enum Source {
     /// Each element is the value at its own address.
     Memory,
+    /// The same for the imaginary parts of complex numbers, whose real parts are the operand before.
+    /// A GPU can then move both at once.
+    Imaginary,
     /// Each element is its own address, as an `I64`, and no memory is read. `arange` is made this
     /// way.
     Position,
@@ -33,7 +36,7 @@ pub struct LoopNest {
     pub program: Program,
     /// For each input and then each output, its source and its type in memory.
     pub operands: Vec<(Source, DType)>,
-    /// If the only output is a [`Source::Table`], the value that says where to store it.
+    /// If the outputs are [`Source::Table`]s, the value that says where to store them.
     pub scatter: Option<Id>,
     /// The number of axes of the rows, and that of the columns. Neither is zero.
     pub ranks: [usize; 2],
@@ -81,7 +84,7 @@ impl Call {
     }
 }
 
-/// All the operands of an operation must have the same type, which must not be a narrow integer.
+/// All the operands of an operation must have the same type, which must be real and not narrow.
 impl LoopNest {
     fn push(&mut self, node: Node, dtype: DType) -> Id {
         let (mut varies, mut depth) = (false, 0);
@@ -151,6 +154,15 @@ impl LoopNest {
         id
     }
 
+    /// Reads a value's bits as another type of the same size.
+    pub fn reinterpret(&mut self, id: Id, to: DType) -> Id {
+        if to == DType::Bool {
+            return self.cast(id, to);
+        }
+        let id = if self.dtype(id) == DType::Bool { self.cast(id, DType::U8) } else { id };
+        self.push(Node::Reinterpret(id), to)
+    }
+
     /// Applies an operation to one value.
     pub fn unary(&mut self, op: Unary, a: Id) -> Id {
         self.push(Node::Unary(op, a), self.dtype(a))
@@ -188,8 +200,7 @@ impl LoopNest {
     }
 
     /// Stores a value: once for each row, unless it varies.
-    pub fn output(&mut self, id: Id) {
-        let source = if self.scatter.is_some() { Source::Table } else { Source::Memory };
+    pub fn output(&mut self, id: Id, source: Source) {
         self.operands.push((source, self.dtype(id)));
         self.program.outputs.push(id);
     }

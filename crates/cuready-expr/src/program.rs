@@ -7,12 +7,14 @@ use crate::{Binary, Compare, DType, Fold, Unary};
 pub struct Id(pub(crate) usize);
 
 /// One operation of a program. Its operands all have the same type, and only a cast takes or gives
-/// a narrow integer.
+/// a narrow type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Node {
     Input(usize),
     Scalar(usize),
     Cast(Id),
+    /// The same bits, as another type of the same size.
+    Reinterpret(Id),
     Unary(Unary, Id),
     Binary(Binary, Id, Id),
     Compare(Compare, Id, Id),
@@ -28,6 +30,7 @@ impl Node {
         match self {
             Self::Input(_) | Self::Scalar(_) => self,
             Self::Cast(a) => Self::Cast(new(a)),
+            Self::Reinterpret(a) => Self::Reinterpret(new(a)),
             Self::Unary(op, a) => Self::Unary(op, new(a)),
             Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
             Self::Compare(op, a, b) => Self::Compare(op, new(a), new(b)),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::DType;
+use crate::{DType, bf16, cpu};
 
 /// One number or boolean.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,11 +33,13 @@ impl Scalar {
     }
 
     /// The bits of the value in that type, in the low end of a word. It is `None` if the type is an
-    /// integer type that cannot hold the value.
+    /// integer type that cannot hold the value. For a complex type they are those of the real part.
     pub fn to_bits(self, dtype: DType) -> Option<u64> {
         let range = match dtype {
-            DType::F32 => return Some((self.as_f64() as f32).to_bits().into()),
-            DType::F64 => return Some(self.as_f64().to_bits()),
+            DType::F16 => return Some(cpu::to_f16(self.as_f64()).to_bits().into()),
+            DType::BF16 => return Some(bf16::from_f32(self.as_f64() as f32).to_bits().into()),
+            DType::F32 | DType::C64 => return Some((self.as_f64() as f32).to_bits().into()),
+            DType::F64 | DType::C128 => return Some(self.as_f64().to_bits()),
             DType::Bool => 0..=1,
             DType::U8 => 0..=u8::MAX.into(),
             DType::I8 => i8::MIN.into()..=i8::MAX.into(),

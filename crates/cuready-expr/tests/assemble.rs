@@ -5,8 +5,10 @@
 use std::process::Command;
 
 use cuready_expr::DType::*;
+use cuready_expr::ptx::Generation;
+use cuready_expr::ptx::primitives::{Kernel, accumulate, compact, fourier, matrices, scan, sort};
 use cuready_expr::{
-    Binary, Builder, Call, Compare, DType, Expr, Fold, Id, Source, Unary, col, lit, ptx,
+    Binary, Builder, Call, Compare, DType, Expr, Fold, Id, Source, Unary, col, complex, lit, ptx,
 };
 
 const TYPES: [DType; 8] = [Bool, U8, I8, I16, I32, I64, F32, F64];
@@ -45,14 +47,59 @@ fn nests() -> Vec<String> {
         }
         nest.scatter = (kind == "scatter").then_some(position);
         let value = nest.cast(value, dtype);
-        nest.output(value);
+        nest.output(value, if kind == "scatter" { Source::Table } else { Source::Memory });
         ptx::nest::text(nest)
     };
-    shapes.cycle().zip(TYPES.into_iter().chain([U16, U32, U64])).map(nest).collect()
+    shapes.cycle().zip(TYPES.into_iter().chain([U16, U32, U64, F16, BF16])).map(nest).collect()
 }
 
-fn kernels() -> Vec<String> {
-    let mut kernels = nests();
+/// Operations on complex numbers, which are loaded and stored as pairs.
+fn complex_nest(part: DType) -> String {
+    let mut call = Call::default();
+    call.nest.ranks = [1, 1];
+    let sources = [Source::Memory, Source::Imaginary];
+    let given = sources.map(|source| call.nest.input(source, part, true));
+    let mut z = given;
+    for op in [Unary::Sqrt, Unary::Log, Unary::Exp] {
+        z = complex::unary(&mut call, op, z);
+    }
+    z = complex::binary(&mut call, Binary::Div, z, given);
+    let bits = call.nest.reinterpret(z[1], part.bits_type());
+    z[1] = call.nest.reinterpret(bits, part);
+    z.into_iter().zip(sources).for_each(|(id, source)| call.nest.output(id, source));
+    ptx::nest::text(&call.nest)
+}
+
+/// Each kernel of the primitives, and between them each kind and size of type.
+fn primitives(generation: Generation) -> Vec<String> {
+    use {compact::Output, matrices::Step as Matrices, scan::Form, sort::Step as Sort};
+    let mut kernels = vec![Kernel::Convolution, Kernel::Search(F64), Kernel::Search(Bool)];
+    let sorts = [
+        (Sort::ByCounting, I16), (Sort::InTile, F16), (Sort::InTile, F64), (Sort::CountDigits(U32), F32),
+        (Sort::CountDigits(U64), I8), (Sort::Pass(U32, false), F32), (Sort::Pass(U32, true), I64), (Sort::Pass(U64, true), BF16),
+    ];
+    kernels.extend(sorts.map(|(step, dtype)| Kernel::Sort(step, dtype)));
+    for form in [Form::Thread, Form::Warp, Form::Tiles] {
+        let scans = [(Fold::Sum, [Bool, I64]), (Fold::Sum, [F32; 2]), (Fold::Product, [F64; 2])];
+        kernels.extend(scans.map(|(fold, types)| Kernel::Scan(form, fold, types)));
+    }
+    kernels.extend([Output::Counts, Output::Positions, Output::Values(U8), Output::Values(U64)].map(Kernel::Compact));
+    for is_private in [false, true] {
+        let forms = [(Fold::Sum, I64, true), (Fold::Sum, F64, false), (Fold::Sum, F32, false), (Fold::Max, F32, false), (Fold::Product, I32, false)];
+        kernels.extend(forms.map(|(fold, dtype, is_counting)| {
+            Kernel::Accumulate(accumulate::Form { fold, dtype, position: I32, is_counting, is_private })
+        }));
+    }
+    kernels.extend(fourier::RADICES.into_iter().zip([C64, C128].into_iter().cycle()).map(|(radix, dtype)| Kernel::Fourier(radix, dtype)));
+    for step in [Matrices::Cholesky, Matrices::Eliminate, Matrices::Substitute] {
+        kernels.extend([F32, C128].map(|dtype| Kernel::Matrices(step, dtype)));
+    }
+    kernels.into_iter().map(|kernel| kernel.text(generation)).collect()
+}
+
+fn kernels(generation: Generation) -> Vec<String> {
+    let mut kernels = [nests(), primitives(generation)].concat();
+    kernels.extend([F32, F64].map(complex_nest));
     kernels.extend([F32, F64].map(ptx::matmul::text));
     kernels.push(ptx::COMPACTION.to_owned());
     for dtype in TYPES {
@@ -76,7 +123,7 @@ fn kernels() -> Vec<String> {
     kernels
 }
 
-fn assemble(variable: &str, target: &str) {
+fn assemble(variable: &str, target: &str, generation: Generation) {
     let Some(ptxas) = std::env::var_os(variable) else {
         // Past the harness, which would hide it.
         let _ = std::io::Write::write_all(
@@ -86,7 +133,7 @@ fn assemble(variable: &str, target: &str) {
         return;
     };
     let folder = tempfile::tempdir().unwrap();
-    for kernel in kernels() {
+    for kernel in kernels(generation) {
         std::fs::write(folder.path().join("k.ptx"), &kernel).unwrap();
         let done = Command::new(&ptxas)
             .args(["-arch", target, "k.ptx"])
@@ -99,15 +146,15 @@ fn assemble(variable: &str, target: &str) {
 
 #[test]
 fn kernels_declare_sm_30_and_the_isa_of_cuda_7_5() {
-    assert!(kernels().iter().all(|kernel| kernel.starts_with(".version 4.3\n.target sm_30\n")));
+    assert!(kernels(Generation::Kepler).iter().all(|kernel| kernel.starts_with(".version 4.3\n.target sm_30\n")));
 }
 
 #[test]
 fn kernels_assemble_for_kepler() {
-    assemble("CUREADY_OLD_PTXAS", "sm_35");
+    assemble("CUREADY_OLD_PTXAS", "sm_35", Generation::Kepler);
 }
 
 #[test]
 fn kernels_assemble_for_blackwell() {
-    assemble("CUREADY_PTXAS", "sm_120");
+    assemble("CUREADY_PTXAS", "sm_120", Generation::Volta);
 }

@@ -1,29 +1,31 @@
-//! Arrays, which `cuready.array` wraps.
+//! The class `cuready.array.ndarray`. It has here the methods that loops call most, because a call of
+//! a Python method would take longer than a small operation. The package adds the others.
 //!
 //! Every call that takes a runtime's lock releases the GIL first. The lock's holder may be waiting
 //! for the GIL to check for Ctrl-C, so holding both could deadlock.
 
-use cuready_compute::array::{self as compute, Axes, Index, Operand};
-use cuready_compute::bindings::{Compare, Operation};
+use cuready_compute::array::{self as compute, Index};
+use cuready_compute::bindings::{Binary, Compare, Operation, Unary};
 use cuready_compute::{DType, Result};
-use pyo3::exceptions::{PyOverflowError, PyTypeError};
+use pyo3::IntoPyObjectExt;
+use pyo3::basic::CompareOp;
+use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
 
-use crate::column::NumpyBytes;
-use crate::dtype::{array_type, interned_name};
+use crate::dtype::interned_name;
 use crate::error::{to_exception, usage};
-use crate::expr::scalar;
+use crate::index::basic_indexes;
+use crate::operand::{self, Other, Usable};
 use crate::runtime::Runtime;
 use crate::threads::WithoutGil;
 
-const ASSIGN: &str = "copyto";
-
-#[pyclass(frozen, module = "cuready._native")]
+/// Values of one type along any number of axes, on a GPU or the host. `asarray` makes one.
+#[pyclass(name = "ndarray", module = "cuready.array", subclass, weakref)]
 pub struct Array {
     pub inner: compute::Array,
-    /// The `cuready.Runtime` that holds the array.
+    /// The runtime that holds the array.
     #[pyo3(get)]
     pub device: Py<PyAny>,
 }
@@ -32,16 +34,11 @@ fn native_name(py: Python<'_>) -> &Bound<'_, PyString> {
     intern!(py, "_native")
 }
 
-fn slice_names(py: Python<'_>) -> [&Bound<'_, PyString>; 3] {
-    [intern!(py, "start"), intern!(py, "stop"), intern!(py, "step")]
-}
-
 /// Interns every string that this module caches. The first use of one releases the GIL while it
 /// holds a lock, and a child that was forked at that moment would wait for the lock for ever. So
 /// they are all first used when the module is imported.
 pub fn intern_names(py: Python) {
     native_name(py);
-    slice_names(py);
     interned_name(py, DType::Bool);
 }
 
@@ -61,87 +58,8 @@ pub fn new_array(
     })
 }
 
-/// Converts an operand of the operation `name`. `like` is an array among the other operands.
-fn operand(value: &Bound<PyAny>, like: &compute::Array, name: &str) -> PyResult<Operand> {
-    if let Ok(array) = value.cast::<Array>() {
-        return Ok((&array.get().inner).into());
-    }
-    // `scalar` fails for an integer beyond `int64`, which NumPy accepts in these cases.
-    scalar(value).map(Operand::from).or_else(|_| match (value.extract::<u64>(), like.dtype()) {
-        (Ok(large), DType::U64) => {
-            let array = || {
-                compute::Array::full(like.runtime(), &[], large.cast_signed(), DType::I64)?
-                    .cast(DType::U64)
-            };
-            value.py().without_gil(array).map(Operand::from).map_err(to_exception)
-        }
-        (_, dtype)
-            if dtype.is_float() || name == "divide" || (dtype, name) == (DType::Bool, ASSIGN) =>
-        {
-            Ok(value.extract::<f64>()?.into())
-        }
-        _ if Compare::named(name).is_some() => {
-            Ok(if value.lt(0)? { f64::MIN } else { f64::MAX }.into())
-        }
-        (_, dtype) => {
-            Err(PyOverflowError::new_err(format!("the Python integer does not fit in {dtype}")))
-        }
-    })
-}
-
-pub fn unwrap_arrays(arrays: &[Py<Array>]) -> Vec<compute::Array> {
-    arrays.iter().map(|array| array.get().inner.clone()).collect()
-}
-
-/// Applies the operation that NumPy calls `name`. At least one operand must be an array.
-#[pyfunction]
-#[pyo3(signature = (name, out, *operands))]
-pub fn apply(
-    name: &str,
-    out: Option<&Array>,
-    operands: &Bound<PyTuple>,
-) -> PyResult<Option<Array>> {
-    let (py, operation) = (operands.py(), Operation::named(name, operands.len()));
-    let operation = operation.ok_or_else(|| usage(format!("arrays do not support {name}")))?;
-    let last = operands.iter().rev().find_map(|operand| operand.cast_into::<Array>().ok());
-    let last = last.ok_or_else(|| PyTypeError::new_err("at least one operand must be an array"))?;
-    let operands = operands
-        .iter()
-        .map(|value| operand(&value, &last.get().inner, name))
-        .collect::<PyResult<Vec<_>>>()?;
-    match out {
-        Some(out) => py
-            .without_gil(|| operation.apply_into(&operands, &out.inner))
-            .map(|()| None)
-            .map_err(to_exception),
-        None => last.get().derive(py, |_| operation.apply(&operands)).map(Some),
-    }
-}
-
-/// A slice's start, stop or step. One that is too large for an `isize` is saturated, which means
-/// the same for any array.
-fn slice_bound(slice: &Bound<PySlice>, name: &Bound<PyString>) -> PyResult<Option<isize>> {
-    let value = slice.getattr(name)?;
-    value.extract().or_else(|error| match value.is_instance_of::<PyInt>() {
-        true => Ok(Some(if value.lt(0)? { -isize::MAX } else { isize::MAX })),
-        false => Err(error),
-    })
-}
-
-/// Converts one entry of an index. It is `None` for an entry that needs a copy and not a view, such
-/// as an array.
-fn index(item: Bound<PyAny>) -> PyResult<Option<Index>> {
-    let py = item.py();
-    Ok(if let Ok(slice) = item.cast::<PySlice>() {
-        let [start, stop, step] = slice_names(py).map(|name| slice_bound(slice, name));
-        Some(Index::Slice(start?, stop?, step?.unwrap_or(1)))
-    } else if item.is_exact_instance_of::<PyInt>() {
-        Some(Index::At(item.extract().unwrap_or(isize::MAX)))
-    } else if item.is(PyEllipsis::get(py)) {
-        Some(Index::Ellipsis)
-    } else {
-        item.is_none().then_some(Index::NewAxis)
-    })
+pub fn unwrap_arrays(arrays: &[PyRef<Array>]) -> Vec<compute::Array> {
+    arrays.iter().map(|array| array.inner.clone()).collect()
 }
 
 impl Array {
@@ -149,186 +67,385 @@ impl Array {
         Self { inner, device: self.device.clone_ref(py) }
     }
 
+    /// Runs `work` without the GIL.
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&compute::Array) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        py.without_gil(|| work(&self.inner)).map_err(to_exception)
+    }
+
     pub fn derive(
         &self,
         py: Python,
         work: impl FnOnce(&compute::Array) -> Result<compute::Array> + Send,
     ) -> PyResult<Self> {
-        Ok(self.on_same_device(py, py.without_gil(|| work(&self.inner)).map_err(to_exception)?))
+        Ok(self.on_same_device(py, self.run(py, work)?))
     }
 
-    fn view(&self, py: Python, view: Result<compute::Array>) -> PyResult<Self> {
+    /// Wraps a view, which needs no lock and so can be made with the GIL.
+    pub fn viewed(&self, py: Python, view: Result<compute::Array>) -> PyResult<Self> {
         Ok(self.on_same_device(py, view.map_err(to_exception)?))
+    }
+
+    fn unary(&self, py: Python, op: Unary) -> PyResult<Self> {
+        self.derive(py, |array| Operation::from(op).apply(&[array.into()]))
+    }
+
+    fn forward(&self, op: impl Into<Operation>, Usable(other): Usable) -> PyResult<Self> {
+        let (py, operation) = (other.py(), op.into());
+        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        self.derive(py, |array| operation.apply(&[array.into(), other]))
+    }
+
+    fn reflected(&self, op: Binary, Usable(other): Usable) -> PyResult<Self> {
+        let (py, operation) = (other.py(), Operation::from(op));
+        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        self.derive(py, |array| operation.apply(&[other, array.into()]))
+    }
+
+    fn in_place(&self, op: Binary, Usable(other): Usable) -> PyResult<()> {
+        let (py, operation) = (other.py(), Operation::from(op));
+        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        self.run(py, |array| operation.apply_into(&[array.into(), other], array))
+    }
+
+    /// The only value, for a conversion that raises `TypeError` if there are several.
+    fn number<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.inner.size() != 1 {
+            return Err(PyTypeError::new_err(format!(
+                "an array of shape {} cannot be converted to one number",
+                self.shape(py)?
+            )));
+        }
+        operand::item(py, &self.inner)
     }
 }
 
 #[pymethods]
 impl Array {
-    #[staticmethod]
-    fn zeros(device: &Bound<PyAny>, shape: Vec<usize>, dtype: &str) -> PyResult<Self> {
-        let dtype = array_type(dtype)?;
-        new_array(device, |runtime| compute::Array::zeros(runtime, &shape, dtype))
+    #[new]
+    #[pyo3(signature = (shape, dtype = None))]
+    fn new(shape: &Bound<PyAny>, dtype: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        let empty = shape.py().import("cuready.array")?.call_method1("empty", (shape, dtype))?;
+        let empty = empty.cast::<Self>()?.borrow();
+        Ok(empty.on_same_device(shape.py(), empty.inner.clone()))
     }
 
-    #[staticmethod]
-    fn arange(device: &Bound<PyAny>, shape: Vec<usize>) -> PyResult<Self> {
-        new_array(device, |runtime| compute::Array::arange(runtime, &shape))
-    }
-
-    #[staticmethod]
-    fn upload(
-        device: &Bound<PyAny>,
-        host: Bound<PyAny>,
-        shape: Vec<usize>,
-        dtype: &str,
-    ) -> PyResult<Self> {
-        // SAFETY: the package passes only plain NumPy arrays.
-        #[allow(unsafe_code)]
-        let host = unsafe { NumpyBytes::new(host) }?;
-        let dtype = array_type(dtype)?;
-        new_array(device, |runtime| {
-            compute::Array::from_bytes(runtime, host.as_ref(), &shape, dtype)
-        })
-    }
-
-    #[staticmethod]
-    fn concatenate(py: Python, arrays: Vec<Py<Self>>, axis: isize) -> PyResult<Self> {
-        let whole = py
-            .without_gil(|| compute::Array::concatenate(&unwrap_arrays(&arrays), axis))
-            .map_err(to_exception)?;
-        Ok(arrays[0].get().on_same_device(py, whole))
-    }
-
-    /// Copies the values into a new NumPy array of the same shape and type.
-    #[allow(unsafe_code)]
-    fn download(&self, py: Python, host: Bound<PyAny>) -> PyResult<()> {
-        // SAFETY: the package passes a plain NumPy array that it has just made, and so nothing else
-        // uses it yet.
-        let mut host = unsafe { NumpyBytes::new(host) }?;
-        // SAFETY: as above.
-        let bytes = unsafe { host.as_mut() }?;
-        py.without_gil(|| self.inner.read_bytes(bytes)).map_err(to_exception)
-    }
-
+    /// The size of each axis. Assigning to it reshapes the array, if that needs no copy.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.inner.shape())
     }
 
+    #[setter]
+    fn set_shape(&mut self, shape: &Bound<PyAny>) -> PyResult<()> {
+        let shape: Vec<isize> =
+            shape.extract().or_else(|_| shape.extract().map(|size| vec![size]))?;
+        let view = self.inner.reshape_view(&shape).map_err(to_exception)?;
+        self.inner = view.ok_or_else(|| {
+            usage("the array cannot take that shape without a copy; use reshape".to_owned())
+        })?;
+        Ok(())
+    }
+
+    /// The number of axes.
     #[getter]
-    fn strides(&self) -> Vec<isize> {
-        self.inner.strides().into()
+    fn ndim(&self) -> usize {
+        self.inner.ndim()
+    }
+
+    /// The number of values.
+    #[getter]
+    fn size(&self) -> usize {
+        self.inner.size()
     }
 
     #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, PyString> {
+    fn _type_name<'py>(&self, py: Python<'py>) -> Bound<'py, PyString> {
         interned_name(py, self.inner.dtype()).clone()
     }
 
-    fn start(&self, py: Python) -> PyResult<()> {
-        py.without_gil(|| self.inner.start()).map_err(to_exception)
-    }
-
-    fn wait(&self, py: Python) -> PyResult<()> {
-        py.without_gil(|| self.inner.wait()).map_err(to_exception)
-    }
-
-    fn cast(&self, py: Python, dtype: &str) -> PyResult<Self> {
-        let dtype = array_type(dtype)?;
-        self.derive(py, |array| array.cast(dtype))
-    }
-
-    fn packed(&self, py: Python) -> PyResult<Self> {
-        self.derive(py, compute::Array::packed)
-    }
-
-    fn index(&self, key: &Bound<PyTuple>) -> PyResult<Option<Self>> {
-        let indexes = key.iter().map(index).collect::<PyResult<Option<Vec<_>>>>()?;
-        indexes.map(|indexes| self.view(key.py(), self.inner.index(&indexes))).transpose()
-    }
-
-    fn transpose(&self, py: Python) -> Self {
+    /// A view with its axes reversed.
+    #[getter(T)]
+    fn transposed(&self, py: Python) -> Self {
         self.on_same_device(py, self.inner.transpose())
     }
 
-    fn permute(&self, py: Python, axes: Vec<isize>) -> PyResult<Self> {
-        self.view(py, self.inner.permute(&axes))
+    /// A contiguous copy.
+    fn copy(&self, py: Python) -> PyResult<Self> {
+        self.derive(py, compute::Array::copy)
     }
 
-    fn broadcast_to(&self, py: Python, shape: Vec<usize>) -> PyResult<Self> {
-        self.view(py, self.inner.broadcast_to(&shape))
+    /// Its only value, as a Python number.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.inner.size() != 1 {
+            return Err(usage(format!(
+                "item() needs exactly one value, but the shape is {}",
+                self.shape(py)?
+            )));
+        }
+        operand::item(py, &self.inner)
     }
 
-    fn reshape(&self, py: Python, shape: Vec<isize>, may_copy: bool) -> PyResult<Self> {
-        match self.inner.reshape_view(&shape).map_err(to_exception)? {
-            Some(view) => Ok(self.on_same_device(py, view)),
-            None if may_copy => self.derive(py, |array| array.reshape(&shape)),
-            None => Err(usage("the array cannot be reshaped that way without a copy".to_owned())),
+    fn __bool__(&self, py: Python) -> PyResult<bool> {
+        match self.inner.size() {
+            1 => operand::item(py, &self.inner)?.is_truthy(),
+            size => {
+                Err(usage(format!("the truth of {size} values is ambiguous; use any() or all()")))
+            }
         }
     }
 
-    fn split(&self, py: Python, at: Vec<isize>, axis: isize) -> PyResult<Vec<Self>> {
-        Ok(self
-            .inner
-            .split(&at, axis)
-            .map_err(to_exception)?
-            .into_iter()
-            .map(|part| self.on_same_device(py, part))
-            .collect())
+    fn __float__(&self, py: Python) -> PyResult<f64> {
+        self.number(py)?.extract()
     }
 
-    fn reduce(
-        &self,
-        py: Python,
-        name: &str,
-        axes: Option<Vec<isize>>,
-        keeps_axes: bool,
-    ) -> PyResult<Self> {
-        let axes = axes.map_or(Axes::from(..), |axes| axes[..].into());
-        let reduce: fn(&compute::Array, Axes) -> _ = match name {
-            "sum" => compute::Array::sum,
-            "prod" => compute::Array::prod,
-            "mean" => compute::Array::mean,
-            "min" => compute::Array::min,
-            "max" => compute::Array::max,
-            "argmin" => compute::Array::argmin,
-            "argmax" => compute::Array::argmax,
-            "any" => compute::Array::any,
-            "all" => compute::Array::all,
-            _ => return Err(usage(format!("arrays do not support {name}"))),
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyInt>().call1((self.number(py)?,))
+    }
+
+    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.inner.ndim() > 0 || !self.inner.dtype().is_integer() {
+            return Err(PyTypeError::new_err(
+                "only a 0-dimensional integer array can be used as an index",
+            ));
+        }
+        operand::item(py, &self.inner)
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.inner
+            .shape()
+            .first()
+            .copied()
+            .ok_or_else(|| PyTypeError::new_err("a 0-dimensional array has no length"))
+    }
+
+    fn __getitem__<'py>(
+        this: &Bound<'py, Self>,
+        key: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Some(indexes) = basic_indexes(key)? else { return this.call_method1("_read", (key,)) };
+        let (py, array) = (this.py(), this.try_borrow()?);
+        let view = array.viewed(py, array.inner.index(&indexes))?;
+        // For one element NumPy returns a scalar, which later writes do not change, so it is copied.
+        let is_element = view.inner.ndim() == 0 && !indexes.contains(&Index::Ellipsis);
+        if is_element { view.copy(py)? } else { view }.into_bound_py_any(py)
+    }
+
+    fn __setitem__(this: &Bound<Self>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<()> {
+        let Some((indexes, value)) = basic_indexes(key)?.zip(Other::plain(value)) else {
+            return this.call_method1("_write", (key, value)).map(drop);
         };
-        self.derive(py, |array| reduce(array, if keeps_axes { Axes::kept(axes) } else { axes }))
+        let view = this.try_borrow()?.inner.index(&indexes).map_err(to_exception)?;
+        let value = value.operand(&view, None)?;
+        this.py().without_gil(|| view.assign(value)).map_err(to_exception)
     }
 
-    fn matmul(&self, py: Python, other: &Self) -> PyResult<Self> {
-        self.derive(py, |array| array.matmul(&other.inner))
+    fn __delitem__(&self, _key: &Bound<PyAny>) -> PyResult<()> {
+        Err(usage("an array's values cannot be deleted".to_owned()))
     }
 
-    fn assign(&self, value: &Bound<PyAny>) -> PyResult<()> {
-        let operand = operand(value, &self.inner, ASSIGN)?;
-        value.py().without_gil(|| self.inner.assign(operand)).map_err(to_exception)
-    }
-
-    fn assign_result(&self, py: Python, result: &Self) -> PyResult<()> {
-        py.without_gil(|| self.inner.assign_result(|| Ok(result.inner.clone())))
-            .map_err(to_exception)
-    }
-
-    fn take(&self, py: Python, indexes: Vec<Py<Self>>, are_in_bounds: bool) -> PyResult<Self> {
-        let take =
-            if are_in_bounds { compute::Array::take_unchecked } else { compute::Array::take };
-        self.derive(py, |array| take(array, &unwrap_arrays(&indexes)))
-    }
-
-    fn put(
+    fn __richcmp__<'py>(
         &self,
-        py: Python,
-        indexes: Vec<Py<Self>>,
-        value: &Self,
-        are_in_bounds: bool,
-    ) -> PyResult<()> {
-        let put = if are_in_bounds { compute::Array::put_unchecked } else { compute::Array::put };
-        py.without_gil(|| put(&self.inner, &unwrap_arrays(&indexes), Operand::from(&value.inner)))
-            .map_err(to_exception)
+        other: &Bound<'py, PyAny>,
+        op: CompareOp,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, op) = (
+            other.py(),
+            match op {
+                CompareOp::Eq => Compare::Eq,
+                CompareOp::Ne => Compare::Ne,
+                CompareOp::Lt => Compare::Lt,
+                CompareOp::Le => Compare::Le,
+                CompareOp::Gt => Compare::Gt,
+                CompareOp::Ge => Compare::Ge,
+            },
+        );
+        // As in NumPy, no value equals None or a string.
+        let is_no_number = other.is_none()
+            || other.is_instance_of::<PyString>()
+            || other.is_instance_of::<PyBytes>();
+        if is_no_number && matches!(op, Compare::Eq | Compare::Ne) {
+            let filled = |array: &compute::Array| {
+                compute::Array::full(array.runtime(), array.shape(), op == Compare::Ne, DType::Bool)
+            };
+            return self.derive(py, filled)?.into_bound_py_any(py);
+        }
+        match other.extract() {
+            Ok(other) => self.forward(op, other)?.into_bound_py_any(py),
+            Err(_) => Ok(py.NotImplemented().into_bound(py)),
+        }
+    }
+
+    fn __pow__(&self, other: Usable, modulus: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        match modulus {
+            Some(_) => Err(PyTypeError::new_err("pow of an array does not support a modulus")),
+            None => self.forward(Binary::Pow, other),
+        }
+    }
+
+    fn __rpow__(&self, other: Usable, _modulus: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        self.reflected(Binary::Pow, other)
+    }
+
+    fn __ipow__(&self, other: Usable, _modulus: Option<&Bound<PyAny>>) -> PyResult<()> {
+        self.in_place(Binary::Pow, other)
+    }
+
+    fn __matmul__(&self, other: &Bound<PyAny>) -> PyResult<Self> {
+        let right = operand::as_array(other, &self.device)?;
+        self.derive(other.py(), |left| left.matmul(&right))
+    }
+
+    fn __rmatmul__(&self, other: &Bound<PyAny>) -> PyResult<Self> {
+        let left = operand::as_array(other, &self.device)?;
+        self.derive(other.py(), |right| left.matmul(right))
+    }
+
+    fn __neg__(&self, py: Python) -> PyResult<Self> {
+        self.unary(py, Unary::Neg)
+    }
+
+    fn __abs__(&self, py: Python) -> PyResult<Self> {
+        self.unary(py, Unary::Abs)
+    }
+
+    fn __invert__(&self, py: Python) -> PyResult<Self> {
+        self.unary(py, Unary::Not)
+    }
+
+    fn __add__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Add, other)
+    }
+
+    fn __radd__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Add, other)
+    }
+
+    fn __iadd__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Add, other)
+    }
+
+    fn __sub__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Sub, other)
+    }
+
+    fn __rsub__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Sub, other)
+    }
+
+    fn __isub__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Sub, other)
+    }
+
+    fn __mul__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Mul, other)
+    }
+
+    fn __rmul__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Mul, other)
+    }
+
+    fn __imul__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Mul, other)
+    }
+
+    fn __truediv__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Div, other)
+    }
+
+    fn __rtruediv__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Div, other)
+    }
+
+    fn __itruediv__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Div, other)
+    }
+
+    fn __floordiv__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::FloorDiv, other)
+    }
+
+    fn __rfloordiv__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::FloorDiv, other)
+    }
+
+    fn __ifloordiv__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::FloorDiv, other)
+    }
+
+    fn __mod__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Rem, other)
+    }
+
+    fn __rmod__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Rem, other)
+    }
+
+    fn __imod__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Rem, other)
+    }
+
+    fn __and__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::And, other)
+    }
+
+    fn __rand__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::And, other)
+    }
+
+    fn __iand__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::And, other)
+    }
+
+    fn __or__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Or, other)
+    }
+
+    fn __ror__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Or, other)
+    }
+
+    fn __ior__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Or, other)
+    }
+
+    fn __xor__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Xor, other)
+    }
+
+    fn __rxor__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Xor, other)
+    }
+
+    fn __ixor__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Xor, other)
+    }
+
+    fn __lshift__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Shl, other)
+    }
+
+    fn __rlshift__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Shl, other)
+    }
+
+    fn __ilshift__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Shl, other)
+    }
+
+    fn __rshift__(&self, other: Usable) -> PyResult<Self> {
+        self.forward(Binary::Shr, other)
+    }
+
+    fn __rrshift__(&self, other: Usable) -> PyResult<Self> {
+        self.reflected(Binary::Shr, other)
+    }
+
+    fn __irshift__(&self, other: Usable) -> PyResult<()> {
+        self.in_place(Binary::Shr, other)
     }
 }

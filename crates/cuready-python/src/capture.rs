@@ -28,10 +28,11 @@ impl Captured {
     fn new(
         py: Python,
         device: Py<PyAny>,
-        examples: Vec<Py<Array>>,
+        examples: Vec<PyRef<Array>>,
         function: Py<PyAny>,
     ) -> PyResult<Self> {
         let runtime = runtime_of(device.bind(py))?;
+        let examples = unwrap_arrays(&examples);
         let traced = |arguments: &[compute::Array]| {
             in_python(|py| {
                 Ok(unwrap_arrays(
@@ -42,7 +43,7 @@ impl Captured {
             })
         };
         let inner = py
-            .without_gil(|| compute::Captured::new(&runtime, &unwrap_arrays(&examples), traced))
+            .without_gil(|| compute::Captured::new(&runtime, &examples, traced))
             .map_err(to_exception)?;
         Ok(Self { inner, device })
     }
@@ -63,9 +64,9 @@ impl Captured {
         new_array(device, |runtime| compute::Captured::state(runtime, &shape, dtype))
     }
 
-    fn call(&self, py: Python, arguments: Vec<Py<Array>>) -> PyResult<Vec<Array>> {
-        let results =
-            py.without_gil(|| self.inner.call(&unwrap_arrays(&arguments))).map_err(to_exception)?;
+    fn call(&self, py: Python, arguments: Vec<PyRef<Array>>) -> PyResult<Vec<Array>> {
+        let arguments = unwrap_arrays(&arguments);
+        let results = py.without_gil(|| self.inner.call(&arguments)).map_err(to_exception)?;
         Ok(wrapped(py, &results, &self.device))
     }
 }

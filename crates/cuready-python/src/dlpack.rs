@@ -108,7 +108,9 @@ fn code(dtype: DType) -> [u8; 2] {
     let kind = match dtype.exhaustive() {
         I8 | I16 | I32 | I64 => 0,
         U8 | U16 | U32 | U64 => 1,
-        F32 | F64 => 2,
+        F16 | F32 | F64 => 2,
+        BF16 => 4,
+        C64 | C128 => 5,
         Bool => 6,
     };
     [kind, 8 * dtype.size() as u8]

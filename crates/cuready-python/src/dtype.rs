@@ -11,7 +11,7 @@ use crate::error::usage;
 /// The names of some types, ordered by kind and then by size.
 fn names(include: impl Fn(DType) -> bool) -> Vec<&'static str> {
     let mut types: Vec<_> = DType::ALL.iter().copied().filter(|&dtype| include(dtype)).collect();
-    types.sort_by_key(|dtype| ("biuf".find(kind_letter(*dtype)), dtype.size()));
+    types.sort_by_key(|dtype| ("biufc".find(kind_letter(*dtype)), dtype.size()));
     types.into_iter().map(DType::name).collect()
 }
 
@@ -40,7 +40,7 @@ pub fn column_type(name: &str) -> PyResult<DType> {
     dtype.ok_or_else(|| unknown(name, &column_types()))
 }
 
-/// A type's name as a Python string. The strings are new_array once, since arrays are often asked
+/// A type's name as a Python string. The strings are made once, since arrays are often asked
 /// for their type.
 pub fn interned_name(py: Python<'_>, dtype: DType) -> &Bound<'_, PyString> {
     static NAMES: PyOnceLock<Vec<Py<PyString>>> = PyOnceLock::new();
@@ -56,5 +56,6 @@ pub fn kind_letter(dtype: DType) -> char {
         NumberKind::Signed => 'i',
         NumberKind::Unsigned => 'u',
         NumberKind::Float => 'f',
+        NumberKind::Complex => 'c',
     }
 }

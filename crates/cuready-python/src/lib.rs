@@ -10,8 +10,12 @@ mod dlpack;
 mod dtype;
 mod error;
 mod expr;
+mod functions;
+mod index;
 mod kernel;
 mod nnet;
+mod operand;
+mod primitives;
 mod runtime;
 mod threads;
 
@@ -23,15 +27,25 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        array::{Array, apply},
+        array::Array,
         capture::{Captured, Generator},
         column::Column,
         dataset::Dataset,
         dlpack::{from_address, from_capsule, to_address, to_capsule},
         dtype::{array_types, column_types},
         expr::Expr,
+        functions::{
+            apply, arange, assign_result, broadcast_to, cast, concatenate, conj, diagonal,
+            download, imag, is_on_gpu, packed, permute, put, real, reduce, reinterpret,
+            reshape_view, split, start, strides, take, upload, wait, zeros,
+        },
         kernel::{Kernel, Module},
         nnet::{Window, activate, cross_entropy, lrnorm, one_hot, rescale, softmax},
+        primitives::{
+            argsort, bincount, cumprod, cumsum, decompose, eliminate, extract, factor_by_cholesky,
+            flat_nonzero, fold_at, searchsorted, sort, substitute, transform_by_cufft,
+            transform_rows,
+        },
         runtime::Runtime,
     };
 

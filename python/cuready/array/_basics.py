@@ -1,4 +1,4 @@
-"""Converts arguments such as types, shapes, axes and devices for the native module."""
+"""Converts arguments such as shapes, axes and devices for the native module."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from .._native import Array, array_types
 from .._report import UsageError
 from .._runtime import Runtime
 
@@ -18,30 +15,11 @@ Like = Any
 Shape = int | Sequence[int]
 Axes = int | Sequence[int] | None
 
-DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in array_types()}
-"""The types that an array can hold, by the names under which the native module knows them."""
-# A lookup is much quicker than NumPy's own `dtype.name`.
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-
-
-def type_name(dtype: DType) -> str:
-    """The name of a type for the native module. It is an error if an array cannot hold it."""
-    name = _NAMES.get(np.dtype(dtype).newbyteorder("="))
-    if name is None:
-        supported = ", ".join(DTYPES)
-        raise TypeError(f"arrays cannot hold {np.dtype(dtype)}; convert it to one of: {supported}")
-    return name
-
-
-def to_numpy(array: Array) -> np.ndarray[Any, Any]:
-    """A copy of the values, as a NumPy array."""
-    host = np.empty(array.shape, DTYPES[array.dtype])
-    array.download(host)
-    return host
-
 
 def numbers(value: Any) -> list[int]:
     """One integer or several, as a list."""
+    if type(value) is int:
+        return [value]
     if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
         return [operator.index(item) for item in value]
     return [operator.index(value)]

@@ -14,11 +14,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._native import Array, Captured
+from .._native import Captured
 from .._report import UsageError
 from .._runtime import Runtime
 from ._basics import device_of
-from ._core import asarray, from_dlpack, ndarray, wrap
+from ._core import asarray, from_dlpack, ndarray
 from ._exchange import is_on_gpu, shared
 
 P = ParamSpec("P")
@@ -80,9 +80,9 @@ def _flatten(value: Any, leaves: list[Any]) -> Any:
     return _constant(value)
 
 
-def _unflatten(structure: Any, arrays: Iterator[Array]) -> Any:
+def _unflatten(structure: Any, arrays: Iterator[ndarray]) -> Any:
     if structure is None:
-        return wrap(next(arrays))
+        return next(arrays)
     kind, content = structure
     if kind is float:
         return float.fromhex(content)
@@ -94,23 +94,21 @@ def _unflatten(structure: Any, arrays: Iterator[Array]) -> Any:
     return getattr(kind, "_make", kind)([_unflatten(item, arrays) for item in content])
 
 
-def _import_array(value: Any, device: Runtime) -> tuple[Array, bool]:
+def _import_array(value: Any, device: Runtime) -> tuple[ndarray, bool]:
     """Brings another library's array to the device, and says whether that made a copy."""
     if is_on_gpu(value):
-        value = wrap(shared(value, device))
-        return value.to_device(device)._native, value.device is not device
+        value = shared(value, device)
+        return value.to_device(device), value.device is not device
     if not hasattr(value, "__array__"):
         value = from_dlpack(value, device=device, copy=True)
-    return asarray(value, device=device)._native, True
+    return asarray(value, device=device), True
 
 
-def _native_arrays(leaves: list[Any], device: Runtime) -> tuple[list[Array], list[int]]:
+def _native_arrays(leaves: list[Any], device: Runtime) -> tuple[list[ndarray], list[int]]:
     """The leaves as native arrays, and the indexes of those that had to be copied."""
     arrays, copies = [], []
     for place, leaf in enumerate(leaves):
-        array, is_copy = (
-            (leaf._native, False) if type(leaf) is ndarray else _import_array(leaf, device)
-        )
+        array, is_copy = (leaf, False) if type(leaf) is ndarray else _import_array(leaf, device)
         arrays.append(array)
         if is_copy:
             copies.append(place)
@@ -130,10 +128,10 @@ def capture(function: Callable[P, T], /, *, device: Runtime | None = None) -> Ca
     locks: dict[int, threading.Lock] = {}
     clock = itertools.count()
 
-    def trace(structure: Any, examples: list[Array], runtime: Runtime) -> _Trace:
+    def trace(structure: Any, examples: list[ndarray], runtime: Runtime) -> _Trace:
         results: list[Any] = []
 
-        def run(arrays: list[Array]) -> list[Array]:
+        def run(arrays: list[ndarray]) -> list[ndarray]:
             args, options = given = _unflatten(structure, iter(arrays))
             before: list[Any] = []
             after: list[Any] = []
@@ -160,7 +158,7 @@ def capture(function: Callable[P, T], /, *, device: Runtime | None = None) -> Ca
             (leaf.device for leaf in leaves if type(leaf) is ndarray), None
         ) or device_of(device)
         arrays, copies = _native_arrays(leaves, runtime)
-        key = (structure, runtime, *[(array.shape, array.dtype) for array in arrays])
+        key = (structure, runtime, *[(array.shape, array._type_name) for array in arrays])
         try:
             found = traces.get(key)
         except TypeError as error:

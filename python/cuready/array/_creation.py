@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._native import Array
+from .. import _native
 from .._report import UsageError
 from .._runtime import Runtime
-from ._basics import DTYPES, DType, Like, Shape, device_of, sizes, type_name
-from ._core import arrays, asarray, check_out, elementwise, filled, ndarray, wrap
+from ._basics import DType, Like, Shape, device_of, sizes
+from ._core import PYTHON_NUMBERS, asarray, check_out, device_among, elementwise, filled, ndarray
+from ._dtypes import dtype_of, host_type, promoted, type_name
 
 Device = Runtime | None
 
@@ -22,6 +23,11 @@ def array(
 ) -> ndarray:
     """`asarray`, but a copy by default."""
     return asarray(obj, dtype, device=device, copy=copy)
+
+
+def copy(x: Like, /) -> ndarray:
+    """A contiguous copy."""
+    return asarray(x, copy=True)
 
 
 def full(shape: Shape, fill_value: Like, dtype: DType = None, *, device: Device = None) -> ndarray:
@@ -35,7 +41,7 @@ def full(shape: Shape, fill_value: Like, dtype: DType = None, *, device: Device 
 
 def zeros(shape: Shape, dtype: DType = None, *, device: Device = None) -> ndarray:
     """Zeros, as float64 by default. They cost nothing if they are all overwritten."""
-    return wrap(Array.zeros(device_of(device), sizes(shape), type_name(dtype)))
+    return _native.zeros(device_of(device), sizes(shape), type_name(dtype))
 
 
 def ones(shape: Shape, dtype: DType = None, *, device: Device = None) -> ndarray:
@@ -74,11 +80,11 @@ def empty_like(x: Like, /, dtype: DType = None, *, device: Device = None) -> nda
 
 def index_array(shape: Shape, device: Device) -> ndarray:
     """An int64 array that counts up from 0, in C's order."""
-    return wrap(Array.arange(device_of(device), sizes(shape)))
+    return _native.arange(device_of(device), sizes(shape))
 
 
 def _python_number(number: Any) -> Any:
-    return number.item() if isinstance(number, ndarray | np.generic) else number
+    return number.item() if isinstance(number, ndarray | np.ndarray | np.generic) else number
 
 
 def arange(
@@ -96,12 +102,13 @@ def arange(
         raise UsageError(f"the range from {first} to {end} in steps of {by} has no finite length")
     is_whole = all(isinstance(number, int) for number in (first, end, by))
     count = -((first - end) // by) if is_whole else math.ceil((end - first) / by)
-    result_type = DTYPES[type_name(np.int64 if dtype is None and is_whole else dtype)]
+    result_type = dtype_of(np.int64 if dtype is None and is_whole else dtype)
     steps = index_array(max(count, 0), device)
     # As in NumPy, the step is the difference of the first two values in the result's type.
-    if result_type.kind == "f":
-        ends: list[float] = np.array([first, first + by], result_type).tolist()
-        return steps.astype(dtype) * (ends[1] - ends[0]) + ends[0]
+    if result_type.kind in "fc":
+        ends: list[float] = np.array([first, first + by], host_type(result_type)).tolist()
+        values = steps.astype(promoted(result_type, np.float32)) * (ends[1] - ends[0]) + ends[0]
+        return values.astype(result_type, copy=False)
     first, by = int(first), int(first + by) - int(first)
     # These are wrapped into int64, so that values in the upper half of uint64 come out right.
     origin, stride = ((number + 2**63) % 2**64 - 2**63 for number in (first, by))
@@ -109,8 +116,8 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int = 50,
     endpoint: bool = True,
@@ -119,11 +126,14 @@ def linspace(
     device: Device = None,
 ) -> ndarray:
     """`num` evenly spaced numbers."""
-    counts, first, last = index_array(num, device), float(start), float(stop)
+    counts = index_array(num, device or device_among(start, stop))
+    first, last = (_python_number(end) * 1.0 for end in (start, stop))
     values = counts * ((last - first) / max(num - endpoint, 1)) + first
     if endpoint and num > 1:
         values = elementwise("where", None, counts == num - 1, last, values)
-    if np.dtype(dtype).kind in "iu":
+    if dtype is None:
+        return values
+    if dtype_of(dtype).kind in "iu":
         values = elementwise("floor", None, values)
     return values.astype(dtype, copy=False)
 
@@ -146,6 +156,11 @@ def eye(
     return (diagonals == operator.index(k)).astype(dtype)
 
 
+def identity(n: int, /, dtype: DType = None, *, device: Device = None) -> ndarray:
+    """A square `eye`."""
+    return eye(n, dtype=dtype, device=device)
+
+
 def _triangle(x: Like, relation: str, k: int) -> ndarray:
     x = asarray(x)
     if not x.ndim:
@@ -166,25 +181,10 @@ def triu(x: Like, /, k: int = 0) -> ndarray:
     return _triangle(x, "greater_equal", k)
 
 
-def meshgrid(*vectors: Like, indexing: str = "xy") -> tuple[ndarray, ...]:
-    """For each vector, a grid that has its values along one axis."""
-    if indexing not in ("xy", "ij"):
-        raise UsageError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
-    given, axes = arrays(*vectors), list(range(len(vectors)))
-    if indexing == "xy":
-        axes[:2] = axes[1::-1]
-    shape = [given[axis].size for axis in axes]
-    lines = (
-        vector.reshape([vector.size if other == axis else 1 for other in range(len(axes))])
-        for vector, axis in zip(given, axes, strict=True)
-    )
-    return tuple(wrap(line._native.broadcast_to(shape)).copy() for line in lines)
-
-
 def ascontiguousarray(x: Like, /, dtype: DType = None) -> ndarray:
     """A view if the array is contiguous in C's order, or else a copy. It has at least one axis."""
     x = asarray(x, dtype)
-    return wrap(x._native.packed()) if x.ndim else x.reshape(1)
+    return _native.packed(x) if x.ndim else x.reshape(1)
 
 
 def copyto(dst: ndarray | np.ndarray[Any, Any], src: Like) -> None:
@@ -193,8 +193,8 @@ def copyto(dst: ndarray | np.ndarray[Any, Any], src: Like) -> None:
         np.copyto(dst, np.asarray(src) if isinstance(src, ndarray) else src)
         return
     device = check_out(dst).device
-    dtype = np.result_type(dst.dtype, src) if type(src) in (int, float, bool) else None
+    dtype = promoted(dst.dtype, src) if type(src) in PYTHON_NUMBERS else None
     source = asarray(src, dtype, device=device)
     while source.ndim > dst.ndim and source.shape[0] == 1:
         source = source[0, ...]
-    dst._native.assign_result(source._native)
+    _native.assign_result(dst, source)

@@ -4,92 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, overload
 
 import numpy as np
 
-from .._native import Array, apply
-from ._basics import DTYPES, Like
+from .. import _native
+from .._report import UsageError
+from ._basics import Like
 from ._core import (
+    arrays,
+    as_array,
     asarray,
     asarray_near,
     device_among,
     elementwise,
     ndarray,
     operands,
+    package,
     store_result,
-    wrap,
 )
-
-_F = TypeVar("_F", bound=Callable[..., ndarray])
-
-
-class _Unary(Protocol):
-    def __call__(self, x: Like, /, out: ndarray | None = None) -> ndarray: ...
-
-
-class _Binary(Protocol):
-    def __call__(self, x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray: ...
-
-
-def _named(function: _F, name: str) -> _F:
-    function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = __package__, f"NumPy's `{name}`."
-    return function
-
-
-def _unary(name: str) -> _Unary:
-    def function(x: Like, /, out: ndarray | None = None) -> ndarray:
-        if out is None and type(x) is ndarray:
-            return wrap(apply(name, None, x._native))
-        return elementwise(name, out, x)
-
-    return _named(function, name)
-
-
-def _binary(name: str) -> _Binary:
-    def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
-        if out is None and type(x1) is ndarray:
-            if type(x2) is ndarray:
-                return wrap(apply(name, None, x1._native, x2._native))
-            if type(x2) in (int, float):
-                return wrap(apply(name, None, x1._native, x2))
-        return elementwise(name, out, x1, x2)
-
-    return _named(function, name)
-
-
-def unary(formula: Callable[[ndarray], ndarray]) -> _Unary:
-    """Wraps a formula on one array, so that it takes anything like an array, and `out`."""
-
-    def function(x: Like, /, out: ndarray | None = None) -> ndarray:
-        return store_result(
-            out, formula(x if type(x) is ndarray else asarray_near(out, x)), may_broadcast=True
-        )
-
-    return _copy_metadata(function, formula)
-
-
-def _binary_of(formula: Callable[[Any, Any], ndarray]) -> _Binary:
-    """Like `unary`, for a formula with two operands, one of which can be a Python number."""
-
-    def function(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
-        given = operands(x1, x2, out=out)
-        a, b = (
-            operand if type(operand) in (int, float, bool) else wrap(operand) for operand in given
-        )
-        return store_result(out, formula(a, b), may_broadcast=True)
-
-    return _copy_metadata(function, formula)
-
-
-def _copy_metadata(function: _F, formula: Callable[..., ndarray]) -> _F:
-    """`functools.wraps`, but the function keeps its own signature."""
-    for name in ("__name__", "__qualname__", "__module__", "__doc__"):
-        setattr(function, name, getattr(formula, name))
-    return function
-
+from ._dtypes import floating, promoted
+from ._ufuncs import binary, unary
+from ._ufuncs import native_binary as _binary
+from ._ufuncs import native_unary as _unary
 
 absolute, negative, invert = map(_unary, ("absolute", "negative", "invert"))
 floor, ceil, trunc, sqrt = map(_unary, ("floor", "ceil", "trunc", "sqrt"))
@@ -105,9 +42,22 @@ equal, not_equal, less, less_equal = map(_binary, ("equal", "not_equal", "less",
 greater, greater_equal = map(_binary, ("greater", "greater_equal"))
 
 
-def where(condition: Like, x1: Like, x2: Like, /) -> ndarray:
-    """`x1` where the condition is true, and `x2` elsewhere."""
+@overload
+def where(condition: Like, /) -> tuple[ndarray, ...]: ...
+@overload
+def where(condition: Like, x1: Like, x2: Like, /) -> ndarray: ...
+def where(condition: Like, x1: Like = None, x2: Like = None, /) -> Any:
+    """`x1` where the condition is true, and `x2` elsewhere. Without those it is `nonzero`."""
+    if x1 is None and x2 is None:
+        return package.nonzero(condition)
+    if x1 is None or x2 is None:
+        raise UsageError("where needs either both x1 and x2, or neither")
     return elementwise("where", None, condition, x1, x2)
+
+
+def from_parts(real: Like, imag: Like) -> ndarray:
+    """The complex numbers with these parts, which `real + 1j * imag` would spoil if infinite."""
+    return elementwise("complex", None, real, imag)
 
 
 def clip(x: Like, /, min: Like = None, max: Like = None, out: ndarray | None = None) -> ndarray:
@@ -119,9 +69,7 @@ def clip(x: Like, /, min: Like = None, max: Like = None, out: ndarray | None = N
         max = None if type(max) is int and max >= np.iinfo(x.dtype).max else max
     # The type is chosen from both bounds first, so that a Python number is converted only once.
     bounds = operands(x, *(bound for bound in (min, max) if bound is not None))[1:]
-    dtype = np.result_type(
-        x.dtype, *(DTYPES[bound.dtype] if type(bound) is Array else bound for bound in bounds)
-    )
+    dtype = promoted(x.dtype, *(getattr(bound, "dtype", bound) for bound in bounds))
     x = x.astype(dtype) if min is None else maximum(x.astype(dtype, copy=False), min)
     return store_result(out, x if max is None else minimum(x, max), may_broadcast=True)
 
@@ -129,7 +77,9 @@ def clip(x: Like, /, min: Like = None, max: Like = None, out: ndarray | None = N
 def round(x: Like, /, decimals: int = 0, out: ndarray | None = None) -> ndarray:
     """Rounds to this many decimals. Halves go to the even digit."""
     array, scale = asarray_near(out, x), 10.0 ** abs(operator.index(decimals))
-    if decimals < 0:
+    if array.dtype.kind == "c":
+        rounded = from_parts(round(array.real, decimals), round(array.imag, decimals))
+    elif decimals < 0:
         rounded = (elementwise("rint", None, array / scale) * scale).astype(array.dtype)
     elif decimals > 0 and array.dtype.kind == "f":
         rounded = elementwise("rint", None, array * scale) / scale
@@ -138,25 +88,28 @@ def round(x: Like, /, decimals: int = 0, out: ndarray | None = None) -> ndarray:
     return store_result(out, rounded, may_broadcast=True)
 
 
-def _floats(*values: Any) -> list[ndarray]:
-    """Converts the values to the one floating-point type that holds each of them."""
+def floats(*values: Any) -> list[ndarray]:
+    """Converts real values to the one floating-point type that holds each of them."""
     given = [getattr(value, "dtype", value) for value in values]
-    if all(type(value) is ndarray for value in values):
-        given = [np.promote_types(own, np.float32) for own in given]
-    dtype, device = np.promote_types(np.result_type(*given), np.float32), device_among(*values)
-    return [asarray(value, dtype, device=device) for value in values]
+    dtype = promoted(*given)
+    if dtype.kind == "c":
+        raise TypeError(f"this function is not defined for {dtype}")
+    if dtype.kind != "f":
+        are_arrays = all(type(value) is ndarray for value in values)
+        dtype = promoted(*map(floating, given)) if are_arrays else floating(dtype)
+    return [asarray(value, dtype, device=device_among(*values)) for value in values]
 
 
 @unary
 def rint(x: ndarray) -> ndarray:
     """The nearest whole number, as a float. Halves go to the even one."""
-    return round(_floats(x)[0])
+    return round(x.astype(floating(x.dtype), copy=False))
 
 
 @unary
 def fabs(x: ndarray) -> ndarray:
     """The absolute value, as a float."""
-    return absolute(*_floats(x))
+    return absolute(*floats(x))
 
 
 @unary
@@ -179,12 +132,17 @@ def square(x: ndarray) -> ndarray:
 @unary
 def reciprocal(x: ndarray) -> ndarray:
     """`1 / x`, in the type of `x`. An integer's is rounded toward zero, and that of 0 is 0."""
-    return 1 / x if x.dtype.kind == "f" else where(absolute(x) == 1, _bool_as_int8(x), 0)
+    return 1 / x if x.dtype.kind in "fc" else where(absolute(x) == 1, _bool_as_int8(x), 0)
 
 
 @unary
 def sign(x: ndarray) -> ndarray:
-    """-1, 0 or 1, or NaN for NaN."""
+    """-1, 0 or 1, or NaN for NaN. For a complex number it is `x / abs(x)`, or 0."""
+    if x.dtype.kind == "c":
+        size = absolute(x)
+        # As in NumPy, an infinite part outweighs a finite one.
+        divided = (where(isinf(part), sign(part), part / size) for part in (x.real, x.imag))
+        return where(size == 0, 0, from_parts(*divided))
     return where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 
 
@@ -203,13 +161,13 @@ def isnan(x: ndarray) -> ndarray:
 @unary
 def isinf(x: ndarray) -> ndarray:
     """Whether each value is infinite."""
-    return absolute(x) == math.inf
+    return isinf(x.real) | isinf(x.imag) if x.dtype.kind == "c" else absolute(x) == math.inf
 
 
 @unary
 def isfinite(x: ndarray) -> ndarray:
     """Whether each value is neither infinite nor NaN."""
-    return absolute(x) < math.inf
+    return isfinite(x.real) & isfinite(x.imag) if x.dtype.kind == "c" else absolute(x) < math.inf
 
 
 @unary
@@ -218,62 +176,82 @@ def logical_not(x: ndarray) -> ndarray:
     return x == 0
 
 
-@_binary_of
+@binary
 def logical_and(x1: Any, x2: Any) -> ndarray:
     """Whether neither is zero."""
     return bitwise_and(x1 != 0, x2 != 0)
 
 
-@_binary_of
+@binary
 def logical_or(x1: Any, x2: Any) -> ndarray:
     """Whether either is not zero."""
     return bitwise_or(x1 != 0, x2 != 0)
 
 
-@_binary_of
+@binary
 def logical_xor(x1: Any, x2: Any) -> ndarray:
     """Whether exactly one is zero."""
     return bitwise_xor(x1 != 0, x2 != 0)
 
 
-# Above this, x * x + 1 rounds to x * x in both floating-point types.
-_LARGE = 2.0**28
-
-
 @unary
-def arcsinh(x: ndarray) -> ndarray:
-    """The inverse of `sinh`."""
-    size = fabs(x)
-    usual = log1p(size + size * size / (1 + sqrt(1 + size * size)))
-    return copysign(where(size > _LARGE, log(size) + math.log(2), usual), x)
+def conjugate(x: ndarray) -> ndarray:
+    """The complex conjugate."""
+    return _native.conj(_bool_as_int8(x))
 
 
-@unary
-def arccosh(x: ndarray) -> ndarray:
-    """The inverse of `cosh`."""
-    (x,) = _floats(x)
-    usual = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))
-    return where(x > _LARGE, log(x) + math.log(2), usual)
+def real(x: Like, /) -> ndarray:
+    """A view of the real parts."""
+    return as_array(x).real
 
 
-@unary
-def arctanh(x: ndarray) -> ndarray:
-    """The inverse of `tanh`."""
-    size = fabs(x)
-    return copysign(where(size > 1, math.nan, log1p(2 * size / (1 - size)) / 2), x)
+def imag(x: Like, /) -> ndarray:
+    """A view of the imaginary parts. Those of a real array are zeros."""
+    return as_array(x).imag
 
 
-@_binary_of
-def hypot(x1: Any, x2: Any) -> ndarray:
-    """`sqrt(x1**2 + x2**2)`, without overflow on the way."""
-    a, b = map(absolute, _floats(x1, x2))
-    short, long = minimum(a, b), maximum(a, b)
-    usual = where(long == 0, 0, long * sqrt(1 + (short / long) ** 2))
-    return where(isinf(a) | isinf(b), math.inf, usual)
+def angle(x: Like, /, deg: bool = False) -> ndarray:
+    """The argument of each complex number, in radians unless `deg` is set."""
+    z = as_array(x)
+    radians = arctan2(z.imag, z.real) if z.dtype.kind == "c" else arctan2(0, z)
+    return radians * (180 / math.pi) if deg else radians
 
 
-@_binary_of
-def logaddexp(x1: Any, x2: Any) -> ndarray:
-    """`log(exp(x1) + exp(x2))`, without overflow on the way."""
-    a, b = _floats(x1, x2)
-    return maximum(a, b) + log1p(exp(where(a == b, 0, -absolute(a - b))))
+def isclose(
+    a: Like, b: Like, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> ndarray:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`."""
+    x, y = operands(a, b)
+    y = asarray_near(x, y, promoted(getattr(x, "dtype", x), getattr(y, "dtype", y), 1.0))
+    is_close = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
+    return is_close | (y != y) & (x != x) if equal_nan else is_close
+
+
+def allclose(
+    a: Like, b: Like, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a: Like, b: Like, /, equal_nan: bool = False) -> bool:
+    """Whether both have the same shape and the same values."""
+    x, y = arrays(a, b)
+    return x.shape == y.shape and bool(((x == y) | (x != x) & (y != y) & equal_nan).all())
+
+
+def nan_to_num(
+    x: Like, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> ndarray:
+    """A copy in which NaN is zero, and each infinity the largest finite number of its sign."""
+    array = as_array(x)
+    if array.dtype.kind == "c":
+        parts = (array.real, array.imag)
+        return from_parts(*(nan_to_num(it, nan=nan, posinf=posinf, neginf=neginf) for it in parts))
+    if array.dtype.kind != "f":
+        return array.copy()
+    largest = package.finfo(array).max
+    ends = where(
+        array > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf
+    )
+    return where(array != array, nan, where(isinf(array), ends.astype(array.dtype), array))

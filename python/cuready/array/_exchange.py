@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _native
-from .._native import Array
 from .._report import UsageError
 from .._runtime import Runtime
-from ._basics import DTYPES, device_of, type_name
+from ._basics import device_of
+from ._dtypes import bfloat16, type_name
+
+if TYPE_CHECKING:
+    from ._core import ndarray
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 HOST = (_CPU, 0)
@@ -45,7 +48,7 @@ def is_on_gpu(value: object) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def shared(value: Any, wanted: Runtime | None) -> Array:
+def shared(value: Any, wanted: Runtime | None) -> ndarray:
     """An array that shares the memory of another library's GPU array."""
     if hasattr(type(value), "__dlpack_device__"):
         return from_dlpack(value, wanted)
@@ -68,7 +71,7 @@ def shared(value: Any, wanted: Runtime | None) -> Array:
     return _native.from_address(device, value, data, name, shape, strides, described.get("stream"))
 
 
-def from_dlpack(value: Any, wanted: Runtime | None) -> Array:
+def from_dlpack(value: Any, wanted: Runtime | None) -> ndarray:
     """An array that shares the memory of an object that supports DLPack."""
     kind, index = map(int, value.__dlpack_device__())
     if kind not in (_CPU, _CUDA, _PINNED, _MANAGED):
@@ -84,7 +87,7 @@ def from_dlpack(value: Any, wanted: Runtime | None) -> Array:
 
 
 def capsule(
-    array: Array, stream: int | None, max_version: tuple[int, int] | None, copy: bool | None
+    array: ndarray, stream: int | None, max_version: tuple[int, int] | None, copy: bool | None
 ) -> object:
     """Exports an array as a DLPack capsule. The consumer's stream waits for our pending work."""
     place = dlpack_device(array.device)
@@ -92,16 +95,18 @@ def capsule(
         raise BufferError(f"{stream} is not a valid stream for this array's device")
     waiting = None if stream == _NO_STREAM else stream or _LEGACY_STREAM
     is_versioned = max_version is not None and max_version[0] >= 1
-    given = array.cast(array.dtype) if copy else array
+    given = array.copy() if copy else array
     return _native.to_capsule(given, place, waiting, is_versioned, bool(copy))
 
 
-def interface(array: Array) -> dict[str, Any]:
+def interface(array: ndarray) -> dict[str, Any]:
     """The CUDA array interface. It waits for the array, since some consumers ignore `stream`."""
     if dlpack_device(array.device) == HOST:
         raise AttributeError("an array on the host has no __cuda_array_interface__")
-    dtype, (address, is_read_only) = DTYPES[array.dtype], _native.to_address(array)
-    strides = tuple(stride * dtype.itemsize for stride in array.strides)
+    if array.dtype is bfloat16:
+        raise AttributeError("__cuda_array_interface__ has no name for bfloat16; DLPack has")
+    dtype, (address, is_read_only) = array.dtype, _native.to_address(array)
+    strides = array.strides
     packed = (dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(strides)))
     return {
         "version": 3,

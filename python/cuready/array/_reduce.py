@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import Any
 
-import numpy as np
-
+from .. import _native
 from .._report import UsageError
-from ._basics import Axes, DType, Like, axes_of, axis_of, numbers
-from ._core import asarray, asarray_near, check_out, elementwise, ndarray, store_result, wrap
-from ._creation import full
-from ._elementwise import copysign, isfinite
-from ._shape import concatenate, swapaxes
+from ._basics import Axes, DType, Like, axes_of, numbers
+from ._core import asarray, asarray_near, check_out, elementwise, ndarray, store_result
+from ._dtypes import dtype_of, promoted
 
 Out = ndarray | None
 
@@ -23,14 +19,14 @@ def _widened(x: Like, out: Out) -> Like:
     if out is None or check_out(out).dtype.kind != "f":
         return x
     array = asarray_near(out, x)
-    return array.astype(np.promote_types(array.dtype, out.dtype), copy=False)
+    return array.astype(promoted(array.dtype, out.dtype), copy=False)
 
 
 def _reduce(
     name: str, x: Like, axis: Axes, out: Out, keepdims: bool, dtype: DType = None
 ) -> ndarray:
-    native = (x if type(x) is ndarray and dtype is None else asarray_near(out, x, dtype))._native
-    result = wrap(native.reduce(name, None if axis is None else numbers(axis), bool(keepdims)))
+    array = x if type(x) is ndarray and dtype is None else asarray_near(out, x, dtype)
+    result = _native.reduce(array, name, None if axis is None else numbers(axis), bool(keepdims))
     return store_result(out, result if dtype is None else result.astype(dtype, copy=False))
 
 
@@ -42,7 +38,7 @@ def _widened_floats(x: Like, out: Out) -> Like:
     return _widened(array, out) if array.dtype.kind == "f" else array
 
 
-def _count(x: ndarray, axis: Axes) -> int:
+def count_of(x: ndarray, axis: Axes) -> int:
     return math.prod(x.shape[index] for index in axes_of(axis, x.ndim))
 
 
@@ -66,11 +62,11 @@ def mean(
     """The mean. By default, that of integers or booleans is a float64."""
     if dtype is None:
         return _reduce("mean", _widened_floats(x, out), axis, out, keepdims)
-    if np.dtype(dtype).kind == "f":
+    if dtype_of(dtype).kind in "fc":
         return _reduce("mean", x, axis, out, keepdims, dtype)
     array = asarray_near(out, x)
     return store_result(
-        out, (sum(array, axis, dtype, None, keepdims) / _count(array, axis)).astype(dtype)
+        out, (sum(array, axis, dtype, None, keepdims) / count_of(array, axis)).astype(dtype)
     )
 
 
@@ -109,6 +105,11 @@ def count_nonzero(x: Like, /, axis: Axes = None, *, keepdims: bool = False) -> n
     return sum(asarray(x, bool), axis, keepdims=keepdims)
 
 
+def squared_size(x: ndarray) -> ndarray:
+    """`abs(x) ** 2`, without a square root on the way."""
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
+
+
 def var(
     x: Like,
     /,
@@ -124,9 +125,12 @@ def var(
     if ddof and correction:
         raise UsageError("ddof and correction mean the same; give only one of them")
     x = asarray_near(out, _widened_floats(x, out) if dtype is None else x, dtype)
-    count = _count(x, axis)
-    squares = sum((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
-    return store_result(out, squares / builtins.max(float(count - ddof - correction), 0.0))
+    if x.dtype.kind == "f" and x.itemsize == 2:
+        wide = var(x, axis, "float32", None, ddof, keepdims, correction=correction)
+        return store_result(out, wide.astype(x.dtype))
+    squares = sum(squared_size(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    divisor = builtins.max(float(count_of(x, axis) - ddof - correction), 0.0)
+    return store_result(out, squares / divisor)
 
 
 def std(
@@ -144,92 +148,3 @@ def std(
     x = asarray_near(out, _widened_floats(x, out) if dtype is None else x)
     variance = var(x, axis, dtype, None, ddof, keepdims, correction=correction)
     return store_result(out, elementwise("sqrt", None, variance))
-
-
-def _accumulated(name: str, lines: ndarray, dtype: DType) -> ndarray:
-    """A cumulative sum or product along the second of three axes.
-
-    Each pass joins pairs of finished runs, by combining the last value of the first run with every
-    value of the second. In that order, rounding never makes a sum of positive values decrease.
-    """
-    lines, (before, size, after), run = lines.astype(dtype), lines.shape, 1
-    while run < size:
-        count = size // (2 * run)
-        end = count * 2 * run
-        pairs = lines[:, :end].reshape(before, count, 2 * run, after)
-        for part in (pairs, lines[:, None, end:]):
-            if (second := part[:, :, run:]).size:
-                elementwise(name, second, part[:, :, run - 1 : run].copy(), second)
-        run *= 2
-    return lines
-
-
-def _float_products(lines: ndarray) -> ndarray:
-    """A cumulative product of floats.
-
-    The product of a run can overflow even if no product from the start does. If it then meets a
-    zero the result is NaN, which is repaired here from the signs.
-    """
-    products = _accumulated("multiply", lines, np.float64)
-    signs = elementwise("where", None, isfinite(lines), copysign(1.0, lines), math.nan)
-    zeros = _accumulated("multiply", signs, np.float32) * 0
-    return elementwise("where", None, products != products, zeros, products).astype(lines.dtype)
-
-
-def _scan(name: str, x: ndarray, axis: int | None, dtype: DType, initial: int | None) -> ndarray:
-    if axis is None and x.ndim > 1:
-        raise UsageError(f"the axis must be given for an array of {x.ndim} axes")
-    if dtype is None:
-        dtype = {"f": x.dtype, "u": np.uint64}.get(x.dtype.kind, np.int64)
-    shape = x.shape or (1,)
-    axis = axis_of(axis or 0, len(shape))
-    before, after = shape[:axis], shape[axis + 1 :]
-    x = x.astype(dtype, copy=False).reshape(math.prod(before), shape[axis], math.prod(after))
-    is_float_product = name == "multiply" and x.dtype.kind == "f"
-    x = (_float_products(x) if is_float_product else _accumulated(name, x, dtype)).reshape(shape)
-    if initial is None:
-        return x
-    return concatenate([full((*before, 1, *after), initial, dtype, device=x.device), x], axis)
-
-
-def cumulative_sum(
-    x: Like, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
-) -> ndarray:
-    """The sum of each value and those before it on the axis."""
-    return _scan("add", asarray(x), axis, dtype, 0 if include_initial else None)
-
-
-def cumulative_prod(
-    x: Like, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
-) -> ndarray:
-    """The product of each value and those before it on the axis."""
-    return _scan("multiply", asarray(x), axis, dtype, 1 if include_initial else None)
-
-
-def cumsum(x: Like, /, axis: int | None = None, dtype: DType = None) -> ndarray:
-    """`cumulative_sum`, of all the values in C's order if no axis is given."""
-    return cumulative_sum(asarray(x).ravel() if axis is None else x, axis=axis, dtype=dtype)
-
-
-def diff(
-    x: Like, /, n: int = 1, axis: int = -1, prepend: Like = None, append: Like = None
-) -> ndarray:
-    """The difference between each value and the one before it on the axis, taken `n` times."""
-    if n < 0:
-        raise UsageError(f"n must not be negative, but it is {n}")
-    if n == 0:
-        return asarray(x)
-    x = asarray(x)
-    if not x.ndim:
-        raise UsageError("diff needs an array with at least one axis")
-    axis = axis_of(axis, x.ndim)
-    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    parts: list[Any] = [part for part in (prepend, x, append) if part is not None]
-    if len(parts) > 1:
-        parts = [asarray(part, device=x.device) for part in parts]
-        x = concatenate([part if part.ndim else full(edge, part) for part in parts], axis)
-    lines = swapaxes(x, 0, axis)
-    name = "not_equal" if lines.dtype.kind == "b" else "subtract"
-    for _ in range(n):
-        lines = elementwise(name, None, lines[1:], lines[:-1])
-    return lines.swapaxes(0, axis)

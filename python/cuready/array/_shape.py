@@ -5,39 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
-from .._native import Array
+from .. import _native
 from .._report import UsageError
 from ._basics import Axes, Like, Shape, axes_of, axis_of, numbers, sizes
-from ._core import (
-    arrays,
-    asarray,
-    asarray_near,
-    check_out,
-    filled,
-    native_of,
-    ndarray,
-    store_result,
-    wrap,
-)
-from ._creation import index_array
-from ._exchange import is_on_gpu
+from ._core import arrays, as_array, asarray, check_out, filled, ndarray, store_result
 
-_ALL = slice(None)
+_ALL, _BACKWARD = slice(None), slice(None, None, -1)
+# A value may be stored as its own kind of number, or as a later one.
+_KINDS = "buifc"
 
 
 def reshape(x: Like, /, shape: Shape, *, copy: bool | None = None) -> ndarray:
     """The values in another shape, one size of which may be -1. It is a view if it can be."""
     x = asarray(x, copy=copy or None)
-    return wrap(x._native.reshape(numbers(shape), copy is not False))
+    if copy is False and _native.reshape_view(x, numbers(shape)) is None:
+        raise UsageError("the array cannot be reshaped that way without a copy")
+    return x.reshape(shape)
 
 
 def ravel(x: Like, /) -> ndarray:
     """The values in C's order, as a view if they are contiguous and otherwise as a copy."""
-    return wrap(native_of(x).packed()).reshape(-1)
+    return _native.packed(as_array(x)).reshape(-1)
 
 
 def transpose(x: Like, /, axes: Axes = None) -> ndarray:
@@ -55,7 +46,7 @@ def swapaxes(x: Like, /, axis1: int, axis2: int) -> ndarray:
     x = asarray(x)
     order, a, b = list(range(x.ndim)), axis_of(axis1, x.ndim), axis_of(axis2, x.ndim)
     order[a], order[b] = b, a
-    return wrap(x._native.permute(order))
+    return _native.permute(x, order)
 
 
 def moveaxis(x: Like, source: Shape, destination: Shape, /) -> ndarray:
@@ -67,7 +58,7 @@ def moveaxis(x: Like, source: Shape, destination: Shape, /) -> ndarray:
     order = [axis for axis in range(x.ndim) if axis not in old]
     for place, axis in sorted(zip(new, old, strict=True)):
         order.insert(place, axis)
-    return wrap(x._native.permute(order))
+    return _native.permute(x, order)
 
 
 def expand_dims(x: Like, /, axis: Shape = 0) -> ndarray:
@@ -90,16 +81,35 @@ def squeeze(x: Like, /, axis: Axes = None) -> ndarray:
 
 def flip(x: Like, /, axis: Axes = None) -> ndarray:
     """A view that runs backward along these axes."""
-    array = asarray(x)
+    array = as_array(x)
+    if axis is None:
+        return array[(_BACKWARD,) * array.ndim]
     turned = axes_of(axis, array.ndim)
-    return array[
-        tuple(slice(None, None, -1 if index in turned else 1) for index in range(array.ndim))
-    ]
+    return array[tuple(_BACKWARD if index in turned else _ALL for index in range(array.ndim))]
+
+
+def shape(x: Like, /) -> tuple[int, ...]:
+    """The size of each axis."""
+    return np.shape(x) if isinstance(x, np.ndarray | int | float) else as_array(x).shape
+
+
+def ndim(x: Like, /) -> int:
+    """The number of axes."""
+    return len(shape(x))
+
+
+def diagonal(x: Like, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
+    """A view of a diagonal of two axes, which takes their place as the last axis."""
+    array = as_array(x)
+    if array.ndim < 2:
+        raise UsageError(f"an array of shape {array.shape} has no diagonal")
+    matrices = moveaxis(array, (axis1, axis2), (-2, -1))
+    return _native.diagonal(matrices[..., max(-offset, 0) :, max(offset, 0) :])
 
 
 def broadcast_to(x: Like, /, shape: Shape) -> ndarray:
     """A view that repeats the values. Neither it nor its views can be written to."""
-    return wrap(native_of(x).broadcast_to(sizes(shape)))
+    return _native.broadcast_to(as_array(x), sizes(shape))
 
 
 def broadcast_arrays(*given: Like) -> tuple[ndarray, ...]:
@@ -120,11 +130,13 @@ def concatenate(
         # Each is converted separately, since int64 and uint64 together would become float64.
         dtype = check_out(out).dtype
         found = [
-            part.astype(dtype) if np.can_cast(part.dtype, dtype, "same_kind") else part
+            part.astype(dtype)
+            if _KINDS.index(part.dtype.kind) <= _KINDS.index(dtype.kind)
+            else part
             for part in found
         ]
-    natives = [(part.reshape(-1) if axis is None else part)._native for part in found]
-    return store_result(out, wrap(Array.concatenate(natives, axis or 0)))
+    found = [part.reshape(-1) for part in found] if axis is None else found
+    return store_result(out, _native.concatenate(found, axis or 0))
 
 
 def stack(parts: Iterable[Like], /, axis: int = 0, out: ndarray | None = None) -> ndarray:
@@ -151,7 +163,7 @@ def array_split(x: Like, /, indices_or_sections: Shape, axis: int = 0) -> list[n
             raise UsageError(f"an array cannot be split into {at[0]} parts")
         each, more = divmod(x.shape[axis_of(axis, x.ndim)], at[0])
         at = list(accumulate(each + (part < more) for part in range(at[0] - 1)))
-    return [wrap(part) for part in x._native.split(at, axis)]
+    return _native.split(x, at, axis)
 
 
 def split(x: Like, /, indices_or_sections: Shape, axis: int = 0) -> list[ndarray]:
@@ -174,10 +186,10 @@ def roll(x: Like, /, shift: Shape, axis: Axes = None) -> ndarray:
     return rolled
 
 
-def _broadcast_copy(x: ndarray, axes: list[tuple[int, int]], shape: list[int]) -> ndarray:
+def broadcast_copy(x: ndarray, axes: list[tuple[int, int]], shape: list[int]) -> ndarray:
     """Broadcasts each axis from its first size to its second, and returns a copy in `shape`."""
     if 0 in shape:
-        return filled(x.device, shape, 0, x._native.dtype)
+        return filled(x.device, shape, 0, x._type_name)
     # Axes of size 1 are left out, or there could be more than an array can have.
     axes = [pair for pair in axes if pair[1] != 1]
     spread = broadcast_to(x.reshape([pair[0] for pair in axes]), [pair[1] for pair in axes])
@@ -191,57 +203,4 @@ def tile(x: Like, repetitions: Shape, /) -> ndarray:
     counts, shape = [1] * (ndim - len(counts)) + counts, (1,) * (ndim - x.ndim) + x.shape
     pairs = list(zip(counts, shape, strict=True))
     axes = [pair for count, size in pairs for pair in ((1, count), (size, size))]
-    return _broadcast_copy(x, axes, sizes([math.prod(pair) for pair in pairs]))
-
-
-def _integers(values: Like) -> Any:
-    """Checks indexes or counts, and leaves them where they are. Booleans count as 0 and 1."""
-    if not isinstance(values, ndarray | np.ndarray):
-        return values if is_on_gpu(values) else np.asarray(values, np.int64)
-    if values.dtype.kind not in "biu":
-        raise TypeError(f"indexes and counts must be integers, not {values.dtype}")
-    return values.astype(np.int64) if values.dtype.kind == "b" else values
-
-
-def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
-    """Repeats each value along the axis. An array of counts is read on the host."""
-    x = asarray(x).reshape(-1) if axis is None else asarray(x)
-    axis = axis_of(axis or 0, x.ndim)
-    if np.ndim(repeats):
-        return take(
-            x, np.arange(x.shape[axis]).repeat(np.asarray(_integers(repeats), np.int64)), axis
-        )
-    axes, shape, (count,) = [(size, size) for size in x.shape], list(x.shape), sizes(repeats)
-    axes.insert(axis + 1, (1, count))
-    shape[axis] *= count
-    return _broadcast_copy(x, axes, sizes(shape))
-
-
-def take(x: Like, indices: Like, /, axis: int | None = None) -> ndarray:
-    """The values at these indexes on the axis, or among all in C's order."""
-    array = asarray_near(indices, x).reshape(-1) if axis is None else asarray_near(indices, x)
-    return array[(*[_ALL] * axis_of(axis or 0, array.ndim), _integers(indices))]
-
-
-def take_along_axis(x: Like, indices: Like, /, axis: int | None = -1) -> ndarray:
-    """From each line along the axis, the values at that line's indexes."""
-    array, at = arrays(x, indices)
-    array = array.reshape(-1) if axis is None else array
-    if at.dtype.kind not in "iu":
-        raise IndexError(f"an index must be an integer, not {at.dtype}")
-    if array.ndim != at.ndim:
-        raise UsageError(f"indexes of shape {at.shape} need as many axes as {array.shape}")
-    key = [
-        index_array((size, *[1] * (at.ndim - 1 - index)), at.device)
-        for index, size in enumerate(array.shape)
-    ]
-    key[axis_of(axis or 0, at.ndim)] = at
-    return array[tuple(key)]
-
-
-def nonzero(x: Like, /) -> tuple[ndarray, ...]:
-    """For each axis, the indexes of the values that are not zero. They are found on the host."""
-    x = asarray(x)
-    if not x.ndim:
-        raise UsageError("nonzero needs an array with at least one axis")
-    return tuple(asarray(indexes, device=x.device) for indexes in np.asarray(x != 0).nonzero())
+    return broadcast_copy(x, axes, sizes([math.prod(pair) for pair in pairs]))

@@ -1,61 +1,152 @@
-"""Sorting, searching and sets. NaN comes last."""
+"""Sorting and searching. Every sort is stable, and NaN comes last."""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from .. import _native
 from .._report import UsageError
-from ._basics import Like, axis_of
-from ._core import arrays, asarray, ndarray, wrap
-from ._creation import index_array, zeros
-from ._elementwise import minimum, where
-from ._reduce import cumulative_sum, diff
-from ._shape import broadcast_to, concatenate, nonzero
+from ._basics import Like, Shape, axis_of, numbers
+from ._core import arrays, as_array, ndarray
+from ._creation import index_array
+from ._elementwise import where
+from ._picking import pick_along_axis
+from ._shape import broadcast_to, concatenate, swapaxes
+
+# A line is sorted whole, and not narrowed to its best chunks first, unless it has this many for
+# each value that is wanted.
+_MIN_CHUNKS_PER_VALUE = 8
+_CHUNK = 64
 
 
-def _at(x: ndarray, indexes: ndarray) -> ndarray:
-    """`x[indexes]`, without the wait that a check needs."""
-    return wrap(x._native.take([indexes._native], True))
+def _lines(x: Like, axis: int | None, kind: str | None) -> tuple[ndarray, int]:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise UsageError(f"{kind!r} is no kind of sort")
+    array = as_array(x).reshape(-1) if axis is None else as_array(x)
+    return array, axis_of(axis or 0, array.ndim)
 
 
-def _precedes(a: ndarray, b: ndarray) -> ndarray:
-    return (a < b) | ((b != b) & (a == a)) if "f" in (a.dtype.kind, b.dtype.kind) else a < b
-
-
-def _sorted(x: Like, axis: int | None, descending: bool) -> tuple[ndarray, ndarray]:
-    """The sorted values and their original indexes, by a bitonic network. The sort is stable."""
-    whole = asarray(x).reshape(-1) if axis is None else asarray(x)
-    axis = axis_of(axis or 0, whole.ndim)
-    keys = whole.swapaxes(0, axis).copy()
-    count, spread = len(keys), (..., *[None] * (keys.ndim - 1))
-    places = index_array(count, keys.device)
-    origins = broadcast_to(places[spread], keys.shape).copy()
-    for level in range(max(count - 1, 0).bit_length()):
-        # Mirroring first makes every pair ascend, so one that reaches past the end can be left out.
-        for mask in [(2 << level) - 1, *(1 << bit for bit in reversed(range(level)))]:
-            partners = where(places ^ mask < count, places ^ mask, places)
-            other, other_origins = _at(keys, partners), _at(origins, partners)
-            a, b = (keys, other) if descending else (other, keys)
-            is_ahead = _precedes(a, b) | (~_precedes(b, a) & (other_origins < origins))
-            swaps = is_ahead == (partners > places)[spread]
-            keys, origins = where(swaps, other, keys), where(swaps, other_origins, origins)
-    return keys.swapaxes(0, axis), origins.swapaxes(0, axis)
+def _order_by(keys: Iterable[ndarray], axis: int, descending: bool = False) -> ndarray:
+    """The order by the last key, in which the earlier ones break ties."""
+    order = None
+    for key in keys:
+        if order is None:
+            order = argsort(key, axis, descending=descending)
+        else:
+            within = argsort(pick_along_axis(key, order, axis), axis, descending=descending)
+            order = pick_along_axis(order, within, axis)
+    if order is None:
+        raise TypeError("at least one key is needed")
+    return order
 
 
 def sort(
-    x: Like, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Like,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> ndarray:
-    """The values in order along the axis. It is always stable."""
-    return _sorted(x, axis, descending)[0]
+    """The values in order along the axis, or all of them as a vector if that is None."""
+    array, axis = _lines(x, axis, kind)
+    if array.dtype.kind == "c":
+        return pick_along_axis(array, argsort(array, axis, descending=descending), axis)
+    return _native.sort(array, axis, bool(descending))
 
 
 def argsort(
-    x: Like, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Like,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> ndarray:
     """The indexes that would sort the array along the axis."""
-    return _sorted(x, axis, descending)[1]
+    array, axis = _lines(x, axis, kind)
+    if array.dtype.kind == "c":
+        # As in NumPy, a number with NaN in either part comes after all others.
+        return _order_by([array.imag, array.real, array != array], axis, descending)
+    return _native.argsort(array, axis, bool(descending))
+
+
+def lexsort(keys: Iterable[Like], /, axis: int = -1) -> ndarray:
+    """The indexes that would sort by the last key, with the earlier ones breaking ties."""
+    found = arrays(*keys)
+    if len({key.shape for key in found}) > 1:
+        raise UsageError(f"the keys have different shapes: {[key.shape for key in found]}")
+    return _order_by(found, axis)
+
+
+def _partitioned(x: Like, kth: Shape, axis: int | None) -> tuple[ndarray, int]:
+    array, axis = _lines(x, axis, None)
+    if array.size and not all(-array.shape[axis] <= k < array.shape[axis] for k in numbers(kth)):
+        raise UsageError(f"kth {kth} is out of bounds for an axis of size {array.shape[axis]}")
+    return array, axis
+
+
+def partition(x: Like, /, kth: Shape, axis: int | None = -1) -> ndarray:
+    """Puts the `kth` value where a sort would, with no greater one before it, by sorting."""
+    return sort(*_partitioned(x, kth, axis))
+
+
+def argpartition(x: Like, /, kth: Shape, axis: int | None = -1) -> ndarray:
+    """The indexes that would give `partition`."""
+    return argsort(*_partitioned(x, kth, axis))
+
+
+class TopK(NamedTuple):
+    """The best values, the very best first, and their indexes on the axis."""
+
+    values: ndarray
+    indices: ndarray
+
+
+def _integer_keys(x: ndarray) -> ndarray:
+    """Integers in the order in which the values are sorted, so that NaN is simply the greatest."""
+    if x.dtype.kind != "f":
+        return x
+    limits = np.iinfo(f"int{8 * x.itemsize}")
+    size = x.view(limits.dtype) & limits.max
+    return where(x != x, limits.max, where(x < 0, -size, size))
+
+
+def _best_indexes(lines: ndarray, k: int, is_largest: bool) -> ndarray:
+    """The best `k` values of a line lie in the `k` chunks that have the best extremes."""
+    *stack, size = lines.shape
+    chunk = max(_CHUNK, math.isqrt(size // max(k, 1)) // _CHUNK * _CHUNK)
+    count = size // chunk
+    if not lines.size or not 0 < k * _MIN_CHUNKS_PER_VALUE <= count or lines.dtype.kind == "c":
+        return argsort(lines, descending=is_largest)[..., :k]
+    chunks = _integer_keys(lines[..., : count * chunk].reshape(*stack, count, chunk))
+    best = sort(_best_indexes(chunks.max(-1) if is_largest else chunks.min(-1), k, is_largest))
+    inside = (best[..., None] * chunk + index_array(chunk, lines.device)).reshape(*stack, k * chunk)
+    rest = count * chunk + index_array(size % chunk, lines.device)
+    candidates = concatenate([inside, broadcast_to(rest, (*stack, rest.size))], -1)
+    order = argsort(pick_along_axis(lines, candidates), descending=is_largest)
+    return pick_along_axis(candidates, order[..., :k])
+
+
+def top_k(
+    x: Like, k: int, /, *, axis: int | None = -1, mode: Literal["largest", "smallest"] = "largest"
+) -> TopK:
+    """The `k` largest or smallest values along the axis. Of equal ones, the first are taken."""
+    array, axis = _lines(x, axis, None)
+    if mode not in ("largest", "smallest") or not 0 <= operator.index(k) <= array.shape[axis]:
+        raise UsageError(
+            f"top_k needs the mode 'largest' or 'smallest' and a k from 0 to {array.shape[axis]}, "
+            f"not {mode!r} and {k}"
+        )
+    indexes = swapaxes(_best_indexes(swapaxes(array, axis, -1), k, mode == "largest"), axis, -1)
+    return TopK(pick_along_axis(array, indexes, axis), indexes.copy())
 
 
 def searchsorted(
@@ -68,75 +159,4 @@ def searchsorted(
             f"searchsorted needs one axis and the side 'left' or 'right', "
             f"not the shape {table.shape} and {side!r}"
         )
-    table = table if sorter is None else table[sorter]
-    places = zeros(values.shape, np.int64, device=table.device)
-    for level in reversed(range(len(table).bit_length())):
-        further = minimum(places + (1 << level), len(table))
-        last = _at(table, further - 1)
-        is_passed = _precedes(last, values) if side == "left" else ~_precedes(values, last)
-        places = where(is_passed, further, places)
-    return places
-
-
-def isin(x1: Like, x2: Like, /, *, invert: bool = False) -> ndarray:
-    """Whether each of `x1` equals any of `x2`."""
-    values, known = arrays(x1, x2)
-    is_in = zeros(values.shape, bool, device=values.device)
-    if known.size:
-        table = sort(known, None)
-        is_in = _at(table, searchsorted(table, values)) == values
-    return ~is_in if invert else is_in
-
-
-class UniqueAll(NamedTuple):
-    """The distinct values in order, and how they relate to the input."""
-
-    values: ndarray
-    indices: ndarray
-    """The flat index of each one's first occurrence."""
-    inverse_indices: ndarray
-    """For each value of the input, its index in `values`."""
-    counts: ndarray
-
-
-class UniqueCounts(NamedTuple):
-    """Two fields of `UniqueAll`."""
-
-    values: ndarray
-    counts: ndarray
-
-
-class UniqueInverse(NamedTuple):
-    """Two fields of `UniqueAll`."""
-
-    values: ndarray
-    inverse_indices: ndarray
-
-
-def unique_all(x: Like, /) -> UniqueAll:
-    """The distinct values, where every NaN is distinct. They are counted on the host."""
-    whole = asarray(x)
-    keys, origins = _sorted(whole, None, False)
-    is_new = concatenate([origins[:1] >= 0, keys[1:] != keys[:-1]])
-    (starts,), inverse = nonzero(is_new), zeros(whole.size, np.int64, device=whole.device)
-    inverse[origins] = cumulative_sum(is_new) - 1
-    counts = diff(starts, append=whole.size)
-    return UniqueAll(keys[starts], origins[starts], inverse.reshape(whole.shape), counts)
-
-
-def unique_counts(x: Like, /) -> UniqueCounts:
-    """The values and counts of `unique_all`."""
-    found = unique_all(x)
-    return UniqueCounts(found.values, found.counts)
-
-
-def unique_inverse(x: Like, /) -> UniqueInverse:
-    """The values and inverse indexes of `unique_all`."""
-    found = unique_all(x)
-    return UniqueInverse(found.values, found.inverse_indices)
-
-
-def unique_values(x: Like, /) -> ndarray:
-    """The values of `unique_all`."""
-    keys = sort(x, None)
-    return concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+    return _native.searchsorted(table if sorter is None else table[sorter], values, side == "right")

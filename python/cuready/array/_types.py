@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import Runtime
-from ._basics import DTYPES, DType, Like, type_name
+from ._basics import DType, Like
 from ._core import asarray, ndarray
+from ._dtypes import DTYPES, bfloat16, dtype_of, host_type, promoted
 
 _KINDS = {
     "bool": "b",
@@ -31,6 +32,11 @@ class FloatInfo(NamedTuple):
     smallest_normal: float
     dtype: DType
 
+    @property
+    def tiny(self) -> float:
+        """NumPy's other name for `smallest_normal`."""
+        return self.smallest_normal
+
 
 def _dtype_of(value: Any) -> Any:
     return value.dtype if isinstance(value, ndarray) else value
@@ -45,17 +51,22 @@ def astype(
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     """The type that an operation on these gives."""
-    return DTYPES[type_name(np.result_type(*map(_dtype_of, arrays_and_dtypes)))]
+    return promoted(*map(_dtype_of, arrays_and_dtypes))
 
 
 def can_cast(from_: Any, to: DType, /) -> bool:
     """Whether the second type holds every value of the first."""
+    if bfloat16 in (_dtype_of(from_), to):
+        return promoted(_dtype_of(from_), to) is dtype_of(to)
     return np.can_cast(_dtype_of(from_), to)
 
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a type of float, or of an array's."""
-    info = np.finfo(_dtype_of(type))
+    info = np.finfo(host_type(_dtype_of(type)))
+    if bfloat16 == _dtype_of(type):
+        largest = (2 - 2.0**-7) * 2.0**127
+        return FloatInfo(16, 2.0**-7, largest, -largest, float(info.tiny), bfloat16)
     return FloatInfo(
         info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype
     )
@@ -72,7 +83,9 @@ def isdtype(dtype: DType, kind: Any) -> bool:
         return any(isdtype(dtype, one) for one in kind)
     if isinstance(kind, str) and kind not in _KINDS:
         raise ValueError(f"kind must be one of {list(_KINDS)}, not {kind!r}")
-    return bool(np.dtype(dtype).kind in _KINDS[kind] if isinstance(kind, str) else dtype == kind)
+    if isinstance(kind, str):
+        return np.dtype(host_type(dtype)).kind in _KINDS[kind]
+    return bool(dtype == kind)
 
 
 class __array_namespace_info__:
@@ -92,12 +105,18 @@ class __array_namespace_info__:
 
     def default_dtypes(self, *, device: Runtime | None = None) -> dict[str, DType]:
         """The types that Python's numbers take."""
-        return {"real floating": np.float64, "integral": np.int64, "indexing": np.int64}
+        names = {
+            "real floating": float,
+            "complex floating": complex,
+            "integral": int,
+            "indexing": int,
+        }
+        return {name: dtype_of(number) for name, number in names.items()}
 
     def dtypes(self, *, device: Runtime | None = None, kind: Any = None) -> dict[str, DType]:
-        """The types of this kind, or all."""
+        """The standard's types of this kind, or all. It has no 16-bit floats."""
         return {
-            dtype.name: dtype.type
-            for dtype in DTYPES.values()
-            if kind is None or isdtype(dtype, kind)
+            name: dtype
+            for name, dtype in DTYPES.items()
+            if "float16" not in name and (kind is None or isdtype(dtype, kind))
         }

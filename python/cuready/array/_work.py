@@ -1,5 +1,6 @@
 """Starting recorded work, and waiting for it."""
 
+from .. import _native
 from .._runtime import Runtime
 from ._core import arrays, ndarray
 from ._creation import zeros
@@ -9,7 +10,7 @@ def start(*given: ndarray) -> None:
     """Starts to compute the arrays into memory, and does not wait."""
     # The last array is likely to depend on the others, so its kernel can store them on the way.
     for array in reversed(arrays(*given)):
-        array._native.start()
+        _native.start(array)
 
 
 def wait(*given: ndarray) -> None:
@@ -17,4 +18,4 @@ def wait(*given: ndarray) -> None:
     found = arrays(*given) or [zeros(0, device=Runtime.shared())]
     start(*found)
     for array in {array.device: array for array in found}.values():
-        array._native.wait()
+        _native.wait(array)

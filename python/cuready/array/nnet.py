@@ -10,9 +10,10 @@ import numpy as np
 from .. import _native
 from .._report import UsageError
 from .._runtime import Runtime
-from ._basics import DType, Like, Shape, sizes, type_name
-from ._core import arrays, asarray_near, native_of, ndarray, store_result, wrap
-from ._elementwise import unary
+from ._basics import DType, Like, Shape, sizes
+from ._core import arrays, as_array, asarray_near, ndarray, store_result
+from ._dtypes import type_name
+from ._ufuncs import unary
 
 __all__ = [
     "ConvBC01",
@@ -36,7 +37,7 @@ Out = ndarray | None
 
 
 def _activate(name: str, x: ndarray) -> ndarray:
-    return wrap(_native.activate(name, x._native))
+    return _native.activate(name, x)
 
 
 @unary
@@ -83,7 +84,7 @@ def tanh_d(x: ndarray) -> ndarray:
 
 def softmax(x: Like, axis: int = 1, out: Out = None) -> ndarray:
     """`exp(x)`, scaled so that it sums to 1 along the axis."""
-    return store_result(out, wrap(_native.softmax(asarray_near(out, x)._native, axis)))
+    return store_result(out, _native.softmax(asarray_near(out, x), axis))
 
 
 def categorical_cross_entropy(y_pred: Like, y_true: Like, eps: float = 1e-15) -> ndarray:
@@ -91,15 +92,15 @@ def categorical_cross_entropy(y_pred: Like, y_true: Like, eps: float = 1e-15) ->
     predicted, truth = arrays(y_pred, y_true)
     if predicted.shape != truth.shape:
         raise UsageError(f"y_pred has the shape {predicted.shape}, but y_true has {truth.shape}")
-    return wrap(_native.cross_entropy(predicted._native, truth._native, eps))
+    return _native.cross_entropy(predicted, truth, eps)
 
 
 def one_hot_encode(
     labels: Like, n_classes: int, out: Out = None, *, dtype: DType = np.float32
 ) -> ndarray:
     """A row for each label, which is 1 at that index and 0 elsewhere."""
-    native, name = asarray_near(out, labels)._native, type_name(getattr(out, "dtype", dtype))
-    return store_result(out, wrap(_native.one_hot(native, sizes(n_classes)[0], name)))
+    native, name = asarray_near(out, labels), type_name(getattr(out, "dtype", dtype))
+    return store_result(out, _native.one_hot(native, sizes(n_classes)[0], name))
 
 
 def one_hot_decode(one_hot: Like, out: Out = None) -> ndarray:
@@ -109,14 +110,14 @@ def one_hot_decode(one_hot: Like, out: Out = None) -> ndarray:
 
 def lrnorm_bc01(imgs: Like, N: int, alpha: float, beta: float, k: float) -> ndarray:
     """`imgs / (k + alpha * s) ** beta`, where `s` sums the squares in `N` channels around each."""
-    return wrap(_native.lrnorm(native_of(imgs), sizes(N)[0], alpha, beta, k))
+    return _native.lrnorm(as_array(imgs), sizes(N)[0], alpha, beta, k)
 
 
 def rescale(
     imgs: Like, factor: float, method: Literal["bilinear", "nearest", "perforated"], out: Out = None
 ) -> ndarray:
     """Resizes the last two axes. Their sizes are rounded toward the old ones."""
-    return store_result(out, wrap(_native.rescale(asarray_near(out, imgs)._native, factor, method)))
+    return store_result(out, _native.rescale(asarray_near(out, imgs), factor, method))
 
 
 def _pair(name: str, value: Shape, least: int) -> list[int]:
@@ -150,9 +151,9 @@ class ConvBC01:
     def fprop(self, imgs: Like, filters: Like, convout: Out = None) -> ndarray:
         """The output, which goes to `convout` if that is given."""
         imgs, filters = arrays(imgs, filters, out=convout)
-        result = self._window(filters.shape).conv(imgs._native, filters._native)
+        result = self._window(filters.shape).conv(imgs, filters)
         self._image = _sides(imgs.shape)
-        return store_result(convout, wrap(result))
+        return store_result(convout, result)
 
     def bprop(
         self,
@@ -180,15 +181,11 @@ class ConvBC01:
             shapes = given[0].shape, filters.shape, gradient.shape
             raise UsageError(f"images, filters and a gradient of shapes {shapes} do not match")
         # Both gradients are computed before either is stored, since an output may be an input.
-        for_filters = (
-            window.conv_to_filters(given[0]._native, gradient._native) if to_filters else None
-        )
-        for_imgs = (
-            window.conv_to_images(image, filters._native, gradient._native) if to_imgs else None
-        )
+        for_filters = window.conv_to_filters(given[0], gradient) if to_filters else None
+        for_imgs = window.conv_to_images(image, filters, gradient) if to_imgs else None
         return (
-            filters_d if for_filters is None else store_result(filters_d, wrap(for_filters)),
-            imgs_d if for_imgs is None else store_result(imgs_d, wrap(for_imgs)),
+            filters_d if for_filters is None else store_result(filters_d, for_filters),
+            imgs_d if for_imgs is None else store_result(imgs_d, for_imgs),
         )
 
 
@@ -209,10 +206,10 @@ class PoolB01:
         self.padding = _pair("padding", padding, 0)
         self.strides = self.win_shape if strides is None else _pair("strides", strides, 1)
         self.method = method
-        self._picks: _native.Array | None = None
+        self._picks: ndarray | None = None
         # The indexes of the maxima, by device and shape. A captured function keeps using the same
         # array, so once it has one, that array is overwritten and never replaced.
-        self._kept: dict[tuple[Runtime, tuple[int, ...]], _native.Array] = {}
+        self._kept: dict[tuple[Runtime, tuple[int, ...]], ndarray] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_picks": None, "_kept": {}}
@@ -226,29 +223,29 @@ class PoolB01:
 
     def fprop(self, imgs: Like, poolout: Out = None) -> ndarray:
         """The output, which goes to `poolout` if that is given."""
-        images = asarray_near(poolout, imgs)._native
+        images = asarray_near(poolout, imgs)
         if self.method == "avg":
-            return store_result(poolout, wrap(self._window().mean_pool(images)))
+            return store_result(poolout, self._window().mean_pool(images))
         result, picks = self._window().max_pool(images)
         key = (picks.device, picks.shape)
         if key not in self._kept and _native.Captured.is_tracing():
-            self._kept[key] = _native.Captured.state(picks.device, picks.shape, picks.dtype)
+            self._kept[key] = _native.Captured.state(picks.device, picks.shape, picks._type_name)
         if key in self._kept:
-            self._kept[key].assign(picks)
+            self._kept[key][...] = picks
         self._picks = self._kept.get(key, picks)
-        return store_result(poolout, wrap(result))
+        return store_result(poolout, result)
 
     def bprop(self, img_shape: Sequence[int], poolout_d: Like, imgs_d: Out = None) -> ndarray:
         """The gradient for the images of the last `fprop`, which have this height and width."""
         window, image = self._window(), _sides(img_shape)
         if self.method == "avg":
-            gradient = asarray_near(imgs_d, poolout_d)._native
-            return store_result(imgs_d, wrap(window.mean_pool_back(image, gradient)))
+            gradient = asarray_near(imgs_d, poolout_d)
+            return store_result(imgs_d, window.mean_pool_back(image, gradient))
         if self._picks is None:
             raise UsageError("call fprop before bprop, which needs to know where the maxima were")
-        gradient = native_of(poolout_d, self._picks.device)
+        gradient = as_array(poolout_d, self._picks.device)
         # A replay of fprop runs no Python code, so the gradient's shape has to say which to use.
         picks = self._kept.get((gradient.device, gradient.shape), self._picks)
         if _native.Captured.is_tracing():
             self._kept[picks.device, picks.shape] = picks
-        return store_result(imgs_d, wrap(window.max_pool_back(image, picks, gradient)))
+        return store_result(imgs_d, window.max_pool_back(image, picks, gradient))

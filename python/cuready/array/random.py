@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 from typing import Any
@@ -11,12 +12,31 @@ import numpy as np
 from .. import _native
 from .._report import UsageError
 from .._runtime import Runtime
-from ._basics import DType, Like, Shape, device_of, sizes, type_name
-from ._core import asarray, device_among, ndarray, wrap
-from ._elementwise import add
+from ._basics import DType, Like, Shape, axis_of, device_of, sizes
+from ._core import as_array, asarray, device_among, ndarray
+from ._creation import index_array
+from ._dtypes import dtype_of, type_name
+from ._elementwise import add, log
 from ._exchange import is_on_gpu
+from ._missing import refuse
+from ._shape import moveaxis
+from ._sorting import argsort, top_k
 
-__all__ = ["Generator", "default_rng", "normal", "randint", "random", "seed", "uniform"]
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
 
 Size = Shape | None
 Device = Runtime | None
@@ -34,7 +54,7 @@ def _prepare(
     """The result's device and shape, and the parameters converted to the result's type."""
     device = device_of(device or device_among(*given))
     given = tuple(
-        value if type(value) in (int, float) else asarray(value, np.dtype(dtype), device=device)
+        value if type(value) in (int, float) else asarray(value, dtype_of(dtype), device=device)
         for value in given
     )
     shapes = [getattr(value, "shape", ()) for value in given]
@@ -60,7 +80,7 @@ class Generator:
     def random(self, size: Size = None, dtype: DType = None, *, device: Device = None) -> ndarray:
         """Uniform floats from 0 up to, but not including, 1."""
         device, shape, _ = _prepare(size, dtype, device)
-        return wrap(self._native.uniform(device, shape, type_name(dtype)))
+        return self._native.uniform(device, shape, type_name(dtype))
 
     def uniform(
         self,
@@ -87,7 +107,7 @@ class Generator:
     ) -> ndarray:
         """Normal floats of mean 0 and deviation 1."""
         device, shape, _ = _prepare(size, dtype, device)
-        return wrap(self._native.normal(device, shape, type_name(dtype)))
+        return self._native.normal(device, shape, type_name(dtype))
 
     def normal(
         self,
@@ -124,8 +144,74 @@ class Generator:
         device, shape, _ = _prepare(size, dtype, device)
         # The native generator draws int64, so a range that exceeds it is shifted down and back.
         shift = -(2**63) if high > 2**63 else 0
-        values = wrap(self._native.integers(device, shape, low + shift, high - 1 + shift))
+        values = self._native.integers(device, shape, low + shift, high - 1 + shift)
         return (values + shift if shift else values).astype(dtype, copy=False)
+
+    def permutation(self, x: Like, axis: int = 0, *, device: Device = None) -> ndarray:
+        """A copy with the axis in a random order. For an integer, it is that of `arange(x)`."""
+        array = _population(x, device)
+        size = array.shape[axis_of(axis, array.ndim)]
+        return _taken(array, argsort(self.random(size, device=array.device)), axis)
+
+    def shuffle(self, x: ndarray, axis: int = 0) -> None:
+        """Puts the axis in a random order, in place."""
+        if not isinstance(x, ndarray) or not x.ndim:
+            raise TypeError("shuffle needs a cuready array with at least one axis")
+        x[...] = self.permutation(x, axis)
+
+    def choice(
+        self,
+        a: Like,
+        size: Size = None,
+        replace: bool = True,
+        p: Like = None,
+        axis: int = 0,
+        *,
+        device: Device = None,
+    ) -> ndarray:
+        """Random entries along the axis, or of `arange(a)`, with the probabilities `p` if given."""
+        array = _population(a, device or device_among(a, p))
+        total, shape = array.shape[axis_of(axis, array.ndim)], [] if size is None else sizes(size)
+        count, device = math.prod(shape), array.device
+        weights = None if p is None else _probabilities(as_array(p, device), total)
+        available = total if weights is None or replace else int((weights > 0).sum())
+        if count > available and not (replace and available):
+            raise UsageError(
+                f"{count} entries cannot be chosen from {available} with replace={replace}"
+            )
+        if not replace:
+            # The least of exponential numbers with these rates are such a sample.
+            keys = self.random(total, device=device)
+            keys = keys if weights is None else -log(1 - keys) / weights
+            picks = top_k(keys, count, mode="smallest").indices.reshape(shape)
+        elif weights is None:
+            picks = self.integers(max(total, 1), size=shape, device=device)
+        else:
+            ends = _native.cumsum(weights, 0)
+            picks = _native.searchsorted(ends / ends[-1], self.random(shape, device=device), True)
+        return _taken(array, picks, axis)
+
+
+def _population(x: Like, device: Device) -> ndarray:
+    if np.ndim(x):
+        return as_array(x, device)
+    return index_array(operator.index(x), device or device_among(x))
+
+
+def _taken(array: ndarray, picks: ndarray, axis: int) -> ndarray:
+    """`take`, for indexes that need no check."""
+    axis = axis_of(axis, array.ndim)
+    taken = _native.take(moveaxis(array, axis, 0), [picks], True)
+    return moveaxis(taken, range(picks.ndim), range(axis, axis + picks.ndim))
+
+
+def _probabilities(p: ndarray, count: int) -> ndarray:
+    weights = p.astype(np.float64, copy=False)
+    # This is NumPy's tolerance for the sum.
+    tolerance = np.sqrt(np.finfo(p.dtype if p.dtype == np.float32 else np.float64).eps)
+    if p.shape != (count,) or not (weights >= 0).all() & (abs(weights.sum() - 1) <= tolerance):
+        raise UsageError(f"p must be {count} probabilities that are not negative and sum to 1")
+    return weights
 
 
 def default_rng(seed: int | None = None) -> Generator:
@@ -133,8 +219,21 @@ def default_rng(seed: int | None = None) -> Generator:
     return Generator(seed)
 
 
+__getattr__ = refuse(__name__, np.random)
 _SHARED = Generator()
 random, uniform, normal, randint = _SHARED.random, _SHARED.uniform, _SHARED.normal, _SHARED.integers
+standard_normal, choice = _SHARED.standard_normal, _SHARED.choice
+permutation, shuffle = _SHARED.permutation, _SHARED.shuffle
+
+
+def rand(*shape: int, device: Device = None) -> ndarray:
+    """`random`, with the sizes as separate arguments."""
+    return random(shape, device=device)
+
+
+def randn(*shape: int, device: Device = None) -> ndarray:
+    """`standard_normal`, with the sizes as separate arguments."""
+    return standard_normal(shape, device=device)
 
 
 def seed(seed: int | None = None) -> None:

@@ -18,8 +18,8 @@ from samples import Trial
 
 HERE = Path(__file__).resolve().parent
 DOUBLES = HERE.parents[2] / "crates/cuready-compute/tests/doubles"
-# A real one needs more of a driver than the double has.
-NO_CUBLAS = {"CUREADY_CUBLAS": "0"}
+# The real ones need more of a driver than the double has.
+NO_LIBRARIES = dict.fromkeys(["CUREADY_CUBLAS", "CUREADY_CUFFT", "CUREADY_CUSOLVER"], "0")
 
 
 @functools.cache
@@ -58,7 +58,7 @@ def backend_of(request):
     elif request.param == "double":
         if has_gpu():
             pytest.skip("this process uses the real driver")
-        os.environ.update(NO_CUBLAS)
+        os.environ.update(NO_LIBRARIES)
         ctypes.CDLL(str(request.getfixturevalue("double") / "libcuda.so.1"))
     return "cpu" if request.param == "cpu" else "cuda"
 
@@ -151,7 +151,7 @@ def simulate(double, tmp_path):
     def run(script, **variables):
         (tmp_path / "trace").write_text("")
         usual = {"LD_LIBRARY_PATH": str(double), "CUREADY_BACKEND": "cuda", "FAKE_TRACE": "trace"}
-        return run_script(script, tmp_path, {**usual, **NO_CUBLAS, **variables})
+        return run_script(script, tmp_path, {**usual, **NO_LIBRARIES, **variables})
 
     return run
 

@@ -3,6 +3,7 @@
 CUREADY_RANDOM_SEED draws other cases.
 """
 
+import operator
 import os
 import zlib
 from collections.abc import Callable
@@ -16,9 +17,14 @@ from cuready import Runtime
 NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"
 DTYPES = [np.dtype(it) for it in NAMES.split()]
 INTEGERS, FLOATS = DTYPES[1:9], DTYPES[9:]
+HALF, COMPLEX = np.dtype("float16"), [np.dtype("complex64"), np.dtype("complex128")]
 ERRORS = (ValueError, TypeError, IndexError, OverflowError)
 # As an argument, it stands for the runtime under test, and for NumPy's "cpu".
 DEVICE = object()
+
+
+def from_parts(real, imag):
+    return np.stack([real, imag], -1).view(np.result_type(real, 1j))[..., 0]
 
 
 def edges(dtype):
@@ -26,10 +32,13 @@ def edges(dtype):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.array([False, True])
+    if dtype.kind == "c":
+        parts = edges(np.finfo(dtype).dtype)
+        return from_parts(*np.meshgrid(parts, parts)).ravel()
     if dtype.kind == "f":
         it = np.finfo(dtype)
         sizes = [0, it.smallest_subnormal, it.tiny, 1e-9, 0.5, 1, 1 + it.eps, 2.5, 3, 88, 1e10]
-        sizes = np.array([*sizes, it.max, np.inf], dtype)
+        sizes = np.array([*np.minimum(sizes, it.max), it.max, np.inf], dtype)
         return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
     it = np.iinfo(dtype)
     near = {it.min, it.min + 1, -7, -2, -1, 0, 1, 2, 3, it.bits - 1, it.bits, it.max // 2 + 1}
@@ -56,7 +65,10 @@ class Sample(NamedTuple):
 
 
 def assert_same(ours, theirs, ulps=0, scale=0, signed_zeros=True):
-    """Floats may be `ulps` apart, in units of the last place of the value or else of `scale`."""
+    """Floats may be `ulps` apart, in units of the last place of the value or else of `scale`.
+
+    The unit of a complex number is that of its larger part.
+    """
     if isinstance(theirs, tuple | list):
         assert type(ours) is type(theirs) and len(ours) == len(theirs)
         for pair in zip(ours, theirs, strict=True):
@@ -70,6 +82,13 @@ def assert_same(ours, theirs, ulps=0, scale=0, signed_zeros=True):
     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
     ours, theirs = np.asarray(ours).ravel(), np.ravel(theirs)
     is_right = ours == theirs
+    if theirs.dtype.kind == "c":
+        with np.errstate(all="ignore"):
+            sizes = [np.nan_to_num(abs(part), posinf=0) for part in (theirs.real, theirs.imag)]
+            unit = np.spacing(np.nextafter(np.maximum(np.maximum(*sizes), scale), 0))
+            is_right = np.ones(ours.shape, bool)
+            for a, b in ((ours.real, theirs.real), (ours.imag, theirs.imag)):
+                is_right &= (a == b) | (abs(a - b) <= ulps * unit) | np.isnan(a) & np.isnan(b)
     if theirs.dtype.kind == "f":
         with np.errstate(all="ignore"):
             unit = np.spacing(np.nextafter(np.maximum(abs(theirs), scale), 0))
@@ -143,6 +162,8 @@ class Trial:
         rng, dtype = self.rng, np.dtype(dtype)
         if isinstance(kind, range):
             return np.array(rng.integers(kind.start, kind.stop, shape)).astype(dtype)
+        if dtype.kind == "c":
+            return from_parts(*(self.values(shape, np.finfo(dtype).dtype, kind) for _ in "ri"))
         if dtype.kind == "b":
             return np.array(rng.random(shape) < self.pick(0.1, 0.5, 0.5, 0.9))
         if dtype.kind == "f" and kind != "whole":
@@ -156,7 +177,8 @@ class Trial:
         if kind != "wild":
             return usual
         if dtype.kind == "f":
-            wide = np.array(usual * 10 ** rng.uniform(-6, 6, shape), dtype)
+            reach = 3 if dtype == HALF else 6
+            wide = np.array(usual * 10 ** rng.uniform(-reach, reach, shape), dtype)
         else:
             wide = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
         return np.choose(
@@ -235,7 +257,7 @@ def named(name):
 
     def function(lib, *args, **options):
         if not name.startswith("."):
-            return getattr(lib, name)(*args, **options)
+            return operator.attrgetter(name)(lib)(*args, **options)
         found = getattr(args[0], name[1:])
         return found(*args[1:], **options) if callable(found) else found
 

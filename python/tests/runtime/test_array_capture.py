@@ -90,7 +90,7 @@ def test_what_a_replay_could_not_repeat_is_refused(device):
 
     for message, work in [
         ("cannot be read", lambda: xp.capture(lambda x: x if x.sum() > 0 else -x)(x)),
-        ("cannot be read", lambda: xp.capture(lambda x: x[x > 0])(x)),
+        ("use where", lambda: xp.capture(lambda x: x[x > 0])(x)),
         ("used outside it", lambda: xp.capture(lambda x: leaked.append(x + 1))(x) or leaked[0] + 1),
         ("another name", lambda: xp.capture(both)(x, x[::-1])),
         ("another name", lambda: xp.capture(lambda a: both(a, x))(x)),

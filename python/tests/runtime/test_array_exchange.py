@@ -99,7 +99,10 @@ def test_read_only_memory_stays_so():
 
 def test_a_type_that_arrays_lack_is_refused():
     with pytest.raises(TypeError, match="16 bits"):
-        xp.from_dlpack(np.ones(3, "float16"), device=CPU)
+        xp.from_dlpack(
+            pytest.importorskip("torch").ones(3).to(pytest.importorskip("torch").float8_e4m3fn),
+            device=CPU,
+        )
 
 
 @pytest.mark.parametrize("lend", [Dlpack, lambda it: Dlpack(it, True), Interface])

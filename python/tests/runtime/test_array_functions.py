@@ -10,16 +10,22 @@ import itertools
 import math
 import operator
 import pickle
-import re
 
 import cuready.array as xp
 import numpy as np
 import pytest
+import test_array_fft
+import test_array_numpy_names
+import test_array_primitives
+import test_array_sorting
+import test_array_types
 from cuready import Runtime
 from samples import (
+    COMPLEX,
     DEVICE,
     DTYPES,
     FLOATS,
+    HALF,
     INTEGERS,
     Sample,
     assert_same,
@@ -44,6 +50,7 @@ UNARY = [it for it in UFUNCS if it not in ALIASES and getattr(np, it).nin == 1]
 BINARY = [it for it in UFUNCS if it not in ALIASES and getattr(np, it).nin == 2]
 MATHS = {
     *("exp", "expm1", "log", "log2", "log10", "log1p", "power", "arctan2", "hypot", "logaddexp"),
+    *("exp2", "deg2rad", "rad2deg", "degrees", "radians"),
     *map("".join, itertools.product(["", "arc"], ["sin", "cos", "tan"], ["", "h"])),
 }
 COMPARISONS = {
@@ -93,7 +100,7 @@ def ufunc_reference(name):
         else:
             result = ufunc(*args)
         if result.dtype == np.float16 or name in MATHS and result.dtype.kind == "f":
-            # There is no float16, and the 4 ulp are counted from the true value.
+            # Small integers give float32, and the 4 ulp are counted from the true value.
             dtype = np.promote_types(result.dtype, np.float32)
             wide, precise = np.longdouble if name in MATHS else dtype, ufunc
             if name == "power":
@@ -697,7 +704,8 @@ USES = table(
 )
 KINDS = ["bool", "signed integer", "unsigned integer", "integral", "real floating", "numeric"]
 KINDS += ["complex floating", ("bool", "integral"), np.float32, (np.int8, "real floating")]
-CONSTANTS = ["e", "pi", "inf", "nan", "newaxis", "bool_", *(it.name for it in DTYPES)]
+CONSTANTS = ["e", "pi", "inf", "nan", "newaxis", "bool_", "dtype", "intp"]
+CONSTANTS += [it.name for it in (*DTYPES, HALF, *COMPLEX)]
 
 
 @pytest.mark.parametrize("name", USES)
@@ -714,11 +722,8 @@ def test_constants(name):
 def test_the_namespace_describes_itself():
     ours, theirs = xp.__array_namespace_info__(), np.__array_namespace_info__()
     for kind in (None, *KINDS[:6]):
-        expected = {
-            name: it for name, it in theirs.dtypes(kind=kind).items() if "complex" not in name
-        }
-        assert ours.dtypes(kind=kind) == expected
-    assert ours.default_dtypes().items() <= theirs.default_dtypes().items()
+        assert ours.dtypes(kind=kind) == theirs.dtypes(kind=kind)
+    assert ours.default_dtypes() == theirs.default_dtypes()
     assert ours.capabilities()["max dimensions"] == 32
     assert ours.devices() == (ours.default_device(),) == (Runtime.shared(),)
 
@@ -881,8 +886,8 @@ def test_mistakes(t, code):
     assert not t.compare(function, map(Sample, given))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "complex64", "complex128", "object", "U3"])
-def test_unlike_numpy_it_has_eleven_types(t, dtype):
+@pytest.mark.parametrize("dtype", ["longdouble", "datetime64[s]", "object", "U3"])
+def test_unlike_numpy_it_holds_only_numbers_of_up_to_64_bits(t, dtype):
     with pytest.raises(TypeError, match="cannot hold"):
         t.put(np.zeros(2, dtype))
     with pytest.raises(TypeError, match="cannot hold"):
@@ -931,8 +936,20 @@ def test_every_name_is_compared():
     operators = [*COMPARISONS, *PREFIXES, *(a + b for a in ("", "r", "i") for b in ARITHMETIC)]
     compared = {*UFUNCS, *FOLDS, *PRODUCTS, *OTHERS, *USES, *CONSTANTS}
     compared |= {f".__{it}__" for it in operators} | {"__array_namespace_info__", ".__reduce__"}
-    elsewhere = {"nnet", "random", "capture", "start", "wait", "from_dlpack", ".__init__"}
-    elsewhere |= {it for it in xp.__all__ if re.search("sort|unique|isin$", it)}
+    elsewhere = {"nnet", "random", "capture", "start", "wait", "from_dlpack"}
+    for tests in (
+        test_array_numpy_names,
+        test_array_primitives,
+        test_array_sorting,
+        test_array_types,
+    ):
+        elsewhere |= set(tests.NAMES)
+    elsewhere |= {"fft", "linalg", ".__new__", ".__hash__"} & {*xp.__all__, *methods}
+    assert {*xp.fft.__all__} == {
+        *test_array_fft.ONE_AXIS,
+        *test_array_fft.SEVERAL,
+        *test_array_fft.OTHERS,
+    }
     assert xp.broadcast_shapes is np.broadcast_shapes
     compared.add("broadcast_shapes")
     elsewhere |= {".__array_ufunc__", ".__getitem__", ".__setitem__", ".__delitem__"}

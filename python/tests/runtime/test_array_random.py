@@ -159,6 +159,72 @@ def test_wrong_seeds(seed, error):
             function(seed)
 
 
+def test_rand_and_randn_take_sizes_as_arguments(t):
+    for short, long in ((xp.random.rand, "random"), (xp.random.randn, "standard_normal")):
+        xp.random.seed(4)
+        expected = getattr(xp.random.default_rng(4), long)((2, 3), device=t.device)
+        assert_same(short(2, 3, device=t.device), np.asarray(expected))
+
+
+def test_a_permutation_keeps_every_entry_and_favours_no_place(t, is_double):
+    rng, x = xp.random.default_rng(0), np.arange(24).reshape(4, 6)
+    shuffled = t.put(x)
+    rng.shuffle(shuffled, 1)
+    for found in (shuffled, rng.permutation(t.put(x), -1)):
+        assert_same(found, x[:, np.asarray(found[0])])
+        assert sorted(found[0].tolist()) == list(range(6)) != found[0].tolist()
+    order = np.asarray(rng.permutation(size := 300 if is_double else 100_000, device=t.device))
+    assert sorted(order) == list(range(size))
+    assert abs(np.corrcoef(order, np.arange(size))[0, 1]) < 5 / np.sqrt(size)
+
+
+def test_choice_follows_the_probabilities(t, count):
+    rng, p = xp.random.default_rng(0), np.array([0, 0.1, 0.6, 0, 0.3, 0])
+    for given, expected in ((p, p), (None, np.full(6, 1 / 6))):
+        drawn = np.asarray(rng.choice(t.put(np.arange(6) * 10), count, p=given))
+        assert abs(np.bincount(drawn // 10, minlength=6) / count - expected).max() < 2.5 / np.sqrt(
+            count
+        )
+    assert sorted(rng.choice(6, 3, False, p, device=t.device).tolist()) == [1, 2, 4]
+    assert sorted(rng.choice(9, (3, 3), replace=False, device=t.device).ravel().tolist()) == list(
+        range(9)
+    )
+    assert rng.choice(t.put(np.zeros((2, 5, 3))), (4, 1), axis=1).shape == (2, 4, 1, 3)
+    assert xp.random.choice(5, device=t.device).shape == ()
+    for case in (
+        call(0),
+        call(3, 4, False),
+        call(6, 4, False, p),
+        call(2, p=[0.5, 0.6]),
+        call(2, p=[1]),
+    ):
+        with pytest.raises(ValueError):
+            rng.choice(*case[0], **case[1], device=t.device)
+
+
+def test_a_sample_without_replacement_starts_with_the_likelier_entries():
+    rng, device = xp.random.default_rng(0), Runtime("cpu")
+    firsts = [int(rng.choice(3, 2, False, [0.1, 0.2, 0.7], device=device)[0]) for _ in range(1000)]
+    assert abs(np.bincount(firsts) - [100, 200, 700]).max() < 70
+
+
+def test_a_seed_keeps_its_numbers_from_release_to_release(t):
+    rng = xp.random.default_rng(7)
+    found = [
+        rng.random(2, "float32", device=t.device),
+        rng.standard_normal(2, "float32", device=t.device),
+    ]
+    found.append(rng.standard_normal(2, device=t.device))
+    assert [it.tolist() for it in found] == [
+        [0.3768642544746399, 0.18186348676681519],
+        [0.2249416708946228, -0.8371038436889648],
+        [-0.02763816347785591, 0.7816165968867309],
+    ]
+
+
 def test_every_name_is_compared():
-    assert set(xp.random.__all__) == {*SHARED, "Generator", "default_rng", "seed"}
-    assert {it for it in vars(xp.random.Generator) if it[0] != "_"} == {name for name, _ in CASES}
+    sampling = {"choice", "permutation", "shuffle"}
+    others = {"Generator", "default_rng", "seed", "rand", "randn", "standard_normal"}
+    assert set(xp.random.__all__) == {*SHARED, *sampling, *others}
+    methods = {it for it in vars(xp.random.Generator) if it[0] != "_"}
+    assert methods == {name for name, _ in CASES} | sampling

@@ -1,10 +1,10 @@
 //! Functions whose kernels are recorded once and replayed with one call.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::overlap::intersect;
 use super::session::{Session, TRACE};
 use super::trace::{RandomState, Trace, contains_arc};
 use super::{Array, Operand};
@@ -14,31 +14,6 @@ use crate::graph::layout::format_shape;
 use crate::graph::memory::Memory;
 use crate::graph::node::{ArrayNode, Op, Term};
 use crate::{DType, Result, Runtime};
-
-fn intersect<T: Ord>(a: &Range<T>, b: &Range<T>) -> bool {
-    a.start < b.end && b.start < a.end
-}
-
-impl Array {
-    /// The range of addresses that the view covers, if its values are in memory and it is not
-    /// empty.
-    fn bytes(&self) -> Option<Range<u64>> {
-        let (start, span) = (self.node().memory()?.address(), self.layout.span());
-        let at = |position: isize| {
-            start.wrapping_add_signed((position * self.dtype().size() as isize) as i64)
-        };
-        (self.size() > 0).then(|| at(span.start)..at(span.end))
-    }
-
-    /// Whether two arrays may share memory. Addresses are compared too, because two arrays from
-    /// another library can be the same memory.
-    fn overlaps(&self, other: &Self) -> bool {
-        match Arc::ptr_eq(&self.values, &other.values) {
-            true => intersect(&self.layout.span(), &other.layout.span()),
-            false => self.bytes().zip(other.bytes()).is_some_and(|(a, b)| intersect(&a, &b)),
-        }
-    }
-}
 
 impl Session<'_> {
     /// Makes an array that each replay fills before its first command, such as an argument.
@@ -152,7 +127,7 @@ impl Captured {
     /// An array of zeros that outlives the current capture, as if it had been made before it.
     #[doc(hidden)]
     pub fn state(runtime: &Runtime, shape: &[usize], dtype: DType) -> Result<Array> {
-        let zero = smallvec![Term::Scalar(0, dtype)];
+        let zero = smallvec![Term::Scalar(0, dtype.part())];
         Session::open(runtime)?
             .outside_capture(|session| session.record((Op::Copy, dtype), zero, shape, dtype))
     }
@@ -244,7 +219,7 @@ impl Captured {
                     .try_for_each(|command| session.execute(command, trace.written.is_empty()))?,
             }
         }
-        let term = |array: &Array| Term::Node(array.node(), array.layout.clone());
+        let term = |array: &Array| array.term(array.node(), array.layout.clone());
         for (placeholder, argument) in
             self.arguments.iter().zip(arguments).filter(|(placeholder, _)| self.writes(placeholder))
         {

@@ -10,10 +10,10 @@ use super::session::Session;
 use super::{Array, types};
 use crate::bytes::HostBuffer;
 use crate::error::bail;
-use crate::graph::cpu;
 use crate::graph::layout::{self, Layout, format_shape};
 use crate::graph::memory::Memory;
 use crate::graph::node::{Op, Term};
+use crate::graph::strided;
 use crate::{DType, Element, Result, Runtime, Scalar, host_memory};
 
 impl Array {
@@ -24,7 +24,7 @@ impl Array {
         value: impl Into<Scalar>,
         dtype: DType,
     ) -> Result<Self> {
-        let value = Term::Scalar(types::stored_bits(value.into(), dtype)?, dtype);
+        let value = Term::Scalar(types::stored_bits(value.into(), dtype)?, dtype.part());
         Session::open(runtime)?.record((Op::Copy, dtype), smallvec![value], shape, dtype)
     }
 
@@ -80,7 +80,7 @@ impl Array {
             unsafe {
                 match gpu {
                     Some(gpu) => gpu.upload(bytes, address)?,
-                    None => cpu::copy(bytes.len(), Width::Bits8, from, (address as isize, 1)),
+                    None => strided::copy(bytes.len(), Width::Bits8, from, (address as isize, 1)),
                 }
             }
         }
@@ -141,7 +141,9 @@ impl Array {
                     drop(session);
                     gpu.download(packed.address(&memory), bytes)?;
                 }
-                None => bytes.copy_from_slice(cpu::bytes_at(packed.address(&memory), bytes.len())),
+                None => {
+                    bytes.copy_from_slice(strided::bytes_at(packed.address(&memory), bytes.len()))
+                }
             }
         }
         Ok(())

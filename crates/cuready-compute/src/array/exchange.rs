@@ -111,7 +111,9 @@ impl ForeignArray {
         {
             bail!("the strides {:?} are not valid for the shape {:?}", layout.strides, self.shape);
         }
-        if self.address == 0 || !self.address.is_multiple_of(size as u64) {
+        // A GPU moves both parts of a complex number at once.
+        let alignment = if session.gpu.is_some() { size } else { self.dtype.part().size() };
+        if self.address == 0 || !self.address.is_multiple_of(alignment as u64) {
             bail!(
                 "the array's address {:#x} is null or not aligned for {}",
                 self.address,

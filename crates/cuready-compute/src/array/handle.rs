@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use crate::error::bail;
 use crate::graph::layout::Layout;
-use crate::graph::node::ArrayNode;
+use crate::graph::node::{ArrayNode, Term};
 use crate::sync::BriefLock;
 use crate::{DType, Result, Runtime};
 
@@ -16,6 +16,8 @@ use crate::{DType, Result, Runtime};
 pub struct Array {
     pub(super) values: Arc<SharedValues>,
     pub(super) layout: Layout,
+    /// The type as which the view reads the values' bytes. It is usually that of their node.
+    pub(super) dtype: DType,
     /// Whether the view derives from `broadcast_to`. It is then read-only, even if it is a slice
     /// that repeats nothing.
     pub(super) is_broadcast: bool,
@@ -25,7 +27,6 @@ pub struct Array {
 /// replaces the node.
 pub(super) struct SharedValues {
     runtime: Runtime,
-    dtype: DType,
     node: BriefLock<Arc<ArrayNode>>,
 }
 
@@ -52,12 +53,9 @@ impl Drop for SharedValues {
 impl Array {
     pub(super) fn from_node(runtime: &Runtime, node: Arc<ArrayNode>, layout: Layout) -> Self {
         node.has_array.store(true, Ordering::Relaxed);
-        let values = SharedValues {
-            runtime: runtime.clone(),
-            dtype: node.dtype,
-            node: BriefLock::new(node),
-        };
-        Self { values: Arc::new(values), layout, is_broadcast: false }
+        let dtype = node.dtype;
+        let values = SharedValues { runtime: runtime.clone(), node: BriefLock::new(node) };
+        Self { values: Arc::new(values), layout, dtype, is_broadcast: false }
     }
 
     pub(super) fn node(&self) -> Arc<ArrayNode> {
@@ -66,7 +64,16 @@ impl Array {
 
     /// Another view of the same values.
     pub(super) fn with_layout(&self, layout: Layout) -> Self {
-        Self { values: self.values.clone(), layout, is_broadcast: self.is_broadcast }
+        Self { values: self.values.clone(), layout, ..*self }
+    }
+
+    /// The view as an operand, given its node and a layout over the same values.
+    pub(super) fn term(&self, node: Arc<ArrayNode>, layout: Layout) -> Term {
+        if node.dtype == self.dtype {
+            Term::Node(node, layout)
+        } else {
+            Term::Reinterpreted(node, layout, self.dtype)
+        }
     }
 
     /// The size of each axis.
@@ -91,7 +98,7 @@ impl Array {
 
     /// The type of the values.
     pub fn dtype(&self) -> DType {
-        self.values.dtype
+        self.dtype
     }
 
     /// The runtime that holds the values.

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use cuready_expr::ptx::matmul::{Factor, Product};
-use cuready_expr::{Dims, FloatType, Fold};
+use cuready_expr::{Dims, Fold, NumberKind};
 
 use super::session::{Session, fused};
 use super::{Array, Index, types};
@@ -13,6 +13,9 @@ use crate::{DType, Result};
 impl Array {
     /// NumPy's `matmul`: the last two axes are multiplied, and the others are broadcast.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
+        if self.ndim() == 1 && self.shape() == other.shape() && self.dtype().size() > 2 {
+            return fused(|| summed(&(self * other)?, -1));
+        }
         let mismatch = || {
             bail!(
                 "shapes {} and {} cannot be multiplied as matrices",
@@ -37,9 +40,10 @@ impl Array {
         };
         let (dtype, sizes) = (types::common(a.dtype(), b.dtype()), [*rows, *columns, *inner]);
         let is_tiled = sizes.iter().all(|&size| size > 1) && !shape.contains(&0);
-        let product = match dtype.float_type().filter(|_| is_tiled) {
-            Some(float) => tiled(&a, &b, float, &shape, sizes),
-            None => fused(|| folded(&a, &b, dtype)),
+        let product = match (is_tiled, dtype.kind()) {
+            (true, NumberKind::Float) => tiled(&a, &b, dtype, &shape, sizes),
+            (true, NumberKind::Complex) => by_parts(&a, &b, dtype),
+            _ => fused(|| folded(&a, &b, dtype)),
         }?;
         shape.extend(
             [(self, sizes[0]), (other, sizes[1])]
@@ -55,6 +59,9 @@ impl Array {
 /// only once, so tiles would not help it, and a sum can fuse with its neighbours. Integers have no
 /// matrix kernel, so they also go this way.
 fn folded(a: &Array, b: &Array, dtype: DType) -> Result<Array> {
+    if dtype.is_float() && dtype != dtype.widened() {
+        return folded(&a.cast(dtype.widened())?, b, dtype.widened())?.cast(dtype);
+    }
     let (all, new, rest) = (Index::from(..), Index::NewAxis, Index::Ellipsis);
     let larger = if a.size() >= b.size() { a.clone() } else { b.swap_axes(-1, -2)? };
     let [outer, inner] =
@@ -65,18 +72,35 @@ fn folded(a: &Array, b: &Array, dtype: DType) -> Result<Array> {
         }
         false => (a.swap_axes(-1, -2)?.index(&[rest, new])? * b.index(&[rest, new, all])?, -3),
     };
-    terms?.fold(Fold::Sum, &axis.into(), if dtype.is_float() { dtype } else { DType::I64 }, dtype)
+    summed(&terms?, axis)
+}
+
+/// The sum along an axis, in the terms' own type.
+fn summed(terms: &Array, axis: isize) -> Result<Array> {
+    match terms.dtype().is_inexact() {
+        true => terms.sum(axis),
+        false => terms.fold(Fold::Sum, &axis.into(), DType::I64, terms.dtype()),
+    }
+}
+
+/// Multiplies complex matrices as four real ones, which is no more arithmetic.
+fn by_parts(a: &Array, b: &Array, dtype: DType) -> Result<Array> {
+    let parts = |array: &Array| {
+        let array = array.as_type(dtype)?;
+        Ok::<_, crate::Error>([array.real().copy()?, array.imag()?.copy()?])
+    };
+    let ([p, q], [r, s]) = (parts(a)?, parts(b)?);
+    Array::complex((p.matmul(&r)? - q.matmul(&s)?)?, (p.matmul(&s)? + q.matmul(&r)?)?)
 }
 
 /// Multiplies with a matrix kernel. `stack` is the broadcast shape of the axes before the last two.
 fn tiled(
     a: &Array,
     b: &Array,
-    float: FloatType,
+    dtype: DType,
     stack: &[usize],
     [rows, columns, inner]: [usize; 3],
 ) -> Result<Array> {
-    let dtype = DType::from(float);
     let (a, b) = (a.as_type(dtype)?, b.as_type(dtype)?);
     let batch = layout::checked_len(stack)?;
     layout::checked_len(&[stack, &[rows, columns]].concat())?;
@@ -103,7 +127,13 @@ fn tiled(
         Ok::<_, crate::Error>(Factor { start, strides })
     };
     let factors = [factor(&a, [1, 2])?, factor(&b, [2, 1])?];
-    let whole = Product { dtype: float, batch, sizes: [rows, columns, inner], factors, out: 0 };
+    let whole = Product { dtype, batch, sizes: [rows, columns, inner], factors, out: 0 };
+    if dtype != dtype.widened()
+        && !session.gpu.map_or(Ok(false), |gpu| gpu.has_cublas_for(&whole))?
+    {
+        drop(session);
+        return a.cast(dtype.widened())?.matmul(&b)?.cast(dtype);
+    }
     let parts = whole.parts();
     let result = session
         .uninitialized(&[parts.iter().map(|part| part.batch).sum(), rows, columns], dtype)?;

@@ -13,19 +13,30 @@
 //! An operation checks its operands at once, and is computed when its result is needed, fused with
 //! those around it. The results are as if each had been computed in turn.
 
+mod accumulate;
 mod by_name;
 mod capture;
+mod compact;
+mod complex;
+mod convolve;
 mod create;
+mod decompose;
 mod exchange;
+mod fourier;
 mod handle;
 mod matmul;
 pub mod nnet;
 mod operand;
 mod ops;
+mod overlap;
 mod pick;
+mod primitive;
 mod random;
 mod reduce;
+mod scan;
 mod session;
+mod small_matrices;
+mod sort;
 mod trace;
 mod types;
 mod view;
@@ -37,9 +48,11 @@ pub use self::handle::Array;
 pub use self::operand::Operand;
 pub use self::random::Generator;
 pub use self::reduce::Axes;
+pub use self::sort::{Direction, Side};
 pub use self::view::Index;
 
 pub(crate) mod bindings {
     pub use super::by_name::Operation;
+    pub use super::decompose::Decomposition;
     pub use super::exchange::{ForeignArray, Loan, location};
 }

@@ -1,7 +1,7 @@
 //! The operands of elementwise operations.
 
 use super::Array;
-use crate::Scalar;
+use crate::{Complex64, Scalar};
 
 /// An array, or a plain number. A number takes the type of the array that it is combined with.
 #[derive(Clone, Debug)]
@@ -10,13 +10,14 @@ use crate::Scalar;
 pub enum Operand {
     Array(Array),
     Scalar(Scalar),
+    Complex(Complex64),
 }
 
 impl Operand {
     pub(super) fn array(&self) -> Option<&Array> {
         match self {
             Self::Array(array) => Some(array),
-            Self::Scalar(_) => None,
+            Self::Scalar(_) | Self::Complex(_) => None,
         }
     }
 }

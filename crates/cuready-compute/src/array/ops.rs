@@ -20,6 +20,13 @@ pub(super) fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
         layout::broadcast(&all, array.shape())
     })?;
     let (op, operand_type, dtype) = types::resolve(op, operands)?;
+    if let (Op::Binary(Binary::Pow), [Operand::Array(base), Operand::Scalar(power)]) =
+        (op, operands)
+        && dtype.is_complex()
+        && let Some(product) = base.whole_power(power.as_f64())
+    {
+        return product;
+    }
     let mut session = Session::open(first.runtime())?;
     let mut term = |(index, operand): (usize, &Operand)| match *operand {
         Operand::Array(ref array) => session.term(array, &shape),
@@ -27,12 +34,16 @@ pub(super) fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
             Ok(Term::Scalar(types::stored_bits(condition, DType::Bool)?, DType::Bool))
         }
         Operand::Scalar(number) => {
-            Ok(Term::Scalar(types::bits(number, operand_type)?, operand_type))
+            Ok(Term::Scalar(types::bits(number, operand_type)?, operand_type.part()))
         }
+        Operand::Complex(condition) if (op, index) == (Op::Select, 0) => {
+            types::complex_term(condition, DType::C128)
+        }
+        Operand::Complex(number) => types::complex_term(number, operand_type),
     };
     let (op, terms) = match (op, operands) {
         (Op::Binary(Binary::Pow), [_, Operand::Scalar(power)])
-            if power.as_f64() < 0.0 && !operand_type.is_float() =>
+            if power.as_f64() < 0.0 && !operand_type.is_inexact() =>
         {
             types::bits(*power, operand_type)?;
             bail!("an integer cannot be raised to a negative power");
@@ -54,6 +65,9 @@ fn record_in_order(
     shape: &[usize],
     dtype: DType,
 ) -> Result<Array> {
+    if shape.len() < 2 {
+        return session.record(op, terms, shape, dtype);
+    }
     let is_full = |layout: &&Layout| layout.axes().all(|(size, stride)| size == 1 || stride != 0);
     let mut orders = terms.iter().filter_map(Term::layout).filter(is_full).map(Layout::order);
     let Some(order) =
@@ -89,7 +103,8 @@ macro_rules! methods {
 }
 
 impl Array {
-    /// A copy in another type. Integers wrap, floats are rounded toward zero, and NaN gives 0.
+    /// A copy in another type. Integers wrap, floats are rounded toward zero, and NaN gives 0. A
+    /// complex number gives its real part.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         let mut session = Session::open(self.runtime())?;
         let terms = smallvec![session.term(self, self.shape())?];

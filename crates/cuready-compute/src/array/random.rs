@@ -48,10 +48,15 @@ impl Generator {
         let digits = match dtype.float_type() {
             Some(FloatType::F32) => f32::MANTISSA_DIGITS,
             Some(FloatType::F64) => f64::MANTISSA_DIGITS,
-            None => bail!(Type: "random floats need a floating-point type, not {dtype}"),
+            None => bail!(Type: "random floats must be float32 or float64, not {dtype}"),
         };
-        (self.bits(runtime, shape)? & ((1i64 << digits) - 1))?.cast(dtype)?
-            * 0.5f64.powi(digits as i32)
+        // A GPU converts 32 bits to a float several times as fast as 64.
+        let bits = self.bits(runtime, shape)?.as_type(if digits < 32 {
+            DType::I32
+        } else {
+            DType::I64
+        })?;
+        (bits & ((1i64 << digits) - 1))?.cast(dtype)? * 0.5f64.powi(digits as i32)
     }
 
     /// Floats of mean 0 and variance 1, by Box and Muller's method.

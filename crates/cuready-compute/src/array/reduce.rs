@@ -2,6 +2,7 @@
 
 use std::ops::RangeFull;
 
+use cuready_expr::ptx::nest::MAX_RESIDENT;
 use cuready_expr::{Dims, ElementType, Fold, NumberKind};
 use smallvec::smallvec;
 
@@ -108,8 +109,8 @@ impl Array {
         let (op, term) = match (layout.shape[kept..].iter().product(), fold) {
             (0, Fold::Min | Fold::Max) => bail!("an axis of size 0 has no minimum or maximum"),
             (0, _) => (Op::Copy, Term::Scalar(fold.neutral(operand_type), operand_type)),
-            (1, _) => (Op::Copy, Term::Node(node, layout)),
-            _ => (Op::Fold { fold, kept, is_across }, Term::Node(node, layout)),
+            (1, _) => (Op::Copy, self.term(node, layout)),
+            _ => (Op::Fold { fold, kept, is_across }, self.term(node, layout)),
         };
         let total = session.record((op, operand_type), smallvec![term], &shape, operand_type)?;
         drop(session);
@@ -118,10 +119,35 @@ impl Array {
 
     fn total(&self, fold: Fold, axes: &Axes) -> Result<Self> {
         match self.dtype().kind() {
-            NumberKind::Float => self.fold(fold, axes, self.dtype(), self.dtype()),
+            NumberKind::Float => self.fold(fold, axes, self.dtype().widened(), self.dtype()),
+            NumberKind::Complex if fold == Fold::Sum => {
+                self.by_parts(|part| part.total(fold, axes))
+            }
+            NumberKind::Complex => fused(|| self.complex_product(axes)),
             NumberKind::Unsigned => self.fold(fold, axes, I64, U64),
             NumberKind::Bool | NumberKind::Signed => self.fold(fold, axes, I64, I64),
         }
+    }
+
+    /// A kernel folds only real numbers, so each axis is halved again and again.
+    fn complex_product(&self, axes: &Axes) -> Result<Self> {
+        let (flags, mut product) = (axes.flags(self.ndim())?, self.clone());
+        for axis in (0..flags.len()).filter(|&axis| flags[axis]) {
+            if product.shape()[axis] == 0 {
+                let mut shape = Dims::from_slice(product.shape());
+                shape[axis] = 1;
+                product = Self::full(self.runtime(), &shape, 1, self.dtype())?;
+            }
+            while let len @ 2.. = product.shape()[axis] {
+                let pairs = (product.narrow(axis, 0..len / 2)
+                    * product.narrow(axis, len / 2..len / 2 * 2))?;
+                product = Self::concatenate(
+                    &[pairs, product.narrow(axis, len / 2 * 2..len)],
+                    axis as isize,
+                )?;
+            }
+        }
+        product.sum(axes.clone())
     }
 
     fn extreme(&self, fold: Fold, axes: &Axes) -> Result<Self> {
@@ -133,8 +159,19 @@ impl Array {
                 fused(|| ((self.cast(I64)? ^ i64::MIN)?.extreme(fold, axes)? ^ i64::MIN)?.cast(U64))
             }
             E::Bool => self.fold(fold, axes, I32, Bool),
-            E::U8 | E::U16 | E::U32 | E::I8 | E::I16 | E::I32 | E::I64 | E::F32 | E::F64 => {
-                self.fold(fold, axes, dtype.widened(), dtype)
+            E::U8
+            | E::U16
+            | E::U32
+            | E::I8
+            | E::I16
+            | E::I32
+            | E::I64
+            | E::F16
+            | E::BF16
+            | E::F32
+            | E::F64 => self.fold(fold, axes, dtype.widened(), dtype),
+            E::C64 | E::C128 => {
+                bail!(Type: "the minimum and the maximum are not defined for {dtype}")
             }
         }
     }
@@ -147,6 +184,16 @@ impl Array {
             .zip(flags)
             .map(|(&size, is_folded)| if is_folded { size } else { 1 })
             .collect();
+        let count = sizes.iter().product::<usize>();
+        let needs_two_passes =
+            count > MAX_RESIDENT || arranged(&self.layout, &axes.flags(self.ndim())?).2;
+        if needs_two_passes
+            && self.dtype().size() <= 4
+            && u32::try_from(count).is_ok()
+            && Session::open(self.runtime())?.gpu.is_some()
+        {
+            return fused(|| self.first_extreme_in_one_pass(fold, axes, &sizes));
+        }
         fused(|| {
             let mut is_extreme = self.eq(self.extreme(fold, &Axes::kept(axes.clone()))?)?;
             if self.dtype().is_float() {
@@ -154,6 +201,21 @@ impl Array {
             }
             is_extreme.select(Self::arange(self.runtime(), &sizes)?, i64::MAX)?.min(axes)
         })
+    }
+
+    /// Puts a key of each value above its index in one `I64`, so that one maximum finds both.
+    fn first_extreme_in_one_pass(&self, fold: Fold, axes: Axes, sizes: &[usize]) -> Result<Self> {
+        let oriented = |key: Self| if fold == Fold::Min { !key } else { Ok(key) };
+        let key = if self.dtype().is_float() {
+            // Adding zero turns -0 into 0.
+            let bits = (self.as_type(F32)? + 0.0)?.reinterpret(I32)?;
+            self.ne(self)?.select(i32::MAX, oriented((&bits ^ ((&bits >> 31)? & i32::MAX)?)?)?)?
+        } else {
+            oriented((self.cast(I64)? + if self.dtype() == U32 { i32::MIN } else { 0 })?)?
+        };
+        let packed = ((key.as_type(I64)? << 32)?
+            + (i64::from(u32::MAX) - Self::arange(self.runtime(), sizes)?)?)?;
+        (!packed.max(axes)?)? & i64::from(u32::MAX)
     }
 
     /// The sum. Integers and booleans are summed in 64 bits.
@@ -166,13 +228,19 @@ impl Array {
         self.total(Fold::Product, &axes.into())
     }
 
-    /// The mean, which is `F32` for an `F32` array and `F64` for any other.
+    /// The mean, which has the array's type, or is `F64` for integers and booleans.
     pub fn mean(&self, axes: impl Into<Axes>) -> Result<Self> {
-        let (axes, dtype) = (axes.into(), self.dtype().float_type().map_or(F64, DType::from));
+        let (axes, dtype) =
+            (axes.into(), if self.dtype().is_inexact() { self.dtype() } else { F64 });
+        if dtype.is_complex() {
+            return self.by_parts(|part| part.mean(axes.clone()));
+        }
         let sizes =
             self.shape().iter().zip(axes.flags(self.ndim())?).filter(|(_, is_folded)| *is_folded);
         let count = sizes.map(|(size, _)| size).product::<usize>() as f64;
-        fused(|| self.fold(Fold::Sum, &axes, dtype, dtype)? / count)
+        fused(|| {
+            (self.fold(Fold::Sum, &axes, dtype.widened(), dtype.widened())? / count)?.as_type(dtype)
+        })
     }
 
     /// The least value, or NaN if there is one.

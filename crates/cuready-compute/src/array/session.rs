@@ -12,11 +12,11 @@ use super::trace::Trace;
 use crate::command::Command;
 use crate::cuda::{self, ArrayDevice, GpuShare};
 use crate::error::bail;
+use crate::graph::assignment::{Assignment, Destination};
 use crate::graph::layout::{self, Layout};
 use crate::graph::memory::Memory;
 use crate::graph::node::{ArrayNode, Op, Recipe, Term, Terms};
-use crate::graph::plan::{self, Assignment, Destination};
-use crate::graph::{ArrayState, cpu};
+use crate::graph::{ArrayState, cpu, eager, plan, strided};
 use crate::{Cause, DType, Result, Runtime};
 
 /// The greatest weight that one kernel computes. This bounds the time to compile it, and the
@@ -101,6 +101,11 @@ impl<'a> Session<'a> {
         self.trace.as_ref().map_or(0, |trace| trace.id)
     }
 
+    /// Whether small operations are computed at once.
+    pub fn is_eager(&self) -> bool {
+        self.gpu.is_none() && self.trace.is_none()
+    }
+
     /// Runs `work` with any capture paused, so that its commands are executed and not recorded.
     pub fn outside_capture<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         /// Resumes the capture even if `work` panics.
@@ -137,7 +142,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn term(&mut self, array: &Array, shape: &[usize]) -> Result<Term> {
-        Ok(Term::Node(self.node(array)?, array.layout.broadcast_to(shape)?))
+        Ok(array.term(self.node(array)?, array.layout.broadcast_to(shape)?))
     }
 
     /// Records an operation on operands of `operand_type`, and returns the array of its results.
@@ -152,10 +157,22 @@ impl<'a> Session<'a> {
         if len == 0 {
             return self.uninitialized(shape, dtype);
         }
+        if self.is_eager() && eager::can_compute(op, operand_type, &terms, len) {
+            let memory = Memory::on_host(len * dtype.size())?;
+            // SAFETY: the terms are on the host, where the session keeps writers out. The memory is new.
+            #[allow(unsafe_code)]
+            unsafe {
+                let out = strided::bytes_at_mut(memory.address(), memory.size());
+                eager::compute((op, operand_type), &terms, dtype, out);
+            }
+            let node = ArrayNode::ready(Arc::new(memory), dtype, len, 0);
+            return Ok(Array::from_node(self.runtime, node, Layout::packed(shape)));
+        }
         let mut recipe = Recipe::new(op, operand_type, terms);
         // A fold gets an allowance for itself. Without it its terms might be stored, and they can
         // be far larger than any array of the user's.
-        let most = MAX_WEIGHT + if matches!(op, Op::Fold { .. }) { op.weight() } else { 0 };
+        let most =
+            MAX_WEIGHT + if matches!(op, Op::Fold { .. }) { op.weight(operand_type) } else { 0 };
         while recipe.weight > most {
             recipe.weight = recipe.exact_weight();
             let weight = |node: &&Arc<ArrayNode>| node.recipe().map(|recipe| recipe.weight);
@@ -222,6 +239,7 @@ impl<'a> Session<'a> {
 
     /// Evaluates every recipe that reads the node, so that the node's values may then change.
     pub fn evaluate_readers(&mut self, node: &ArrayNode) -> Result<()> {
+        node.index_bound.forget();
         node.dependents(self.trace_id())
             .iter()
             .try_for_each(|reader| self.compute(reader).map(drop))
@@ -255,9 +273,9 @@ impl<'a> Session<'a> {
             }
         };
         let mut stored = Vec::with_capacity(plan.stores.len());
-        for (operand, node) in std::mem::take(&mut plan.stores) {
+        for (operands, node) in std::mem::take(&mut plan.stores) {
             let memory = self.allocate(node.len * node.dtype.size())?;
-            plan.call.places[operand].start += memory.address();
+            plan.call.places[operands].iter_mut().for_each(|place| place.start += memory.address());
             stored.push((node, memory));
         }
         let size = self.gpu.map_or(0, |_| Grid::of(&plan.call).scratch);

@@ -1,34 +1,38 @@
 //! The types of results, by the rules of NumPy 2.
 
-use cuready_expr::{Binary, NumberKind, Unary, Width};
+use cuready_expr::{Binary, NumberKind, Unary};
 
 use super::{Array, Operand};
 use crate::DType::{self, *};
 use crate::error::bail;
-use crate::graph::node::Op;
-use crate::{Result, Scalar};
+use crate::graph::node::{Op, Term};
+use crate::{Complex64, Result, Scalar};
 
-/// The smallest type that holds the values of both, or `F64` if none does.
+/// The smallest type that holds the values of both, or the widest float if none does.
+#[inline]
 pub fn common(a: DType, b: DType) -> DType {
     let (low, high) = if (a.kind(), a.size()) <= (b.kind(), b.size()) { (a, b) } else { (b, a) };
-    if low == Bool || low.kind() == high.kind() || low.size() < high.size() {
-        return high;
-    }
-    match (high.kind(), low.width()) {
-        // An unsigned integer needs a signed one of twice its width.
-        (NumberKind::Signed, Width::Bits8) => I16,
-        (NumberKind::Signed, Width::Bits16) => I32,
-        (NumberKind::Signed, Width::Bits32) => I64,
-        (NumberKind::Signed, Width::Bits64) | (NumberKind::Float, _) => F64,
-        (NumberKind::Bool | NumberKind::Unsigned, _) => {
-            unreachable!("the kinds differ, and neither is bool")
-        }
+    // A float needs twice an integer's width to hold it, and so does a signed integer an unsigned one.
+    let doubled = |choices: [DType; 3]| choices[(low.size().ilog2() as usize).min(2)];
+    match high.kind() {
+        _ if low == Bool || low == high => high,
+        NumberKind::Complex => complex(common(low.part(), high.part())),
+        _ if low.size() < high.size() => high,
+        NumberKind::Float => doubled([F16, F32, F64]),
+        NumberKind::Signed if low == U64 => F64,
+        NumberKind::Signed => doubled([I16, I32, I64]),
+        NumberKind::Bool | NumberKind::Unsigned => unreachable!("the lower type is then narrower"),
     }
 }
 
 /// The floating-point type to which a function such as `sin` converts this one.
 pub fn floating(dtype: DType) -> DType {
-    common(dtype, F32)
+    if dtype.is_inexact() { dtype } else { common(dtype, F32) }
+}
+
+/// The complex type that holds a floating-point one.
+pub fn complex(dtype: DType) -> DType {
+    if dtype.part() == F64 { C128 } else { C64 }
 }
 
 /// The type that the operands have together. A plain number takes the arrays' type, unless it is of
@@ -38,9 +42,18 @@ fn joint_type(operands: &[Operand]) -> DType {
         operands.iter().filter_map(Operand::array).map(|array| array.dtype()).fold(Bool, common);
     operands.iter().fold(dtype, |dtype, operand| match operand {
         Operand::Scalar(Scalar::Int(_)) if dtype == Bool => I64,
-        Operand::Scalar(Scalar::Float(_)) if !dtype.is_float() => F64,
+        Operand::Scalar(Scalar::Float(_)) if !dtype.is_inexact() => F64,
+        Operand::Complex(_) => complex(if dtype.is_inexact() { dtype } else { F64 }),
         Operand::Scalar(_) | Operand::Array(_) => dtype,
     })
+}
+
+/// The term for a complex number in a complex type.
+pub fn complex_term(number: Complex64, dtype: DType) -> Result<Term> {
+    Ok(Term::Complex(
+        [bits(number.re.into(), dtype)?, bits(number.im.into(), dtype)?],
+        dtype.part(),
+    ))
 }
 
 /// The bits of a number that is an operand in this type.
@@ -56,7 +69,7 @@ pub fn bits(number: Scalar, dtype: DType) -> Result<u64> {
 pub fn stored_bits(number: Scalar, dtype: DType) -> Result<u64> {
     match number {
         _ if dtype == Bool => Ok((number.as_f64() != 0.0).into()),
-        Scalar::Float(value) if !dtype.is_float() => match value.trunc() {
+        Scalar::Float(value) if !dtype.is_inexact() => match value.trunc() {
             _ if value.is_nan() => bail!("NaN cannot be stored as {dtype}"),
             whole if dtype == U64 && (0.0..u64::MAX as f64).contains(&whole) => Ok(whole as u64),
             whole if (i64::MIN as f64..i64::MAX as f64).contains(&whole) => {
@@ -75,7 +88,23 @@ pub fn resolve(op: Op, operands: &[Operand]) -> Result<(Op, DType, DType)> {
     use Binary::*;
     let joint = joint_type(&operands[usize::from(op == Op::Select)..]);
     let undefined = |name| bail!(Type: "{name} is not defined for {joint}");
+    if joint.is_complex() {
+        return match op {
+            Op::Unary(Unary::Abs) => Ok((op, joint, joint.part())),
+            Op::Compare(_) => Ok((op, joint, Bool)),
+            Op::Unary(op) if !cuready_expr::complex::has_unary(op) => undefined(op.name()),
+            Op::Binary(op) if !cuready_expr::complex::has_binary(op) => undefined(op.name()),
+            Op::Complex => undefined("making a complex number of two parts"),
+            Op::Unary(_) | Op::Binary(_) | Op::Copy | Op::Select | Op::Gather | Op::Fold { .. } => {
+                Ok((op, joint, joint))
+            }
+        };
+    }
     let (op, dtype) = match op {
+        Op::Complex => {
+            let dtype = complex(floating(joint));
+            return Ok((op, dtype.part(), dtype));
+        }
         Op::Unary(Unary::Not) if joint.is_float() => return undefined(Unary::Not.name()),
         Op::Unary(Unary::Neg) if joint == Bool => return undefined(Unary::Neg.name()),
         Op::Unary(Unary::Abs) if joint.kind() < NumberKind::Signed => (Op::Copy, joint),
@@ -88,7 +117,7 @@ pub fn resolve(op: Op, operands: &[Operand]) -> Result<(Op, DType, DType)> {
         // Each array is promoted by itself: `int16` and `uint16` both fit in `float32`, though
         // their common type `int32` does not.
         Op::Binary(Atan2 | CopySign)
-            if operands.iter().all(|operand| operand.array().is_some()) =>
+            if !joint.is_float() && operands.iter().all(|operand| operand.array().is_some()) =>
         {
             (op, operands.iter().filter_map(Operand::array).map(Array::dtype).fold(F32, common))
         }

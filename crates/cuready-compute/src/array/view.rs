@@ -123,6 +123,22 @@ impl Array {
         Ok(self.with_layout(self.layout.permuted(&order)))
     }
 
+    /// A view of the diagonal of the last two axes.
+    pub fn diagonal(&self) -> Result<Self> {
+        let mut axes = self.layout.axes();
+        let (Some((columns, along)), Some((rows, down))) = (axes.next_back(), axes.next_back())
+        else {
+            bail!(
+                "an array of shape {} has no diagonal; it needs at least 2 axes",
+                format_shape(self.shape())
+            );
+        };
+        Ok(self.with_layout(Layout::of(
+            axes.chain([(rows.min(columns), down + along)]),
+            self.layout.offset,
+        )))
+    }
+
     /// A view that repeats the values. Neither it nor any view of it can be written to.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         layout::checked_len(shape)?;

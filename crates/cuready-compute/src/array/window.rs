@@ -2,6 +2,7 @@
 
 use cuready_expr::Dims;
 
+use super::convolve::convolve;
 use super::session::fused;
 use super::{Array, Index};
 use crate::error::bail;
@@ -169,6 +170,11 @@ impl Window {
         let [batch, channels, height, width] = four_axes(images, "images")?;
         let (rows, [down, along]) =
             (self.filter_rows(filters, channels)?, self.places([height, width])?);
+        if let Some(result) =
+            convolve(images, &rows, [self.size, [down, along], self.strides, self.padding])?
+        {
+            return Ok(result);
+        }
         rows.matmul(&self.columns(images)?)?.reshaped(&[batch, rows.shape()[0], down, along])
     }
 

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use cuready_expr::Dims;
+use cuready_expr::cpu::BLOCK;
 use smallvec::smallvec;
 
 use super::handle::{Array, axis_of};
 use super::session::{Session, composite};
 use super::{Operand, types};
 use crate::error::bail;
+use crate::graph::assignment::{Assignment, Destination};
+use crate::graph::eager;
 use crate::graph::layout::{Layout, format_shape};
 use crate::graph::memory::Memory;
 use crate::graph::node::{ArrayNode, Op, Term};
-use crate::graph::plan::{Assignment, Destination};
 use crate::{DType, Result};
 
 impl Session<'_> {
@@ -24,12 +26,23 @@ impl Session<'_> {
         shape: &[usize],
         dtype: DType,
     ) -> Result<Term> {
+        let is_complex = value
+            .array()
+            .map_or(matches!(value, Operand::Complex(_)), |array| array.dtype().is_complex());
+        if is_complex && !dtype.is_complex() && dtype != DType::Bool {
+            bail!(Type: "a complex number cannot be stored as {dtype}; take its real part first");
+        }
         match value {
-            Operand::Scalar(number) => Ok(Term::Scalar(types::stored_bits(number, dtype)?, dtype)),
+            Operand::Scalar(number) => {
+                Ok(Term::Scalar(types::stored_bits(number, dtype)?, dtype.part()))
+            }
+            Operand::Complex(number) => types::complex_term(number, types::complex(dtype)),
             Operand::Array(mut array) => {
                 let ones = array.shape().iter().take_while(|&&size| size == 1).count();
                 let spare = ones.min(array.ndim().saturating_sub(shape.len()));
-                array.layout = Layout::of(array.layout.axes().skip(spare), array.layout.offset);
+                if spare > 0 {
+                    array.layout = Layout::of(array.layout.axes().skip(spare), array.layout.offset);
+                }
                 self.term(&array, shape)
             }
         }
@@ -55,6 +68,15 @@ impl Session<'_> {
         value: Term,
     ) -> Result<()> {
         let memory = self.prepare_write(node)?;
+        let is_small = array.size() <= BLOCK && !array.dtype().is_complex();
+        if self.is_eager() && is_small && eager::can_read(&value) {
+            // SAFETY: both are on the host, where the session keeps other threads out.
+            #[allow(unsafe_code)]
+            unsafe {
+                eager::store(&value, &memory, &array.layout, array.dtype())
+            };
+            return Ok(());
+        }
         let order = array.layout.order();
         let (layout, value) = (array.layout.permuted(&order), value.permuted(&order));
         let shape = layout.shape.clone();
@@ -85,11 +107,15 @@ impl Array {
         let (mut session, dtype) = (Session::open(self.runtime())?, self.dtype());
         let (node, value) =
             (session.node(self)?, session.term_to_store(value.into(), self.shape(), dtype)?);
-        let is_itself = matches!(&value, Term::Node(source, layout) if Arc::ptr_eq(source, &node) && layout.is_equivalent(&self.layout));
+        let is_itself = matches!(&value, Term::Node(source, layout) if Arc::ptr_eq(source, &node) && node.dtype == dtype && layout.is_equivalent(&self.layout));
         if is_itself || self.size() == 0 {
             return Ok(());
         }
-        if node.memory().is_some() || self.size() < node.len || !self.layout.is_packed() {
+        if node.memory().is_some()
+            || node.dtype != dtype
+            || self.size() < node.len
+            || !self.layout.is_packed()
+        {
             return session.overwrite(self, &node, value);
         }
         let new = session.record((Op::Copy, dtype), smallvec![value], self.shape(), dtype)?.node();

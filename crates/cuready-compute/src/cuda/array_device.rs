@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cuready_driver::{CallError, Context, Event, Function, Graph, Launch, Stream};
-use cuready_expr::ptx::{self, matmul, nest};
+use cuready_expr::ptx::{self, Generation, matmul, nest};
 
 use super::array_stream::ArrayStream;
 use super::blas::CublasProduct;
@@ -105,6 +105,37 @@ impl<'a> ArrayDevice<'a> {
                 let words = grid.words(call, *scratch, self.array_stream.counters.address());
                 Ok((function, launch(grid.blocks, grid.threads), words))
             }
+            Command::Primitive(primitive) => {
+                let mut known = locked(&self.array_stream.primitive_kernels);
+                let function = match known.get(&primitive.kernel) {
+                    Some(&function) => function,
+                    None => {
+                        let is_volta = self.gpu.info.identity.capability.major() >= 7;
+                        let text = primitive.kernel.text(if is_volta {
+                            Generation::Volta
+                        } else {
+                            Generation::Kepler
+                        });
+                        let [function] = self.load(text, [ptx::KERNEL], context)?;
+                        *known.entry(primitive.kernel).or_insert(function)
+                    }
+                };
+                if i32::try_from(primitive.blocks).is_err() {
+                    bail!("the array is too large for one kernel launch; work on it in pieces");
+                }
+                Ok((
+                    function,
+                    launch([primitive.blocks, 1], [primitive.threads, 1]),
+                    primitive.words.into(),
+                ))
+            }
+            Command::Clear(..) | Command::OnHost(_) => unreachable!("these are no kernels"),
+            Command::Product(product) if product.dtype.float_type().is_none() => {
+                bail!(
+                    "cuBLAS failed to multiply matrices of {}; try again, which will do without it",
+                    product.dtype
+                )
+            }
             Command::Product(product) => {
                 let (dtype, mut known) =
                     (product.dtype, locked(&self.array_stream.product_kernels));
@@ -113,7 +144,7 @@ impl<'a> ArrayDevice<'a> {
                     None => {
                         let names = matmul::kernels(dtype).map(|(name, _)| name);
                         *known.entry(dtype).or_insert(self.load(
-                            matmul::text(dtype.into()),
+                            matmul::text(dtype),
                             names,
                             context,
                         )?)
@@ -123,6 +154,13 @@ impl<'a> ArrayDevice<'a> {
                 Ok((functions[kernel], launch([blocks, 1], [matmul::THREADS, 1]), words))
             }
         }
+    }
+
+    /// Whether this product would go to cuBLAS.
+    pub fn has_cublas_for(self, product: &matmul::Product) -> Result<bool> {
+        self.gpu.with_context(self.client, |context| {
+            Ok(self.for_cublas(&Command::Product(*product), context).is_some())
+        })
     }
 
     fn for_cublas(self, command: &Command, context: &Context) -> Option<CublasProduct<'a>> {
@@ -138,9 +176,13 @@ impl<'a> ArrayDevice<'a> {
         command: &Command,
         context: &Context<'static>,
     ) -> Result<()> {
+        if let &Command::Clear(address, size) = command {
+            // SAFETY: the caller guarantees the memory.
+            return self.check(unsafe { stream.clear(&context.borrow_buffer(address, size)) });
+        }
         if let Some(product) = self.for_cublas(command, context)
             // SAFETY: the caller guarantees the command.
-            && unsafe { product.enqueue(stream, self.gpu, self.client) }
+            && unsafe { product.enqueue(stream, self.client) }
         {
             return Ok(());
         }
@@ -168,7 +210,9 @@ impl<'a> ArrayDevice<'a> {
         self.gpu.with_context(self.client, |context| {
             // Loading code may wait for the device, which a capture forbids.
             for command in commands {
-                if self.for_cublas(command, context).is_none() {
+                if !matches!(command, Command::Clear(..))
+                    && self.for_cublas(command, context).is_none()
+                {
                     self.prepare(command, context)?;
                 }
             }

@@ -1,12 +1,16 @@
 //! The one stream on which all of a GPU's array work runs, and what that work keeps between calls.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
-use cuready_driver::{Buffer, CallError, Context, CublasHandle, Function, StagingBuffer, Stream};
-use cuready_expr::ptx::nest;
-use cuready_expr::{FloatType, LoopNest};
+use cuready_driver::{
+    Buffer, CallError, Context, CublasHandle, Cufft, Cusolver, Function, StagingBuffer, Stream,
+};
+use cuready_expr::ptx::{nest, primitives};
+use cuready_expr::{DType, LoopNest};
 use rustc_hash::FxHashMap;
+
+use super::slot::Slot;
 
 pub struct ArrayStream {
     pub stream: Stream<'static>,
@@ -15,12 +19,13 @@ pub struct ArrayStream {
     /// The counters that reductions use to find their last block.
     pub counters: Buffer<'static>,
     pub loop_kernels: Mutex<FxHashMap<LoopNest, Function<'static>>>,
-    pub product_kernels: Mutex<FxHashMap<FloatType, [Function<'static>; 2]>>,
+    pub product_kernels: Mutex<FxHashMap<DType, [Function<'static>; 2]>>,
+    pub primitive_kernels: Mutex<FxHashMap<primitives::Kernel, Function<'static>>>,
     /// The first is the likeliest to be free.
     pub staging_buffers: Mutex<VecDeque<StagingBuffer<'static>>>,
-    /// This is set by the first large product. It holds `None` if no cuBLAS fits, or once a call
-    /// to it has failed.
-    pub cublas: OnceLock<Mutex<Option<CublasHandle>>>,
+    pub cublas: Slot<CublasHandle>,
+    pub cufft: Slot<Cufft>,
+    pub cusolver: Slot<Cusolver>,
 }
 
 impl ArrayStream {
@@ -32,15 +37,26 @@ impl ArrayStream {
         // has been waited for.
         #[allow(unsafe_code)]
         unsafe { stream.clear(&counters) }?;
-        let (loop_kernels, product_kernels, staging_buffers, cublas) = Default::default();
+        let (
+            loop_kernels,
+            product_kernels,
+            primitive_kernels,
+            staging_buffers,
+            cublas,
+            cufft,
+            cusolver,
+        ) = Default::default();
         Ok(Self {
             stream,
             recorder,
             counters,
             loop_kernels,
             product_kernels,
+            primitive_kernels,
             staging_buffers,
             cublas,
+            cufft,
+            cusolver,
         })
     }
 }

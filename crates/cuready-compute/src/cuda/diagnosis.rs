@@ -149,13 +149,19 @@ pub fn array_too_large(gpu: &GpuInfo, size: String, shortage: Finding) -> Findin
     finding
 }
 
-pub fn without_blas(gpu: &GpuInfo, facts: Vec<String>) -> Finding {
-    Finding::new(Cause::ToolkitWrongForGpu, format!("multiplying matrices without cuBLAS on {gpu}"))
+pub fn without_library(
+    gpu: &GpuInfo,
+    (name, purpose, variable): (&str, &str, &str),
+    facts: Vec<String>,
+) -> Finding {
+    Finding::new(Cause::ToolkitWrongForGpu, format!("{purpose} without {name} on {gpu}"))
         .severity(Severity::Note)
         .confidence(Confidence::Possible)
         .evidence(facts)
-        .advice("For faster large products, install a cuBLAS that suits this GPU and its driver")
-        .fix("Or do without it and this note", "export CUREADY_CUBLAS=0")
+        .advice(format!(
+            "For faster work on large arrays, install a {name} that suits this GPU and its driver"
+        ))
+        .fix("Or do without it and this note", format!("export {variable}=0"))
 }
 
 pub fn not_pinned(error: &CallError) -> Finding {

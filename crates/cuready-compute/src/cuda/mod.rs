@@ -8,13 +8,17 @@ mod array_stream;
 mod blas;
 mod diagnosis;
 mod driver;
+mod fft;
 mod gpu;
 mod heap;
 mod judge;
+mod libraries;
 mod load;
 mod pool;
 mod registry;
 mod share;
+mod slot;
+mod solver;
 mod transfer;
 
 pub use self::array_device::{ArrayDevice, RecordedGraph};

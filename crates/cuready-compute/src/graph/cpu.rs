@@ -3,15 +3,16 @@
 
 #![allow(unsafe_code)]
 
+use std::iter;
 use std::ops::Range;
-use std::{iter, ptr, slice};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use cuready_expr::cpu::{self, BLOCK, Interpreter};
 use cuready_expr::ptx::matmul::Product;
-use cuready_expr::{Call, Dims, FloatType, Fold, Source, Width, cut, total_type};
+use cuready_expr::{Call, Dims, FloatType, Fold, Source, cut, total_type};
 
 use super::layout::Layout;
+use super::strided::{bytes_at, bytes_at_mut, copy, for_each_run, pointer};
 use crate::command::Command;
 use crate::parallel::{self, Poll};
 use crate::{DType, Result, host_memory};
@@ -38,6 +39,8 @@ pub unsafe fn run(command: &Command, poll: Poll) -> Result<()> {
         match command {
             Command::Loops(call, _) => Loops::new(call).run(poll),
             Command::Product(product) => multiply(product, poll),
+            Command::OnHost(work) => work(poll),
+            Command::Primitive(_) | Command::Clear(..) => unreachable!("only a GPU is given these"),
         }
     }
 }
@@ -60,81 +63,6 @@ fn in_rounds<T: Sync, R: Send + Sync>(
         }
         // A round can end before `on_host` polls for the first time.
         poll()?;
-    }
-}
-
-fn pointer<T>(address: isize) -> *mut T {
-    ptr::with_exposed_provenance_mut(address as usize)
-}
-
-/// # Safety
-/// - The `len` bytes at `address` must be allocated and initialised for as long as the slice is
-///   used.
-/// - Nothing may write to them meanwhile.
-pub unsafe fn bytes_at<'a>(address: u64, len: usize) -> &'a [u8] {
-    // SAFETY: the caller guarantees them.
-    unsafe { slice::from_raw_parts(pointer(address as isize), len) }
-}
-
-/// Copies `count` values. Each side is a start address and a stride in bytes.
-///
-/// # Safety
-/// - Each side must have `count` values at that stride, aligned for their width.
-/// - No other thread may write to `from`, or access `to`, during the call.
-pub unsafe fn copy(count: usize, width: Width, from: (isize, isize), to: (isize, isize)) {
-    /// # Safety
-    /// The conditions of [`copy`] apply, for values of `T`.
-    unsafe fn each<T>(count: usize, from: (isize, isize), to: (isize, isize)) {
-        for index in 0..count as isize {
-            // SAFETY: the caller guarantees both.
-            unsafe {
-                pointer::<T>(to.0 + index * to.1)
-                    .write(pointer::<T>(from.0 + index * from.1).read())
-            }
-        }
-    }
-    // SAFETY: the caller guarantees both sides.
-    unsafe {
-        if [from.1, to.1] == [width as isize; 2] {
-            return pointer::<u8>(to.0).copy_from(pointer(from.0), count * width as usize);
-        }
-        match width {
-            Width::Bits8 => each::<u8>(count, from, to),
-            Width::Bits16 => each::<u16>(count, from, to),
-            Width::Bits32 => each::<u32>(count, from, to),
-            Width::Bits64 => each::<u64>(count, from, to),
-        }
-    }
-}
-
-/// Visits a range of a layout's elements, counted in C's order, as runs with a constant stride.
-/// `visit` is given how many elements came before the run, its length, and its start and stride.
-fn for_each_run(
-    layout: &Layout,
-    numbers: Range<usize>,
-    mut visit: impl FnMut(usize, usize, (isize, isize)),
-) {
-    let mut outer = layout.axes().rev();
-    let (len, stride) = outer.next().unwrap_or((1, 0));
-    let (mut rest, mut within, mut start) =
-        (numbers.start / len, numbers.start % len, layout.offset);
-    let mut digits = Dims::new();
-    for (size, stride) in outer.clone() {
-        digits.push(rest % size);
-        (start, rest) = (start + (rest % size) as isize * stride, rest / size);
-    }
-    let mut done = 0;
-    while done < numbers.len() {
-        let count = (len - within).min(numbers.len() - done);
-        visit(done, count, (start + within as isize * stride, stride));
-        (done, within) = (done + count, 0);
-        for (digit, (size, stride)) in digits.iter_mut().zip(outer.clone()) {
-            (*digit, start) = (*digit + 1, start + stride);
-            if *digit < size {
-                break;
-            }
-            (*digit, start) = (0, start - size as isize * stride);
-        }
     }
 }
 
@@ -199,9 +127,7 @@ impl<'a> Loops<'a> {
         })?;
         let out = self.call.places.last().map_or(0, |place| place.start);
         // SAFETY: a fold is stored in new memory of its own, which has a value for each row.
-        let out = unsafe {
-            slice::from_raw_parts_mut(pointer(out as isize), totals.len() * dtype.size())
-        };
+        let out = unsafe { bytes_at_mut(out, totals.len() * dtype.size()) };
         cpu::cast(total_type, dtype, cast_slice(&totals), out);
         Ok(())
     }
@@ -287,7 +213,7 @@ impl<'a> Loops<'a> {
                     Source::Memory if count == block.len() && stride == size as isize => {
                         whole = Some(start as u64)
                     }
-                    Source::Memory => {
+                    Source::Memory | Source::Imaginary => {
                         let to = cast_slice_mut::<u64, u8>(buffer)[done * size..]
                             .as_mut_ptr()
                             .expose_provenance();
@@ -328,8 +254,7 @@ impl<'a> Loops<'a> {
 /// # Safety
 /// The product must be a valid [`Command`] for the host.
 unsafe fn multiply(product: &Product, poll: Poll) -> Result<()> {
-    let ([rows, columns, inner], size) =
-        (product.sizes, DType::from(product.dtype).size() as isize);
+    let ([rows, columns, inner], size) = (product.sizes, product.dtype.size() as isize);
     let [left, right] = product
         .factors
         .map(|factor| (factor.start as isize, factor.strides.map(|stride| stride as isize)));
@@ -367,7 +292,7 @@ unsafe fn multiply(product: &Product, poll: Poll) -> Result<()> {
             }
             // SAFETY: the product is valid, and each task writes different rows of the result.
             unsafe {
-                match product.dtype {
+                match product.dtype.float_type().expect("only cuBLAS is given other types") {
                     FloatType::F32 => gemm!(sgemm),
                     FloatType::F64 => gemm!(dgemm),
                 }

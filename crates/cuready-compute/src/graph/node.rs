@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use cuready_expr::{Binary, Compare, Fold, Unary};
 use smallvec::SmallVec;
 
+use super::index_bound::IndexBound;
 use super::layout::Layout;
 use super::memory::Memory;
 use crate::DType;
@@ -23,6 +24,8 @@ pub enum Op {
     Binary(Binary),
     Compare(Compare),
     Select,
+    /// Makes a complex number of its two parts.
+    Complex,
     /// Reads the first operand at the positions that the second gives.
     Gather,
     /// Folds the axes from `kept` on. `is_across` is as in [`cuready_expr::LoopNest`].
@@ -34,9 +37,30 @@ pub enum Op {
 }
 
 impl Op {
-    pub fn weight(self) -> usize {
+    /// The type to which an operand is converted, and then the one in which it is worked on.
+    pub fn operand_types(self, index: usize, dtype: DType) -> [DType; 2] {
+        match (self, index) {
+            (Self::Select, 0) => [DType::Bool; 2],
+            (Self::Copy, _) => [dtype; 2],
+            _ => [dtype, dtype.widened()],
+        }
+    }
+
+    /// The weight of the operation on operands of this type.
+    pub fn weight(self, dtype: DType) -> usize {
         use {Binary::*, Unary::*};
+        let of_complex = match self {
+            Self::Copy | Self::Unary(Neg) | Self::Binary(Add | Sub) | Self::Select => 2,
+            Self::Unary(Sin | Cos | Tan) | Self::Binary(Pow) => 4,
+            Self::Unary(_) | Self::Binary(Div) => 8,
+            Self::Binary(_)
+            | Self::Compare(_)
+            | Self::Complex
+            | Self::Gather
+            | Self::Fold { .. } => 4,
+        };
         SIMPLE
+            * if dtype.is_complex() { of_complex } else { 1 }
             * match self {
                 Self::Unary(Neg | Abs | Not | Floor | Ceil | Trunc | Round) => 1,
                 Self::Unary(Sqrt) | Self::Binary(Div) | Self::Gather => 2,
@@ -44,7 +68,7 @@ impl Op {
                 Self::Unary(_)
                 | Self::Binary(FloorDiv | Rem | Atan2 | Philox)
                 | Self::Fold { .. } => 8,
-                Self::Copy | Self::Binary(_) | Self::Compare(_) | Self::Select => 1,
+                Self::Copy | Self::Binary(_) | Self::Compare(_) | Self::Select | Self::Complex => 1,
             }
     }
 }
@@ -53,32 +77,52 @@ impl Op {
 #[derive(Clone)]
 pub enum Term {
     Scalar(u64, DType),
+    /// A complex number, as the bits of its parts and their type.
+    Complex([u64; 2], DType),
     /// The layout's positions as `I64` values, without reading memory.
     Position(Layout),
     Node(Arc<ArrayNode>, Layout),
+    /// The node's bytes as values of another type, in which the layout counts too.
+    Reinterpreted(Arc<ArrayNode>, Layout, DType),
 }
 
 impl Term {
     pub fn node(&self) -> Option<&Arc<ArrayNode>> {
         match self {
-            Self::Node(node, _) => Some(node),
-            Self::Scalar(..) | Self::Position(_) => None,
+            Self::Node(node, _) | Self::Reinterpreted(node, ..) => Some(node),
+            Self::Scalar(..) | Self::Complex(..) | Self::Position(_) => None,
+        }
+    }
+
+    /// The type of the operand's values.
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Scalar(_, dtype) | Self::Reinterpreted(_, _, dtype) => *dtype,
+            Self::Complex(_, DType::F32) => DType::C64,
+            Self::Complex(..) => DType::C128,
+            Self::Position(_) => DType::I64,
+            Self::Node(node, _) => node.dtype,
         }
     }
 
     pub fn layout(&self) -> Option<&Layout> {
         match self {
-            Self::Scalar(..) => None,
-            Self::Position(layout) | Self::Node(_, layout) => Some(layout),
+            Self::Scalar(..) | Self::Complex(..) => None,
+            Self::Position(layout) | Self::Node(_, layout) | Self::Reinterpreted(_, layout, _) => {
+                Some(layout)
+            }
         }
     }
 
     /// The same operand with its layout replaced, or `None` if `new` fails.
     pub fn map_layout(&self, new: impl FnOnce(&Layout) -> Option<Layout>) -> Option<Self> {
         Some(match self {
-            Self::Scalar(..) => self.clone(),
+            Self::Scalar(..) | Self::Complex(..) => self.clone(),
             Self::Position(layout) => Self::Position(new(layout)?),
             Self::Node(node, layout) => Self::Node(node.clone(), new(layout)?),
+            Self::Reinterpreted(node, layout, dtype) => {
+                Self::Reinterpreted(node.clone(), new(layout)?, *dtype)
+            }
         })
     }
 
@@ -104,7 +148,8 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(op: Op, dtype: DType, terms: Terms) -> Self {
-        let (mut weight, mut reads_memory, mut reads_shared_memory) = (op.weight(), false, false);
+        let (mut weight, mut reads_memory, mut reads_shared_memory) =
+            (op.weight(dtype), false, false);
         for node in terms.iter().filter_map(Term::node) {
             let recipe = node.recipe();
             weight += recipe.as_ref().map_or(0, |recipe| recipe.weight);
@@ -124,12 +169,12 @@ impl Recipe {
     /// The current weight, which leaves out operands that have since been computed and counts a
     /// shared recipe once.
     pub fn exact_weight(&self) -> usize {
-        let (mut weight, mut known) = (self.op.weight(), Vec::new());
+        let (mut weight, mut known) = (self.op.weight(self.dtype), Vec::new());
         let mut rest: Vec<_> = self.nodes().cloned().collect();
         while let Some(node) = rest.pop() {
             if let Some(recipe) = node.recipe().filter(|_| !known.contains(&Arc::as_ptr(&node))) {
                 known.push(Arc::as_ptr(&node));
-                weight += recipe.op.weight();
+                weight += recipe.op.weight(recipe.dtype);
                 rest.extend(recipe.nodes().cloned());
             }
         }
@@ -153,6 +198,10 @@ pub struct ArrayNode {
     pub has_array: AtomicBool,
     /// Whether a kernel has computed the values without storing them.
     pub was_inlined: AtomicBool,
+    /// Whether any recipe has ever read the node. Most never are, and need not lock `readers`.
+    was_read: AtomicBool,
+    /// What is known of the values as indexes.
+    pub index_bound: IndexBound,
 }
 
 impl ArrayNode {
@@ -161,9 +210,20 @@ impl ArrayNode {
         recipe: Option<Arc<Recipe>>,
         (dtype, len, trace): (DType, usize, u64),
     ) -> Arc<Self> {
-        let (recipe, (readers, has_array, was_inlined)) =
+        let (recipe, (readers, has_array, was_inlined, was_read, index_bound)) =
             (BriefLock::new(recipe), Default::default());
-        Arc::new(Self { dtype, len, trace, memory, recipe, readers, has_array, was_inlined })
+        Arc::new(Self {
+            dtype,
+            len,
+            trace,
+            memory,
+            recipe,
+            readers,
+            has_array,
+            was_inlined,
+            was_read,
+            index_bound,
+        })
     }
 
     pub fn ready(memory: Arc<Memory>, dtype: DType, len: usize, trace: u64) -> Arc<Self> {
@@ -174,6 +234,7 @@ impl ArrayNode {
         let recipe = Arc::new(recipe);
         let node = Self::new(OnceLock::new(), Some(recipe.clone()), (dtype, len, trace));
         for operand in recipe.nodes() {
+            operand.was_read.store(true, Ordering::Relaxed);
             let mut readers = operand.readers.lock();
             if readers.len() == readers.capacity() {
                 readers.retain(|reader| {
@@ -206,12 +267,16 @@ impl ArrayNode {
     }
 
     pub fn may_have_readers(&self) -> bool {
-        self.readers.lock().iter().any(|reader| reader.strong_count() > 0)
+        self.was_read.load(Ordering::Relaxed)
+            && self.readers.lock().iter().any(|reader| reader.strong_count() > 0)
     }
 
     /// The unevaluated nodes that must be computed before this one may change. They are the nearest
     /// ones that depend on it and that an array refers to, among those of the capture `trace`.
     pub fn dependents(&self, trace: u64) -> Vec<Arc<Self>> {
+        if !self.was_read.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
         let readers = |node: &Self| {
             let mut readers = node.readers.lock();
             let alive: Vec<_> = readers

@@ -3,40 +3,27 @@
 //! Each recipe is read at a layout over the kernel's own axes. A view or a broadcast only changes
 //! that layout, so it costs nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use cuready_expr::ptx::{MAX_DIRECT_WORDS, nest};
-use cuready_expr::{Call, Dims, Fold, Id, Place, Source};
+use cuready_expr::{Binary, Call, Dims, Fold, Id, Place, Source};
 use smallvec::SmallVec;
 
+use super::assignment::{Assignment, Destination, domain};
 use super::layout::{self, Layout};
+use super::loop_axes::LoopAxes;
 use super::memory::Memory;
 use super::node::{ArrayNode, CHEAP, Op, Recipe, Term};
+use super::value::Value;
 use crate::DType;
-
-/// One kernel's task: compute `value` with this shape and type, and store it at `destination`.
-pub struct Assignment {
-    pub shape: Dims,
-    pub dtype: DType,
-    pub value: Term,
-    pub destination: Destination,
-}
-
-pub enum Destination {
-    /// New memory, which the node then holds.
-    NewMemory(Arc<ArrayNode>),
-    /// A view of existing memory.
-    View(Arc<Memory>, Layout),
-    /// The positions in existing memory that the term gives.
-    Scatter(Arc<Memory>, Term),
-}
 
 pub struct KernelPlan {
     pub call: Call,
-    /// The outputs that need new memory, each with its operand's index. The caller allocates that
-    /// memory and adds its address to the operand's start.
-    pub stores: Vec<(usize, Arc<ArrayNode>)>,
+    /// The outputs that need new memory, each with the indexes of its parts' operands. The caller
+    /// allocates that memory and adds its address to those operands' starts.
+    pub stores: Vec<(Range<usize>, Arc<ArrayNode>)>,
     /// The existing memory that the kernel uses.
     pub memories: Vec<Arc<Memory>>,
     /// The nodes that the kernel computes on the way.
@@ -45,99 +32,12 @@ pub struct KernelPlan {
     pub has_overlap: bool,
 }
 
+/// How each part of an array's values is accessed.
+const PARTS: [Source; 2] = [Source::Memory, Source::Imaginary];
+
 /// A node that this kernel cannot compute, and whether the reason is the layout at which it is
 /// read.
 type Blocker = (Arc<ArrayNode>, bool);
-
-/// The shape over which a recipe works, unless it reads only scalars.
-fn domain(recipe: &Recipe) -> Option<&Dims> {
-    recipe.terms.iter().rev().find_map(Term::layout).map(|layout| &layout.shape)
-}
-
-impl Assignment {
-    /// The assignment that evaluates a node, or `None` if the node is in memory already.
-    pub fn of(node: &Arc<ArrayNode>) -> Option<Self> {
-        let recipe = node.recipe()?;
-        let shape = match (domain(&recipe), recipe.op) {
-            (Some(shape), Op::Fold { kept, .. }) => shape[..kept].into(),
-            (Some(shape), _) => shape.clone(),
-            (None, _) => Dims::from_slice(&[node.len]),
-        };
-        let value = Term::Node(node.clone(), Layout::packed(&shape));
-        Some(Self {
-            shape,
-            dtype: node.dtype,
-            value,
-            destination: Destination::NewMemory(node.clone()),
-        })
-    }
-
-    pub fn terms(&mut self) -> impl Iterator<Item = (&mut Term, DType)> {
-        let positions = if let Destination::Scatter(_, term) = &mut self.destination {
-            Some((term, DType::I64))
-        } else {
-            None
-        };
-        [(&mut self.value, self.dtype)].into_iter().chain(positions)
-    }
-}
-
-/// The kernel's axes: those of its rows, and then those of its columns.
-struct LoopAxes {
-    shape: Dims,
-    /// If the kernel folds: the first axis of the columns, and whether memory runs across the rows.
-    folding: Option<(usize, bool)>,
-}
-
-impl LoopAxes {
-    /// The axes with which the kernel can also compute this fold. The assignment then has a value
-    /// either for each row, as `sqrt(sum(x))` has, or for each column, as softmax has.
-    fn with_fold(assignment: &Assignment, node: &ArrayNode, recipe: &Recipe) -> Option<Self> {
-        let Op::Fold { kept, is_across, .. } = recipe.op else { return None };
-        let (folded, len) = (&domain(recipe)?[kept..], assignment.shape.iter().product::<usize>());
-        if len == node.len {
-            let shape = assignment.shape.iter().chain(folded).copied().collect();
-            return Some(Self { shape, folding: Some((assignment.shape.len(), is_across)) });
-        }
-        let columns: usize = folded.iter().product();
-        let split = (0..assignment.shape.len())
-            .find(|&axis| assignment.shape[axis..].iter().product::<usize>() == columns)?;
-        let loops = Self { shape: assignment.shape.clone(), folding: Some((split, is_across)) };
-        (len == node.len * columns && loops.can_be_resident()).then_some(loops)
-    }
-
-    fn can_be_resident(&self) -> bool {
-        self.folding.is_some_and(|(split, is_across)| {
-            !is_across && self.shape[split..].iter().product::<usize>() <= nest::MAX_RESIDENT
-        })
-    }
-
-    /// Chooses the axes from the first fold that can be fused. The CPU fuses a fold only as a
-    /// kernel's last operation, since another pass over cached data costs it little.
-    fn choose(assignment: &Assignment, is_gpu: bool) -> Self {
-        let mut rest: Vec<_> = match &assignment.destination {
-            Destination::Scatter(..) => Vec::new(),
-            Destination::View(..) if !is_gpu => Vec::new(),
-            Destination::NewMemory(_) | Destination::View(..) => {
-                assignment.value.node().into_iter().cloned().collect()
-            }
-        };
-        let mut next = 0;
-        while let Some(node) = rest.get(next).cloned() {
-            next += 1;
-            let Some(recipe) = node.recipe() else { continue };
-            if let Some(loops) = Self::with_fold(assignment, &node, &recipe) {
-                return loops;
-            }
-            for operand in recipe.nodes().filter(|operand| is_gpu && operand.memory().is_none()) {
-                if !rest.iter().any(|listed| Arc::ptr_eq(listed, operand)) {
-                    rest.push(operand.clone());
-                }
-            }
-        }
-        Self { shape: assignment.shape.clone(), folding: None }
-    }
-}
 
 struct Planner<'a> {
     assignment: &'a Assignment,
@@ -146,10 +46,10 @@ struct Planner<'a> {
     call: Call,
     /// For each operand, its layout, the address of position 0, and the size of its values.
     operands: Vec<(Layout, u64, usize)>,
-    computed: Vec<(*const ArrayNode, Layout, Id)>,
+    computed: Vec<(*const ArrayNode, Layout, Value)>,
     memories: Vec<Arc<Memory>>,
     inlined: Vec<Arc<ArrayNode>>,
-    kept: Vec<(Arc<ArrayNode>, Layout, Id)>,
+    kept: Vec<(Arc<ArrayNode>, Layout, Value)>,
     first_fold: Option<Arc<ArrayNode>>,
     folds: usize,
     /// How many of the values so far were also computed by an earlier kernel.
@@ -202,57 +102,104 @@ impl Planner<'_> {
         !self.is_gpu || self.row_layout(layout).is_none()
     }
 
-    fn input(
-        &mut self,
-        source: Source,
-        dtype: DType,
-        layout: &Layout,
-        (address, size): (u64, usize),
-    ) -> Id {
-        self.operands.push((layout.clone(), address, size));
-        self.call.nest.input(source, dtype, self.varies(layout))
+    /// Adds the operands for an array's parts, given the address of its position 0.
+    fn places(&mut self, dtype: DType, layout: &Layout, address: u64) {
+        for offset in (0..dtype.size()).step_by(dtype.part().size()) {
+            self.operands.push((layout.clone(), address + offset as u64, dtype.size()));
+        }
     }
 
-    /// Adds a whole memory as a table. [`Planner::merge_axes`] later sets its first stride to its
-    /// length.
-    fn table(&mut self, memory: &Arc<Memory>) {
+    fn input(&mut self, memory: &Arc<Memory>, dtype: DType, layout: &Layout) -> Value {
         self.memories.push(memory.clone());
-        self.operands.push((
-            Layout::of(self.loops.shape.iter().map(|&size| (size, 0)), 0),
-            memory.address(),
-            memory.size(),
-        ));
+        self.places(dtype, layout, memory.checked_base(layout, dtype));
+        let varies = self.varies(layout);
+        Value::from_parts(dtype, |part| self.call.nest.input(PARTS[part], dtype.part(), varies))
+    }
+
+    /// Adds a whole memory as a table for each part of its values, and returns the position in those
+    /// tables. [`Planner::merge_axes`] later sets each one's first stride to its length.
+    fn table(&mut self, memory: &Arc<Memory>, dtype: DType, position: Id) -> Id {
+        self.memories.push(memory.clone());
+        let layout = Layout::of(self.loops.shape.iter().map(|&size| (size, 0)), 0);
+        for offset in (0..dtype.size()).step_by(dtype.part().size()) {
+            self.operands.push((
+                layout.clone(),
+                memory.address() + offset as u64,
+                memory.size() - offset,
+            ));
+        }
+        if dtype.is_complex() {
+            self.call.nest.binary(Binary::Add, position, position)
+        } else {
+            position
+        }
+    }
+
+    /// Adds a node's values as another type. A recipe has no bytes yet, so it is fused only if it is
+    /// read as a type of the same size, or as one of its complex parts.
+    fn reinterpreted(
+        &mut self,
+        node: &Arc<ArrayNode>,
+        layout: &Layout,
+        dtype: DType,
+    ) -> Result<Value, Blocker> {
+        if let Some(memory) = node.memory() {
+            return Ok(self.input(memory, dtype, layout));
+        }
+        if node.dtype.part() == dtype
+            && layout.axes().all(|(size, stride)| size == 1 || stride % 2 == 0)
+        {
+            let whole = Layout::of(
+                layout.axes().map(|(size, stride)| (size, stride / 2)),
+                layout.offset / 2,
+            );
+            return Ok(Value::Real(self.node(node, &whole)?.parts()[layout.offset as usize % 2]));
+        }
+        if node.dtype.size() != dtype.size() || node.dtype.is_complex() || dtype.is_complex() {
+            return Err((node.clone(), false));
+        }
+        Ok(self.node(node, layout)?.map(|id| self.call.nest.reinterpret(id, dtype)))
     }
 
     /// Adds the value of a term, whose layout is over the kernel's axes.
-    fn term(&mut self, term: &Term) -> Result<Id, Blocker> {
-        let (node, layout) = match term {
-            &Term::Scalar(bits, dtype) => return Ok(self.call.scalar(bits, dtype)),
-            Term::Position(layout) => {
-                return Ok(self.input(Source::Position, DType::I64, layout, (0, 1)));
+    fn term(&mut self, term: &Term) -> Result<Value, Blocker> {
+        match term {
+            &Term::Scalar(bits, dtype) => Ok(Value::Real(self.call.scalar(bits, dtype))),
+            &Term::Complex(parts, dtype) => {
+                Ok(Value::Complex(parts.map(|bits| self.call.scalar(bits, dtype))))
             }
-            Term::Node(node, layout) => (node, layout),
-        };
+            Term::Position(layout) => {
+                self.operands.push((layout.clone(), 0, 1));
+                Ok(Value::Real(self.call.nest.input(
+                    Source::Position,
+                    DType::I64,
+                    self.varies(layout),
+                )))
+            }
+            Term::Node(node, layout) => self.node(node, layout),
+            Term::Reinterpreted(node, layout, dtype) => self.reinterpreted(node, layout, *dtype),
+        }
+    }
+
+    fn node(&mut self, node: &Arc<ArrayNode>, layout: &Layout) -> Result<Value, Blocker> {
         let mut earlier =
             self.computed.iter().filter(|(other, ..)| *other == Arc::as_ptr(node)).peekable();
         let is_computed = earlier.peek().is_some();
-        if let Some(&(_, _, id)) = earlier.find(|(_, read_at, _)| read_at.is_equivalent(layout)) {
-            return Ok(id);
+        if let Some(&(_, _, value)) = earlier.find(|(_, read_at, _)| read_at.is_equivalent(layout))
+        {
+            return Ok(value);
         }
-        let id = match (node.recipe(), node.memory()) {
+        let value = match (node.recipe(), node.memory()) {
             (Some(recipe), _) if is_computed && recipe.weight > CHEAP => {
                 return Err((node.clone(), false));
             }
             (Some(recipe), _) => self.inline(node, &recipe, layout)?,
             (None, memory) => {
-                let memory = memory.expect("a node has a recipe or memory");
-                self.memories.push(memory.clone());
-                let base = memory.checked_base(layout, node.dtype);
-                self.input(Source::Memory, node.dtype, layout, (base, node.dtype.size()))
+                self.input(memory.expect("a node has a recipe or memory"), node.dtype, layout)
             }
         };
-        self.computed.push((Arc::as_ptr(node), layout.clone(), id));
-        Ok(id)
+        self.computed.push((Arc::as_ptr(node), layout.clone(), value));
+        Ok(value)
     }
 
     /// Computes a recipe within this kernel. The result is also stored if an array refers to it and
@@ -262,13 +209,13 @@ impl Planner<'_> {
         node: &Arc<ArrayNode>,
         recipe: &Recipe,
         layout: &Layout,
-    ) -> Result<Id, Blocker> {
+    ) -> Result<Value, Blocker> {
         let rows = self.row_layout(layout).filter(|_| self.is_gpu);
         let taken = rows.as_ref().unwrap_or(layout);
         let (folds_before, recomputed_before) = (self.folds, self.recomputed);
         let is_whole = || taken.len() == node.len && taken.is_one_to_one();
-        let id = if let Op::Fold { fold, kept, is_across } = recipe.op {
-            self.fold(node, recipe, layout, (fold, kept, is_across))?
+        let value = if let Op::Fold { fold, kept, is_across } = recipe.op {
+            Value::Real(self.fold(node, recipe, layout, (fold, kept, is_across))?)
         } else if taken.len() > node.len && recipe.weight > CHEAP {
             // A broadcast would compute each costly value several times.
             return Err((node.clone(), false));
@@ -282,28 +229,27 @@ impl Planner<'_> {
         let is_scatter = matches!(self.assignment.destination, Destination::Scatter(..));
         if is_worth_keeping && node.has_array() && !self.is_root(node) && !is_scatter && is_whole()
         {
-            let id = if rows.is_some() { id } else { self.call.nest.spread(id) };
+            let value =
+                if rows.is_some() { value } else { value.map(|id| self.call.nest.spread(id)) };
             if self.kept.iter().all(|(kept, ..)| !Arc::ptr_eq(kept, node)) {
-                self.kept.push((node.clone(), layout.clone(), id));
+                self.kept.push((node.clone(), layout.clone(), value));
             }
         }
         self.inlined.push(node.clone());
-        Ok(id)
+        Ok(value)
     }
 
-    /// Adds an operand of a recipe that is read at `layout`, converted to `dtype` and then widened.
+    /// Adds an operand of a recipe that is read at `layout`, converted to `dtype`.
     fn operand(
         &mut self,
         node: &Arc<ArrayNode>,
         term: &Term,
         layout: &Layout,
         dtype: DType,
-    ) -> Result<Id, Blocker> {
+    ) -> Result<Value, Blocker> {
         let composed =
             term.map_layout(|inner| layout.compose(inner)).ok_or_else(|| (node.clone(), true))?;
-        let id = self.term(&composed)?;
-        let id = self.call.nest.cast(id, dtype);
-        Ok(self.call.nest.cast(id, dtype.widened()))
+        Ok(self.term(&composed)?.cast(&mut self.call, dtype))
     }
 
     fn operation(
@@ -311,29 +257,23 @@ impl Planner<'_> {
         node: &Arc<ArrayNode>,
         recipe: &Recipe,
         layout: &Layout,
-    ) -> Result<Id, Blocker> {
-        let mut ids = SmallVec::<[Id; 3]>::new();
-        for (index, term) in
-            recipe.terms.iter().enumerate().skip(usize::from(recipe.op == Op::Gather))
-        {
-            let dtype =
-                if (recipe.op, index) == (Op::Select, 0) { DType::Bool } else { recipe.dtype };
-            ids.push(self.operand(node, term, layout, dtype)?);
+    ) -> Result<Value, Blocker> {
+        if recipe.op == Op::Gather {
+            let position = self.operand(node, &recipe.terms[1], layout, recipe.dtype)?.real();
+            let table = recipe.nodes().next().expect("the table is first");
+            let memory = table.memory().ok_or_else(|| (table.clone(), false))?;
+            let position = self.table(memory, node.dtype, position);
+            return Ok(Value::from_parts(node.dtype, |_| {
+                self.call.nest.gather(node.dtype.part(), position)
+            }));
         }
-        let nest = &mut self.call.nest;
-        let id = match recipe.op {
-            Op::Unary(op) => nest.unary(op, ids[0]),
-            Op::Binary(op) => nest.binary(op, ids[0], ids[1]),
-            Op::Compare(op) => nest.compare(op, ids[0], ids[1]),
-            Op::Select => nest.select(ids[0], ids[1], ids[2]),
-            Op::Gather => {
-                let table = recipe.nodes().next().expect("the table is first");
-                self.table(table.memory().ok_or_else(|| (table.clone(), false))?);
-                self.call.nest.gather(node.dtype, ids[0])
-            }
-            Op::Copy | Op::Fold { .. } => ids[0],
-        };
-        Ok(self.call.nest.cast(id, node.dtype))
+        let mut operands = SmallVec::<[Value; 3]>::new();
+        for (index, term) in recipe.terms.iter().enumerate() {
+            let [dtype, working_type] = recipe.op.operand_types(index, recipe.dtype);
+            operands
+                .push(self.operand(node, term, layout, dtype)?.cast(&mut self.call, working_type));
+        }
+        Ok(Value::apply(&mut self.call, recipe.op, &operands).cast(&mut self.call, node.dtype))
     }
 
     fn fold(
@@ -360,42 +300,52 @@ impl Planner<'_> {
             // The fold is made the blocker, and not its terms. In a kernel of its own it can read
             // them at their own layout, so they need no memory.
             Err((_, true)) if !self.is_root(node) => return Err((node.clone(), false)),
-            terms => self.call.nest.spread(terms?),
+            terms => self.call.nest.spread(terms?.real()),
         };
         self.first_fold.get_or_insert_with(|| node.clone());
         self.folds += 1;
         Ok(self.call.nest.fold(fold, terms))
     }
 
-    fn output(&mut self, id: Id, layout: Layout, address: u64) -> usize {
-        self.operands.push((layout, address, self.call.nest.dtype(id).size()));
-        self.call.nest.output(id);
-        self.operands.len() - 1
+    /// Adds an output, given the address of its position 0, and returns the indexes of its operands.
+    fn output(
+        &mut self,
+        value: Value,
+        dtype: DType,
+        layout: &Layout,
+        address: u64,
+    ) -> Range<usize> {
+        let first = self.operands.len();
+        self.places(dtype, layout, address);
+        value.parts().iter().zip(PARTS).for_each(|(&id, source)| self.call.nest.output(id, source));
+        first..self.operands.len()
     }
 
-    /// Whether an input overlaps the last output, other than by reading each element just before it
-    /// is overwritten. Addresses are compared, because two arrays from another library can be the
-    /// same memory.
-    fn has_overlap(&self) -> bool {
-        let operands = self
-            .operands
-            .iter()
-            .zip(&self.call.nest.operands)
-            .filter(|(_, (source, _))| *source != Source::Position);
-        let mut accesses = operands.map(|((layout, address, size), (source, _))| {
+    /// Whether an input overlaps this output, other than by reading each element just before it is
+    /// overwritten. Addresses are compared, because two arrays from another library can be the same
+    /// memory.
+    fn has_overlap(&self, output: usize) -> bool {
+        let source = |operand: usize| self.call.nest.operands[operand].0;
+        let bytes = |operand: usize| {
+            let (layout, address, size) = &self.operands[operand];
             let at =
                 |position: isize| address.wrapping_add_signed((position * *size as isize) as i64);
-            let pattern = (*source == Source::Memory)
-                .then(|| (at(layout.offset), size, Layout { offset: 0, ..layout.clone() }));
-            (at(layout.span().start)..at(layout.span().end), pattern)
-        });
-        let Some((written, own)) = accesses.next_back() else { return false };
-        accesses.take(self.memories.len() - 1).any(|(read, pattern)| {
-            let is_same_element = pattern
-                .zip(own.as_ref())
-                .is_some_and(|(a, b)| (a.0, a.1) == (b.0, b.1) && a.2.is_equivalent(&b.2));
-            read.start < written.end && written.start < read.end && !is_same_element
-        })
+            (at(layout.span().start)..at(layout.span().end), at(layout.offset))
+        };
+        let ((written, first_written), (own, _, own_size)) =
+            (bytes(output), &self.operands[output]);
+        let inputs = 0..self.call.nest.inputs();
+        inputs.filter(|&input| matches!(source(input), Source::Memory | Source::Table)).any(
+            |input| {
+                let ((read, first_read), (layout, _, size)) = (bytes(input), &self.operands[input]);
+                let is_same_element = || {
+                    [source(input), source(output)] == [Source::Memory; 2]
+                        && (first_read, size) == (first_written, own_size)
+                        && own.is_equivalent(&Layout { offset: own.offset, ..layout.clone() })
+                };
+                read.start < written.end && written.start < read.end && !is_same_element()
+            },
+        )
     }
 
     /// Merges the axes that every operand could treat as one, and fills in the call's sizes and
@@ -457,14 +407,14 @@ impl Planner<'_> {
             let term = term
                 .map_layout(|layout| Some(planner.extended(layout)))
                 .expect("extending never fails");
-            let id = planner.term(&term)?;
-            let id = planner.call.nest.cast(id, dtype);
+            let value = planner.term(&term)?.cast(&mut planner.call, dtype);
             let is_per_row = planner.loops.shape.len() > assignment.shape.len();
-            Ok(if is_per_row { id } else { planner.call.nest.spread(id) })
+            Ok(if is_per_row { value } else { value.map(|id| planner.call.nest.spread(id)) })
         };
-        let value = read(&mut self, &assignment.value, assignment.dtype)?;
+        let (value, dtype) =
+            (read(&mut self, &assignment.value, assignment.dtype)?, assignment.dtype);
         if let Destination::Scatter(_, positions) = &assignment.destination {
-            self.call.nest.scatter = Some(read(&mut self, positions, DType::I64)?);
+            self.call.nest.scatter = Some(read(&mut self, positions, DType::I64)?.real());
         }
         if let Some(first) = self
             .first_fold
@@ -473,26 +423,29 @@ impl Planner<'_> {
         {
             return Err((first, false));
         }
-        for (node, layout, id) in std::mem::take(&mut self.kept) {
-            stores.push((self.output(id, layout, 0), node));
+        for (node, layout, value) in std::mem::take(&mut self.kept) {
+            stores.push((self.output(value, node.dtype, &layout, 0), node));
         }
+        let destination = self.operands.len();
         match &assignment.destination {
-            Destination::NewMemory(root) => stores.push((
-                self.output(value, self.extended(&Layout::packed(&assignment.shape)), 0),
-                root.clone(),
-            )),
+            Destination::NewMemory(root) => {
+                let layout = self.extended(&Layout::packed(&assignment.shape));
+                stores.push((self.output(value, dtype, &layout, 0), root.clone()));
+            }
             Destination::View(memory, layout) => {
                 self.memories.push(memory.clone());
                 assert!(layout.is_one_to_one(), "a view that repeats its values is read-only");
                 self.output(
                     value,
-                    self.extended(layout),
-                    memory.checked_base(layout, assignment.dtype),
+                    dtype,
+                    &self.extended(layout),
+                    memory.checked_base(layout, dtype),
                 );
             }
             Destination::Scatter(memory, _) => {
-                self.table(memory);
-                self.call.nest.output(value);
+                self.call.nest.scatter =
+                    self.call.nest.scatter.map(|at| self.table(memory, dtype, at));
+                value.parts().iter().for_each(|&id| self.call.nest.output(id, Source::Table));
             }
         }
         self.merge_axes();
@@ -502,8 +455,8 @@ impl Planner<'_> {
         {
             return Err((heaviest_operand, false));
         }
-        let has_overlap =
-            !matches!(assignment.destination, Destination::NewMemory(_)) && self.has_overlap();
+        let has_overlap = !matches!(assignment.destination, Destination::NewMemory(_))
+            && self.has_overlap(destination);
         Ok(KernelPlan {
             call: self.call,
             stores,

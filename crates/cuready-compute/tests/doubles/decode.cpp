@@ -44,6 +44,8 @@ const std::map<std::string, Form> FORMS = {
     {"shf", {Op::ShfRight, "dabc", "b", " l r wrap clamp "}},
     {"bfe", {Op::Bfe, "dabc", "us", ""}}, {"bfi", {Op::Bfi, "dabce", "b", ""}},
     {"clz", {Op::Clz, "da", "b", ""}}, {"popc", {Op::Popc, "da", "b", ""}},
+    {"bfind", {Op::Bfind, "da", "u", ""}}, {"vote", {Op::Vote, "da", "b", " sync ballot "}},
+    {"shfl", {Op::Shuffle, "dabc", "b", " sync idx "}},
     {"prmt", {Op::Prmt, "dabc", "b", ""}}, {"bra", {Op::Bra, "l", "", " uni "}},
     {"bar", {Op::Bar, "_", "", " sync "}}, {"barrier", {Op::Bar, "_", "", " sync aligned "}},
     {"membar", {Op::Nop, "", "", " cta gl sys "}}, {"trap", {Op::Trap, "", "", ""}},
@@ -78,7 +80,7 @@ Type type_named(const std::string& name) {
     if (name == "pred") return {'p', 1, 1, 0};
     if (name.size() < 2 || !strchr("busf", name[0])) return {};
     for (u8 bits : {8, 16, 32, 64}) {
-        if (name.substr(1) != std::to_string(bits) || (name[0] == 'f' && bits < 32)) continue;
+        if (name.substr(1) != std::to_string(bits) || (name[0] == 'f' && bits < 16)) continue;
         return {name[0], bits, ~0ull >> (64 - bits), name[0] == 's' ? 1ull << (bits - 1) : 0};
     }
     return {};
@@ -144,6 +146,12 @@ Decoded decode(const std::string& mnemonic, int target) {
     in.carry_in = name == "addc" || name == "subc";
     in.carry_out = has("cc");
     if (has("cas") || (in.op == Op::Setp && in.inner != Op::Nop)) decoded.operands += 'c';
+    if (in.op == Op::Vote || in.op == Op::Shuffle) {
+        require(has("ballot") || has("idx"), "Mode required" + where);
+        require(has("sync") || target < 70, "Modifier '.sync' required" + where);
+        if (has("sync")) decoded.operands += '_';
+    }
+    require(in.op == Op::Cvt || !real || in.type.bits > 16, "Unexpected instruction types" + where);
     if (has("l")) in.op = Op::ShfLeft;
     if (has("to")) in.op = Op::Sub;
 

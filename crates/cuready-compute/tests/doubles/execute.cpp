@@ -34,7 +34,25 @@ template <class T> T flush(T x, bool ftz) {
     return ftz && std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(T(0), x) : x;
 }
 
+double from_half(u64 bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                        : exponent     ? std::ldexp(1024 + fraction, exponent - 25)
+                                       : std::ldexp(fraction, -24);
+    return bits >> 15 & 1 ? -size : size;
+}
+
+// Rounds to the nearest. A significand that rounds up to 2048 carries into the exponent by itself.
+u64 to_half(double x) {
+    if (x != x) return 0x7FFF;
+    const double size = std::min(std::fabs(x), 65536.0);
+    const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
+    const u64 significand = std::nearbyint(std::ldexp(size, 10 - exponent));
+    return u64(std::signbit(x)) << 15 | (((exponent + 14) << 10) + significand);
+}
+
 double as_double(Type type, u64 bits, bool ftz) {
+    if (type.bits == 16) return from_half(bits);
     return type.bits == 32 ? flush(bit_cast<float>(bits), ftz) : bit_cast<double>(bits);
 }
 
@@ -81,6 +99,7 @@ u64 convert(const Instruction& in, u64 bits) {
     const Type to = in.type, from = in.from;
     auto clamp = [&](i128 x) { return std::clamp<i128>(x, -i128(to.sign), to.mask - to.sign); };
     auto real = [&](auto x) {
+        if (to.bits == 16) return to_half(x);
         return to.bits == 32 ? finish(in, float(x)) : finish(in, double(x));
     };
     if (from.kind != 'f') {
@@ -181,8 +200,11 @@ template <class T> void store(const Instruction& in, const u64* r, u8* place) {
 struct Thread {
     u64* slots;
     u8* local;
-    u32 resume;
+    u32 resume, index;
 };
+
+// Why a thread has stopped running.
+enum class Stop { Ended, Barrier, Warp };
 
 struct Span {
     u64 address, size;
@@ -291,14 +313,44 @@ struct Machine {
             break;
         }
         case Op::Clz: d = a ? __builtin_clzll(a) - (64 - type.bits) : type.bits; break;
+        case Op::Bfind: d = a ? 63 - __builtin_clzll(a) : ~0ull; break;
         case Op::Popc: d = __builtin_popcountll(a); break;
         case Op::Prmt: d = permute(b << 32 | a, c); break;
         default: break;
         }
     }
 
-    // Runs a thread to its next barrier or its end, and tells whether it is at a barrier.
-    bool run(Thread& thread) {
+    // Does the warp instruction at which the threads of one warp wait. All 32 must be at the same one.
+    void exchange(Thread* lanes, size_t count) {
+        const Instruction& in = kernel.code[lanes->resume - 1];
+        u64 values[32], votes = 0;
+        if (count != 32) fault(LAUNCH_FAILED);
+        for (u32 lane = 0; lane < 32; lane++) {
+            if (lanes[lane].resume != lanes->resume) fault(LAUNCH_FAILED);
+            values[lane] = lanes[lane].slots[in.a];
+            votes |= (values[lane] & 1) << lane;
+        }
+        for (Thread* lane = lanes; lane < lanes + 32; lane++)
+            lane->slots[in.d] = in.op == Op::Vote ? votes : values[lane->slots[in.b] & 31];
+    }
+
+    // Runs one warp's threads until each has ended or is at a barrier, and keeps the latter in order.
+    size_t run_warp(Thread* lanes, size_t count) {
+        for (;; exchange(lanes, count)) {
+            size_t kept = 0;
+            bool are_at_warp_instruction = false;
+            for (Thread* lane = lanes; lane < lanes + count; lane++) {
+                const Stop stop = run(*lane);
+                if (stop != Stop::Ended) lanes[kept++] = *lane;
+                are_at_warp_instruction |= stop == Stop::Warp;
+            }
+            count = kept;
+            if (!are_at_warp_instruction) return count;
+        }
+    }
+
+    // Runs a thread until it has to wait for others, or ends.
+    Stop run(Thread& thread) {
         u64* const r = thread.slots;
         const Step* const steps = kernel.steps.data();
         const Instruction* const code = kernel.code.data();
@@ -328,8 +380,9 @@ struct Machine {
             case Quick::SetpInteger: d = (order(in.type, a, b) & in.outcomes) != 0; break;
             case Quick::CvtInteger: d = in.type.extend(in.from.extend(a)); break;
             case Quick::Bra: next = s.offset; break;
-            case Quick::Bar: thread.resume = next; return true;
-            case Quick::Ret: return false;
+            case Quick::Bar: thread.resume = next; return Stop::Barrier;
+            case Quick::Warp: thread.resume = next; return Stop::Warp;
+            case Quick::Ret: return Stop::Ended;
             case Quick::AddF32: d = bits_of(f32(a) + f32(b)); break;
             case Quick::SubF32: d = bits_of(f32(a) - f32(b)); break;
             case Quick::MulF32: d = bits_of(f32(a) * f32(b)); break;
@@ -408,21 +461,26 @@ void execute(const Kernel& kernel, Launch launch, const Finder& find) {
     std::vector<Thread> waiting;
     do {
         machine.shared.assign(kernel.shared_bytes + launch.dynamic_shared, POISON);
+        u32 index = 0;
         do {
-            // A thread that ends before any barrier leaves its place to the next.
+            // In a kernel that never waits, each thread leaves its place to the next.
             u64* const slots = arena.data() + stride * waiting.size();
-            Thread thread{slots, reinterpret_cast<u8*>(slots + kernel.slots.size()), 0};
+            Thread thread{slots, reinterpret_cast<u8*>(slots + kernel.slots.size()), 0, index++};
             const bool fresh = waiting.size() == filled;
             std::copy_n(first.data(), fresh ? first.size() : kernel.filled_per_thread, slots);
             if (fresh) memset(thread.local, POISON, kernel.local_bytes);
             filled += fresh;
-            if (machine.run(thread)) waiting.push_back(thread);
+            if (kernel.has_barrier) waiting.push_back(thread);
+            else machine.run(thread);
         } while (advance(&first[TID], launch.block));
         while (!waiting.empty()) {
-            size_t kept = 0;
-            for (Thread& thread : waiting)
-                if (machine.run(thread)) waiting[kept++] = thread;
-            waiting.resize(kept);
+            auto kept = waiting.begin();
+            for (auto warp = kept, end = kept; warp != waiting.end(); warp = end) {
+                while (end != waiting.end() && end->index / 32 == warp->index / 32) ++end;
+                const size_t count = machine.run_warp(&*warp, end - warp);
+                kept = std::move(warp, warp + count, kept);
+            }
+            waiting.erase(kept, waiting.end());
         }
     } while (advance(&first[CTAID], launch.grid));
 }

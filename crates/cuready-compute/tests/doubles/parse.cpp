@@ -394,7 +394,7 @@ class Parser {
             if (i) expect(",");
             operand(in, roles[i]);
         }
-        kernel->has_barrier |= in.op == Op::Bar;
+        kernel->has_barrier |= in.op == Op::Bar || in.op == Op::Vote || in.op == Op::Shuffle;
         kernel->code.push_back(in);
     }
 };

@@ -101,6 +101,7 @@ Quick quick(const Instruction& in) {
     case Op::Selp: return Quick::Selp;
     case Op::Bra: return Quick::Bra;
     case Op::Bar: return Quick::Bar;
+    case Op::Vote: case Op::Shuffle: return Quick::Warp;
     case Op::Ret: return Quick::Ret;
     case Op::F32: case Op::F64: return quick_float(in);
     case Op::Setp: return real || in.inner != Op::Nop ? Quick::None : Quick::SetpInteger;

@@ -44,9 +44,9 @@ template <class To, class From> To bit_cast(From from) {
 }
 
 enum class Op : u8 {
-    Mov, Pack, Unpack, Load, Store, Atom, Cvt, Setp, Selp, Bra, Bar, Trap, Ret, Nop,
+    Mov, Pack, Unpack, Load, Store, Atom, Cvt, Setp, Selp, Bra, Bar, Vote, Shuffle, Trap, Ret, Nop,
     Add, Sub, AddCarry, SubCarry, Mad, MadHi, Div, Rem, Neg, Abs, Min, Max,
-    And, Or, Xor, Not, Shl, Shr, ShfLeft, ShfRight, Bfe, Bfi, Clz, Popc, Prmt, Exch, Cas, Inc, Dec,
+    And, Or, Xor, Not, Shl, Shr, ShfLeft, ShfRight, Bfe, Bfi, Clz, Bfind, Popc, Prmt, Exch, Cas, Inc, Dec,
     Mul, Fma, Sqrt, Rsqrt, Rcp, Ex2, Lg2, Sin, Cos, Copysign, F32, F64,
 };
 
@@ -87,7 +87,7 @@ struct Instruction {
 // The common instructions, told apart finely enough to need no further tests when they run.
 enum class Quick : u8 {
     None, Guard, Mov, Add, Sub, Mad, MadWide, And, Or, Xor, Not, Shl, ShrUnsigned, Selp,
-    SetpInteger, CvtInteger, Bra, Bar, Ret, Load, LoadShared32, Store,
+    SetpInteger, CvtInteger, Bra, Bar, Warp, Ret, Load, LoadShared32, Store,
     AddF32, SubF32, MulF32, FmaF32, AddF64, SubF64, MulF64, FmaF64,
 };
 

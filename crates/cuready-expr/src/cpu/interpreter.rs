@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use super::loops;
+use super::loops::{self, fill};
 use crate::program::Node;
-use crate::{Id, Program, Width};
+use crate::{Id, Program};
 
 /// The most rows in a block.
 pub const BLOCK: usize = 1024;
@@ -81,15 +81,6 @@ fn is_preloaded(node: Node) -> bool {
     matches!(node, Node::Input(_) | Node::Scalar(..16))
 }
 
-fn fill(register: &mut [u8], bits: u64, width: Width) {
-    match width {
-        Width::Bits8 => register.fill(bits as u8),
-        Width::Bits16 => cast_slice_mut(register).fill(bits as u16),
-        Width::Bits32 => cast_slice_mut(register).fill(bits as u32),
-        Width::Bits64 => cast_slice_mut(register).fill(bits),
-    }
-}
-
 impl<'a> Interpreter<'a> {
     /// Allocates the registers for blocks of at most `rows` rows.
     pub fn new(program: &'a Program, scalars: &'a [u64], rows: usize) -> Self {
@@ -130,6 +121,7 @@ impl<'a> Interpreter<'a> {
             Node::Fold(_, terms) => self.value(inputs, terms),
             Node::Scalar(_)
             | Node::Cast(_)
+            | Node::Reinterpret(_)
             | Node::Unary(..)
             | Node::Binary(..)
             | Node::Compare(..)
@@ -174,6 +166,7 @@ impl<'a> Interpreter<'a> {
                 Node::Gather(table, at) => loops::gather(dtype, inputs[table], get(at), out),
                 Node::Scalar(index) => fill(out, self.scalars[index], dtype.width()),
                 Node::Cast(a) => loops::cast(program.dtype(a), dtype, get(a), out),
+                Node::Reinterpret(a) => out.copy_from_slice(get(a)),
                 Node::Unary(op, a) => loops::unary(op, dtype, get(a), out),
                 Node::Binary(op, a, b) => loops::binary(op, dtype, get(a), get(b), out),
                 Node::Compare(op, a, b) => {

@@ -1,13 +1,14 @@
 //! One loop over a block for each operation and type, compiled for each instruction set.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
 use multiversion::multiversion;
 
-use super::number::{CpuFloat, Integer, of_far_angle};
+use super::number::{CpuFloat, Integer, of_far_angle, to_f16};
 use crate::dtype::OperandType::*;
 use crate::fold::ACCUMULATORS;
 use crate::maths::{self, trig};
-use crate::{Binary, Compare, DType, Fold, Unary, Width, element_types};
+use crate::{Binary, Compare, DType, Fold, Unary, Width, bf16, f16};
 
 // These are macros and not closures, because a closure that is not inlined is compiled without the
 // instruction set that `multiversion` enables.
@@ -52,11 +53,25 @@ macro_rules! with_type {
     };
 }
 
-/// The same for every row of [`element_types!`], with `$name` as the type in memory.
-macro_rules! with_stored_type {
-    (($dtype:expr, $name:ident => $body:expr) $($variant:ident $_rust:tt $stored:tt $_name:tt $_kind:tt $_width:tt $_imported:tt;)*) => {
-        with_type!($dtype, $name in [$(DType::$variant => $stored),*] => $body)
-    };
+/// The same for the types that Rust's `as` converts, with `$name` as the type in memory.
+macro_rules! with_plain_type {
+    ($dtype:expr, $name:ident => $body:expr) => {{
+        use DType::*;
+        with_type!($dtype, $name in [
+            Bool | U8 => u8, I8 => i8, U16 => u16, I16 => i16, U32 => u32, I32 => i32,
+            U64 => u64, I64 => i64, F32 => f32, F64 => f64
+        ] never [F16 | BF16 | C64 | C128] => $body)
+    }};
+}
+
+/// The same for values that are only moved.
+macro_rules! with_width {
+    ($width:expr, $name:ident => $body:expr) => {{
+        use Width::*;
+        with_type!($width, $name in [
+            Bits8 => u8, Bits16 => u16, Bits32 => u32, Bits64 => u64
+        ] never [Bits128] => $body)
+    }};
 }
 
 #[inline(always)]
@@ -97,6 +112,7 @@ macro_rules! float_binary {
     };
 }
 
+/// Applies an operation to each value.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn unary(op: Unary, dtype: DType, a: &[u8], out: &mut [u8]) {
     match dtype.operand_type() {
@@ -109,6 +125,7 @@ pub fn unary(op: Unary, dtype: DType, a: &[u8], out: &mut [u8]) {
     }
 }
 
+/// Applies an operation to each pair of values.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn binary(op: Binary, dtype: DType, a: &[u8], b: &[u8], out: &mut [u8]) {
     // Bitwise operations treat all bytes alike, so one loop serves every type.
@@ -137,6 +154,7 @@ fn holds<T: PartialOrd>(op: Compare, a: T, b: T) -> bool {
     }
 }
 
+/// Compares each pair of values.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn compare(op: Compare, dtype: DType, a: &[u8], b: &[u8], out: &mut [u8]) {
     with_type!(dtype.operand_type(), T in [
@@ -146,6 +164,7 @@ pub fn compare(op: Compare, dtype: DType, a: &[u8], b: &[u8], out: &mut [u8]) {
     })
 }
 
+/// Takes `a` where the condition is true, and `b` elsewhere.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn select(dtype: DType, condition: &[u8], a: &[u8], b: &[u8], out: &mut [u8]) {
     with_type!(dtype.operand_type(), T in [Bool => u8, I32 | F32 => u32, I64 | U64 | F64 => u64] => {
@@ -153,21 +172,34 @@ pub fn select(dtype: DType, condition: &[u8], a: &[u8], b: &[u8], out: &mut [u8]
     })
 }
 
-/// Converts each value from one type to another.
+/// Converts each value from one type to another, which is one [step](DType::step_to) away.
 #[multiversion(targets("x86_64+avx2+fma"))]
 #[allow(clippy::unnecessary_cast, clippy::char_lit_as_u8)]
 pub fn cast(from: DType, to: DType, a: &[u8], out: &mut [u8]) {
-    element_types!(with_stored_type from, A => if to == DType::Bool {
-        each!(out: u8, a: A => (a != 0 as A).into())
-    } else {
-        element_types!(with_stored_type to, B => each!(out: B, a: A => a as B))
-    })
+    match (from, to) {
+        _ if from == to => out.copy_from_slice(a),
+        (DType::F16, _) => cast_slice::<_, f16>(a).convert_to_f32_slice(cast_slice_mut(out)),
+        (DType::BF16, _) => each!(out: u32, a: u16 => u32::from(a) << 16),
+        (DType::F64, DType::F16) => each!(out: f16, a: f64 => to_f16(a)),
+        (_, DType::F16) => cast_slice_mut::<_, f16>(out).convert_from_f32_slice(cast_slice(a)),
+        (_, DType::BF16) => each!(out: bf16, a: f32 => bf16::from_f32(a)),
+        (_, DType::Bool) => {
+            with_plain_type!(from, A => each!(out: u8, a: A => (a != 0 as A).into()))
+        }
+        _ => with_plain_type!(from, A => with_plain_type!(to, B => each!(out: B, a: A => a as B))),
+    }
+}
+
+/// Sets every value to these bits.
+#[multiversion(targets("x86_64+avx2+fma"))]
+#[allow(clippy::unnecessary_cast)]
+pub fn fill(out: &mut [u8], bits: u64, width: Width) {
+    with_width!(width, T => cast_slice_mut(out).fill(bits as T))
 }
 
 /// Reads the table at each position. A position outside the table is clamped to its nearer end.
 pub fn gather(dtype: DType, table: &[u8], at: &[u8], out: &mut [u8]) {
-    use Width::*;
-    with_type!(dtype.width(), T in [Bits8 => u8, Bits16 => u16, Bits32 => u32, Bits64 => u64] => {
+    with_width!(dtype.width(), T => {
         let table = cast_slice::<u8, T>(table);
         each!(out: T, at: i64 => table[(at.max(0) as usize).min(table.len() - 1)])
     })

@@ -6,8 +6,8 @@ mod loops;
 mod number;
 
 pub use self::interpreter::{BLOCK, Interpreter};
-pub use self::loops::{cast, fold, fold_runs};
-pub(crate) use self::number::{CpuFloat, Integer};
+pub use self::loops::{binary, cast, compare, fill, fold, fold_runs, gather, select, unary};
+pub(crate) use self::number::{CpuFloat, Integer, to_f16};
 use crate::fold::{ACCUMULATORS, total_type};
 use crate::{Fold, Fused, TILE, cut};
 

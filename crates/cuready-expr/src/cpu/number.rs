@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use crate::maths::trig::{self, TWO_OVER_PI, Turns};
 use crate::maths::{Real, RealOperand};
-use crate::{Binary, Unary, philox};
+use crate::{Binary, Unary, f16, philox};
 
 /// An `f32` or `f64` as a [`Real`], so that the maths functions compute it directly.
 #[derive(Clone, Copy)]
@@ -126,6 +126,15 @@ pub fn of_far_angle<R: Real<Wide = CpuFloat<f64>>>(op: Unary, x: R) -> R {
     let low = (bottom as f64).mul_add(0.5f64.powi(64), (left - high as i64) as f64);
     let quarters = (top.wrapping_add(1 << 61) >> 62) as f64;
     trig::finish(op, x, trig::far(x, [quarters, high, low].map(CpuFloat)))
+}
+
+/// Rounds to the nearest `f16`. The step to `f32` rounds to an odd number, so that it cannot make a
+/// tie that the second step would then break the wrong way.
+pub fn to_f16(x: f64) -> f16 {
+    let near = x as f32;
+    let is_inexact = near.is_finite() && f64::from(near) != x;
+    let toward_zero = near.to_bits() - u32::from(is_inexact && f64::from(near).abs() > x.abs());
+    f16::from_f32(f32::from_bits(toward_zero | u32::from(is_inexact)))
 }
 
 /// An integer, whose arithmetic wraps and never traps.

@@ -3,10 +3,31 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display, Write};
 
+use crate::maths::RealOperand;
 use crate::maths::trig::TWO_OVER_PI;
 use crate::{DType, Width};
 
+/// The start of a module that every driver since CUDA 7.5 compiles for every GPU since sm_30.
 pub const HEADER: &str = ".version 4.3\n.target sm_30\n.address_size 64\n\n";
+
+/// The instructions that a kernel may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Generation {
+    /// Those of sm_30, where the threads of a warp run in step.
+    #[default]
+    Kepler,
+    /// Those of sm_70: warp instructions that synchronise, and atomic addition of `f64`.
+    Volta,
+}
+
+impl Generation {
+    pub(super) fn header(self) -> &'static str {
+        match self {
+            Self::Kepler => HEADER,
+            Self::Volta => ".version 6.0\n.target sm_70\n.address_size 64\n\n",
+        }
+    }
+}
 
 /// The prefix and the declared type of each class of register.
 const CLASSES: [(&str, &str); 5] =
@@ -17,13 +38,18 @@ fn class(dtype: DType) -> usize {
     match dtype {
         DType::Bool => 0,
         DType::U8 | DType::I8 | DType::I16 | DType::U16 | DType::I32 | DType::U32 => 1,
+        DType::F16 | DType::BF16 => 1,
         DType::I64 | DType::U64 => 2,
         DType::F32 => 3,
         DType::F64 => 4,
+        DType::C64 | DType::C128 => {
+            unreachable!("each part of a complex number has its own register")
+        }
     }
 }
 
 /// The type's suffix in instructions. A boolean is a predicate in a register, and a `u8` in memory.
+/// A 16-bit float is only ever moved or converted, so it passes for an integer.
 pub fn suffix(dtype: DType) -> &'static str {
     match dtype {
         DType::Bool => "pred",
@@ -34,9 +60,10 @@ pub fn suffix(dtype: DType) -> &'static str {
         DType::I64 => "s64",
         DType::F32 => "f32",
         DType::F64 => "f64",
-        DType::U16 => "u16",
+        DType::U16 | DType::F16 | DType::BF16 => "u16",
         DType::U32 => "u32",
         DType::U64 => "u64",
+        DType::C64 | DType::C128 => suffix(dtype.part()),
     }
 }
 
@@ -45,12 +72,13 @@ pub fn bits(dtype: DType) -> &'static str {
     match dtype.width() {
         _ if dtype == DType::Bool => "pred",
         Width::Bits8 | Width::Bits16 | Width::Bits32 => "b32",
-        Width::Bits64 => "b64",
+        Width::Bits64 | Width::Bits128 => "b64",
     }
 }
 
 #[derive(Default)]
 pub struct Code {
+    pub generation: Generation,
     text: RefCell<String>,
     registers: [Cell<usize>; 5],
     labels: Cell<usize>,
@@ -79,6 +107,10 @@ macro_rules! emit {
 pub(super) use {emit, line as put};
 
 impl Code {
+    pub fn new(generation: Generation) -> Self {
+        Self { generation, ..Self::default() }
+    }
+
     pub fn push(&self, line: impl Display) {
         writeln!(self.text.borrow_mut(), "    {line}").expect("a string takes any text");
     }
@@ -126,6 +158,21 @@ impl Code {
         emit!(self, dtype, "ld.param", suffix(dtype); "[words+{}]", index * 8)
     }
 
+    /// The first words of the parameter, as `I64` values.
+    pub fn words<const N: usize>(&self) -> [Register<'_>; N] {
+        std::array::from_fn(|index| self.word(index, DType::I64))
+    }
+
+    /// Waits for all the block's threads.
+    pub fn barrier(&self) {
+        line!(self, "bar.sync 0;");
+    }
+
+    /// Ends the threads for which the condition holds.
+    pub fn leave_if(&self, condition: Register) {
+        line!(self, "@{condition} ret;");
+    }
+
     /// A special register, such as `tid.x`.
     pub fn special(&self, name: &str) -> Register<'_> {
         emit!(self, DType::I32, "mov.u32"; "%{name}")
@@ -148,6 +195,23 @@ impl Code {
             body();
             line!(self, "bra {again};");
         });
+    }
+
+    /// Appends a loop whose index goes from `first` up to, but not including, `end`.
+    pub fn count<'a>(
+        &'a self,
+        (first, end): (Register<'a>, Register<'a>),
+        step: impl RealOperand<Register<'a>>,
+        body: impl FnOnce(Register<'a>),
+    ) {
+        let index = first.copied();
+        self.repeat(
+            || index.test("lt", end),
+            || {
+                body(index);
+                index.assign(index + step);
+            },
+        );
     }
 
     /// The text of the whole kernel, preceded by any table that it needs. `bounds` are directives
@@ -178,8 +242,13 @@ impl Register<'_> {
         suffix(self.dtype)
     }
 
+    /// A new register with the same value, to which a loop can then assign.
+    pub fn copied(self) -> Self {
+        emit!(self.code, self.dtype, "mov", bits(self.dtype); "{self}")
+    }
+
     pub fn assign(self, other: Self) {
-        line!(self.code, "mov.{} {self}, {other};", self.suffix());
+        line!(self.code, "mov.{} {self}, {other};", bits(self.dtype));
     }
 }
 

@@ -7,7 +7,6 @@
 use super::code::{Code, HEADER, Register, emit, put, suffix};
 use super::operations::cast;
 use crate::DType::{self, *};
-use crate::FloatType;
 use crate::maths::Real;
 
 /// The threads of a block.
@@ -36,8 +35,8 @@ pub struct Factor {
 /// A batch of products, whose results are contiguous.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
-    /// The type of the values.
-    pub dtype: FloatType,
+    /// The type of the values. Only cuBLAS multiplies 16-bit floats.
+    pub dtype: DType,
     /// The number of products.
     pub batch: usize,
     /// The number of rows of a result, its number of columns, and the length of the inner axis.
@@ -50,11 +49,8 @@ pub struct Product {
 }
 
 /// Each kernel's name, and the side of its tile.
-pub fn kernels(dtype: FloatType) -> [(&'static str, usize); 2] {
-    let large = match dtype {
-        FloatType::F32 => 128,
-        FloatType::F64 => 64,
-    };
+pub fn kernels(dtype: DType) -> [(&'static str, usize); 2] {
+    let large = if dtype == F64 { 64 } else { 128 };
     [("small", 32), ("large", large)]
 }
 
@@ -66,10 +62,10 @@ impl Product {
         let ([rows, columns, inner], side) = (self.sizes, kernels(self.dtype)[0].1);
         let tiles = rows.div_ceil(side) * columns.div_ceil(side);
         let count = (inner / SHORTEST_PART).min(ENOUGH_PARTS / tiles);
-        if self.batch > 1 || count < 4 {
+        if self.batch > 1 || count < 4 || self.dtype.float_type().is_none() {
             return vec![self];
         }
-        let (len, size) = (inner / count, DType::from(self.dtype).size());
+        let (len, size) = (inner / count, self.dtype.size());
         let part = |index: usize, batch, own| {
             let factors = self.factors.map(|Factor { start, strides: [_, outer, along] }| Factor {
                 start: start.wrapping_add_signed((index * len * size) as i64 * along),
@@ -93,19 +89,15 @@ impl Product {
         words.push(self.out);
         for Factor { start, strides } in self.factors {
             words.push(start);
-            words
-                .extend(strides.map(|stride| {
-                    (stride * DType::from(self.dtype).size() as i64).cast_unsigned()
-                }));
+            words.extend(strides.map(|stride| (stride * self.dtype.size() as i64).cast_unsigned()));
         }
         (kernel, tiles(sides[kernel]), words)
     }
 }
 
-/// The PTX module that holds the [`kernels`] for a floating-point type.
+/// The PTX module that holds the [`kernels`] for `F32` or `F64`.
 pub fn text(dtype: DType) -> String {
-    let float = dtype.float_type().expect("only floats have matrix kernels");
-    kernels(float).iter().fold(HEADER.to_owned(), |text, &(name, side)| {
+    kernels(dtype).iter().fold(HEADER.to_owned(), |text, &(name, side)| {
         let code = Code::default();
         Tiling { code: &code, dtype, side }.write();
         text + &code.entry(name, 12, &format!(".maxntid {THREADS}, 1, 1\n.minnctapersm 2"))

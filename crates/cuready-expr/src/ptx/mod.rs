@@ -1,5 +1,5 @@
 //! Writes a program as one kernel, in PTX that every driver since CUDA 7.5 compiles for every GPU
-//! since sm_30. So it uses no warp instruction, whose forms changed with Volta.
+//! since sm_30. Only the [`primitives`] use warp instructions, whose forms changed with Volta.
 //!
 //! A kernel is given a row of 64-bit words: the number of rows, the address of each input, each
 //! scalar, and then the address of each output or, for a reduction, of its results.
@@ -8,8 +8,13 @@ mod code;
 pub mod matmul;
 pub mod nest;
 mod operations;
+mod operators;
+mod pointer;
+pub mod primitives;
 mod real;
+mod warp;
 
+pub use self::code::Generation;
 use self::code::{Code, HEADER, Register, emit, put, suffix};
 use crate::DType::{self, *};
 use crate::fold::{ACCUMULATORS, total_type};
@@ -156,6 +161,7 @@ impl<'a> RowKernel<'a> {
                 }
                 Node::Scalar(index) => self.word(1 + self.program.inputs + index, dtype),
                 Node::Cast(_)
+                | Node::Reinterpret(_)
                 | Node::Unary(..)
                 | Node::Binary(..)
                 | Node::Compare(..)

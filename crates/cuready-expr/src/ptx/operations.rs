@@ -11,6 +11,7 @@ use crate::{Binary, Compare, Id, Unary, philox};
 pub fn apply<'a>(node: Node, dtype: DType, get: impl Fn(Id) -> Register<'a>) -> Register<'a> {
     match node {
         Node::Cast(a) => cast(get(a), dtype),
+        Node::Reinterpret(a) => get(a).reinterpreted(dtype),
         Node::Unary(op, a) => unary(op, get(a)),
         Node::Binary(op, a, b) => binary(op, get(a), get(b)),
         Node::Compare(op, a, b) => compare(op, get(a), get(b)),
@@ -31,6 +32,15 @@ pub fn cast(a: Register, to: DType) -> Register {
         (a.code, if a.dtype == U32 { U32 } else { a.dtype.widened() }, suffix(to));
     match (from, to) {
         _ if a.dtype == to => a,
+        _ if a.dtype == F16 => cast(emit!(code, F32, "cvt.f32.f16"; "{a}"), to),
+        _ if a.dtype == BF16 => cast(emit!(code, F32, "shl.b32"; "{a}, 16"), to),
+        (_, F16) => emit!(code, to, "cvt.rn.f16", suffix(from); "{a}"),
+        (_, BF16) => {
+            // Adding just under half a unit, and the last bit that is kept, rounds ties to even.
+            let word = a.reinterpreted(U32);
+            let rounded = (word + 0x7FFF + ((word >> 16) & 1)).unless(a.is_nan(), 0x7FC0_0000);
+            emit!(code, to, "shr.u32"; "{rounded}, 16")
+        }
         (F32 | F64, Bool) => a.test("neu", a.lit(0.0)),
         (_, Bool) => emit!(code, to, "setp.ne", suffix(from); "{a}, 0"),
         (Bool, F32 | F64) => cast(cast(a, I32), to),
@@ -49,7 +59,9 @@ pub fn cast(a: Register, to: DType) -> Register {
             let number = a.unless(a.is_nan(), 0.0);
             emit!(code, to, "cvt.rzi", name, suffix(from); "{number}")
         }
-        (U8 | I8 | I16 | U16, _) => unreachable!("a narrow integer's register counts as `I32`"),
+        (U8 | I8 | I16 | U16 | F16 | BF16 | C64 | C128, _) | (_, C64 | C128) => {
+            unreachable!("a register holds a real number, and a narrow one counts as widened")
+        }
     }
 }
 

@@ -2,51 +2,14 @@
 //! names its rounding mode, because the assembler may fuse those that do not, and the result would
 //! then differ from the CPU's.
 
-use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
-
 use super::code::{Register, bits, emit, put};
 use super::operations::cast;
 use crate::maths::trig::{self, Turns};
 use crate::maths::{Real, RealOperand};
-use crate::{DType, FloatType};
-
-macro_rules! operators {
-    ($($trait:ident $method:ident $instruction:literal $type:expr,)*) => {$(
-        impl<'a, T: RealOperand<Register<'a>>> $trait<T> for Register<'a> {
-            type Output = Self;
-            fn $method(self, other: T) -> Self {
-                let other = other.like(self);
-                emit!(self.code, self.dtype, $instruction, $type(self.dtype); "{self}, {other}")
-            }
-        }
-    )*};
-}
-operators! {
-    Add add "add.rn" super::code::suffix,
-    Sub sub "sub.rn" super::code::suffix,
-    Mul mul "mul.rn" super::code::suffix,
-    Div div "div.rn" super::code::suffix,
-    BitAnd bitand "and" bits,
-    BitOr bitor "or" bits,
-    BitXor bitxor "xor" bits,
-}
-
-impl Neg for Register<'_> {
-    type Output = Self;
-    fn neg(self) -> Self {
-        self.apply("neg")
-    }
-}
-
-impl Not for Register<'_> {
-    type Output = Self;
-    fn not(self) -> Self {
-        emit!(self.code, self.dtype, "not", bits(self.dtype); "{self}")
-    }
-}
+use crate::{DType, FloatType, NumberKind};
 
 impl Register<'_> {
-    fn apply(self, instruction: &str) -> Self {
+    pub(super) fn apply(self, instruction: &str) -> Self {
         emit!(self.code, self.dtype, instruction, self.suffix(); "{self}")
     }
 
@@ -55,6 +18,7 @@ impl Register<'_> {
     }
 
     pub(super) fn test(self, relation: &str, other: Self) -> Self {
+        let other = self.operand(other);
         emit!(self.code, DType::Bool, "setp", relation, self.suffix(); "{self}, {other}")
     }
 
@@ -71,8 +35,13 @@ impl Register<'_> {
         (-divisor).fma(rough, self).fma(inverse, rough)
     }
 
-    fn reinterpreted(self, dtype: DType) -> Self {
-        emit!(self.code, dtype, "mov", bits(dtype); "{self}")
+    /// The same bits as another type. A narrow type's register is extended anew.
+    pub(super) fn reinterpreted(self, dtype: DType) -> Self {
+        if dtype.size() >= 4 {
+            return emit!(self.code, dtype, "mov", bits(dtype); "{self}");
+        }
+        let name = if dtype.kind() == NumberKind::Signed { "bfe.s32" } else { "bfe.u32" };
+        emit!(self.code, dtype, name; "{self}, 0, {}", 8 * dtype.size())
     }
 }
 
@@ -165,8 +134,8 @@ impl Real for Register<'_> {
     }
 
     fn unless(self, condition: Self, other: impl RealOperand<Self>) -> Self {
-        let other = other.like(self);
-        emit!(self.code, self.dtype, "selp", self.suffix(); "{other}, {self}, {condition}")
+        let other = self.operand(other);
+        emit!(self.code, self.dtype, "selp", bits(self.dtype); "{other}, {self}, {condition}")
     }
 
     fn exp2_whole(self) -> Self {

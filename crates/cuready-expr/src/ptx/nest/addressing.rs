@@ -150,9 +150,17 @@ impl<'a> Addressing<'a> {
         })
     }
 
+    /// How many operands, from this one on, are moved together. That is two for the real parts of
+    /// complex numbers, and none for their imaginary parts.
+    pub fn parts(&self, operand: usize) -> usize {
+        let is_imaginary =
+            |operand| matches!(self.nest.operands.get(operand), Some((Source::Imaginary, _)));
+        if is_imaginary(operand) { 0 } else { 1 + usize::from(is_imaginary(operand + 1)) }
+    }
+
     /// Whether each of the tile's vectors is contiguous and aligned in this operand.
     fn is_packed(&self, operand: usize, tile: &Tile<'a>) -> Option<Register<'a>> {
-        let (code, size) = (self.code, self.nest.operands[operand].1.size());
+        let (code, size) = (self.code, self.nest.operands[operand].1.size() * self.parts(operand));
         let is_dense = emit!(code, Bool, "setp.eq.s64"; "{}, {size}", self.stride(operand, self.vector_axis()?));
         let steps = self.nest.is_across.then(|| 1..=self.nest.ranks[1]).into_iter().flatten();
         let all = steps.fold(self.starts[operand][0], |all, axis| all | self.stride(operand, axis));
@@ -175,7 +183,9 @@ impl<'a> Addressing<'a> {
     }
 
     /// The instruction's type, the address and the registers of each access to a whole vector.
-    fn pieces(&self, address: Register, lanes: &Lanes) -> Vec<[String; 3]> {
+    fn pieces(&self, address: Register, parts: &[Lanes]) -> Vec<[String; 3]> {
+        let interleaved = (0..LANES).flat_map(|lane| parts.iter().map(move |part| part[lane]));
+        let lanes = Vec::from_iter(interleaved);
         let (dtype, len) = (lanes[0].dtype, LANES.min(16 / lanes[0].dtype.size()));
         let piece = |(index, lanes): (usize, &[Register])| {
             let registers: Vec<_> = lanes.iter().map(Register::to_string).collect();
@@ -185,56 +195,56 @@ impl<'a> Addressing<'a> {
         lanes.chunks(len).enumerate().map(piece).collect()
     }
 
-    /// Loads each vector of an input.
-    pub fn load(&self, operand: usize, tile: &Tile<'a>) -> Vec<Lanes<'a>> {
+    /// Loads an input. The result has each vector of each of its [parts](Self::parts).
+    pub fn load(&self, operand: usize, tile: &Tile<'a>) -> Vec<Vec<Lanes<'a>>> {
         let (code, (source, dtype)) = (self.code, self.nest.operands[operand]);
+        let vectors = || 0..tile.vectors.len();
         if source == Source::Position {
-            return (0..tile.vectors.len())
-                .map(|vector| self.addresses(operand, tile, vector))
-                .collect();
+            return vec![vectors().map(|vector| self.addresses(operand, tile, vector)).collect()];
         }
-        let values: Vec<Lanes> =
-            tile.vectors.iter().map(|_| [(); LANES].map(|()| code.register(dtype))).collect();
-        let each = || values.iter().zip(&tile.vectors).enumerate();
+        let new_part = |_| vectors().map(|_| [(); LANES].map(|()| code.register(dtype))).collect();
+        let parts: Vec<Vec<Lanes>> = (0..self.parts(operand)).map(new_part).collect();
         let packed = || {
-            for (vector, (lanes, &left)) in each() {
-                let exists = is_above(left, 0);
-                for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), lanes)
+            for vector in vectors() {
+                let exists = is_above(tile.vectors[vector], 0);
+                let lanes = Vec::from_iter(parts.iter().map(|part| part[vector]));
+                for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), &lanes)
                 {
                     put!(code, "@{exists} ld.global.{name} {lanes}, {at};");
                 }
             }
         };
         let apart = || {
-            let done = code.label();
-            for (vector, (lanes, &left)) in each() {
+            let (done, name) = (code.label(), suffix(dtype));
+            for (vector, &left) in tile.vectors.iter().enumerate() {
                 put!(code, "@!{} bra {done};", is_above(left, 0));
                 for (lane, at) in self.addresses(operand, tile, vector).into_iter().enumerate() {
-                    put!(
-                        code,
-                        "@{} ld.global.{} {}, [{at}];",
-                        is_above(left, lane),
-                        suffix(dtype),
-                        lanes[lane]
-                    );
+                    let exists = is_above(left, lane);
+                    for (index, part) in parts.iter().enumerate() {
+                        let (value, offset) = (part[vector][lane], index * dtype.size());
+                        put!(code, "@{exists} ld.global.{name} {value}, [{at}+{offset}];");
+                    }
                 }
             }
             put!(code, "{done}:");
         };
         self.either(self.is_packed(operand, tile), packed, apart);
-        values
+        parts
     }
 
-    /// Stores a vector, of which at least one lane exists.
-    pub fn store(&self, operand: usize, tile: &Tile<'a>, vector: usize, lanes: Lanes<'a>) {
-        let (code, lanes) = (self.code, lanes.map(stored));
+    /// Stores the parts of a vector, of which at least one lane exists.
+    pub fn store(&self, operand: usize, tile: &Tile<'a>, vector: usize, parts: &[Lanes<'a>]) {
+        let (code, parts) = (self.code, Vec::from_iter(parts.iter().map(|part| part.map(stored))));
         let packed = || {
-            for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), &lanes) {
+            for [name, at, lanes] in self.pieces(self.address(operand, tile, vector, 0), &parts) {
                 put!(code, "st.global.{name} {at}, {lanes};");
             }
         };
-        let apart =
-            || self.scatter(self.addresses(operand, tile, vector), tile.vectors[vector], &lanes);
+        let apart = || {
+            for (operand, lanes) in (operand..).zip(&parts) {
+                self.scatter(self.addresses(operand, tile, vector), tile.vectors[vector], lanes);
+            }
+        };
         self.either(self.is_packed(operand, tile), packed, apart);
     }
 

@@ -6,7 +6,7 @@ mod team;
 
 use std::collections::HashMap;
 
-use self::addressing::{Addressing, Tile, is_above};
+use self::addressing::{Addressing, Lanes, Tile, is_above};
 pub use self::grid::{COUNTERS, Grid, MAX_RESIDENT, word_count};
 use self::grid::{LANES, MAX_THREADS, UNROLL};
 use self::team::{Team, Totals};
@@ -181,6 +181,7 @@ impl<'a> Writer<'a> {
                 emit!(code, dtype, "ld.global", suffix(dtype); "[{at}]")
             }
             Node::Cast(_)
+            | Node::Reinterpret(_)
             | Node::Unary(..)
             | Node::Binary(..)
             | Node::Compare(..)
@@ -233,9 +234,14 @@ impl<'a> Writer<'a> {
             remaining
         };
         let tile = self.addressing.tile(column, step, (0..unroll).map(vector).collect());
+        // The real parts' load also brings the imaginary parts, which are the next input.
+        let mut parts = Vec::new().into_iter();
         for index in self.nodes_at((true, 0)) {
             if let (Node::Input(operand), _) = self.nest.program.nodes[index] {
-                self.values[index] = self.addressing.load(operand, &tile).concat();
+                if self.nest.operands[operand].0 != Source::Imaginary {
+                    parts = self.addressing.load(operand, &tile).into_iter();
+                }
+                self.values[index] = parts.next().expect("each part was loaded").concat();
             }
         }
         tile
@@ -289,21 +295,30 @@ impl<'a> Writer<'a> {
                     }
                 });
             }
-            for (operand, id) in
-                self.outputs().filter(|(_, id)| self.nest.levels[id.0] == (true, depth))
-            {
-                let lanes = slots.map(|slot| self.get(id, slot));
-                match self.nest.scatter {
-                    Some(at) => {
-                        let entries =
-                            slots.map(|slot| self.addressing.entry(operand, self.get(at, slot)));
-                        self.addressing.scatter(entries, remaining, &lanes);
-                    }
-                    None => self.addressing.store(operand, tile, vector, lanes),
-                }
-            }
+            self.store(depth, tile, vector);
         }
         put!(code, "{done}:");
+    }
+
+    /// Stores one vector of the outputs that depend on a chain of `depth` folds. A complex number is
+    /// stored when both its parts are known.
+    fn store(&self, depth: usize, tile: &Tile<'a>, vector: usize) {
+        let lanes = |id: Id| std::array::from_fn(|lane| self.get(id, vector * LANES + lane));
+        for (operand, _) in self.outputs() {
+            let first = operand - self.nest.inputs();
+            let ids = &self.nest.outputs()[first..][..self.addressing.parts(operand)];
+            if ids.iter().map(|id| self.nest.levels[id.0]).max() != Some((true, depth)) {
+                continue;
+            }
+            let parts: Vec<Lanes> = ids.iter().copied().map(lanes).collect();
+            match self.nest.scatter {
+                Some(at) => {
+                    let entries = lanes(at).map(|at| self.addressing.entry(operand, at));
+                    self.addressing.scatter(entries, tile.vectors[vector], &parts[0]);
+                }
+                None => self.addressing.store(operand, tile, vector, &parts),
+            }
+        }
     }
 
     /// Combines each fold's accumulators, first within the thread and then across its team.

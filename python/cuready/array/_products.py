@@ -5,10 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from .. import _native
 from .._report import UsageError
-from ._basics import Like, Shape, axes_of
+from ._basics import DType, Like, Shape, axes_of
 from ._core import arrays, ndarray, store_result
-from ._shape import moveaxis
+from ._shape import broadcast_arrays, diagonal, moveaxis, stack
+
+
+def conjugated(x: ndarray) -> ndarray:
+    """The complex conjugate, or the array itself if it is real."""
+    return _native.conj(x) if x.dtype.kind == "c" else x
 
 
 def matmul(x1: Like, x2: Like, /, out: ndarray | None = None) -> ndarray:
@@ -33,7 +39,7 @@ def tensordot(x1: Like, x2: Like, /, axes: int | Sequence[Shape] = 2) -> ndarray
 
 def dot(a: Like, b: Like, out: ndarray | None = None) -> ndarray:
     """Sums the products over the last axis of `a`, and the last but one, or only one, of `b`."""
-    x, y = arrays(a, b, out=out)
+    x, y = (a, b) if type(a) is type(b) is ndarray else arrays(a, b, out=out)
     if not x.ndim or not y.ndim:
         return store_result(out, x * y)
     return store_result(out, x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2)))
@@ -52,9 +58,43 @@ def outer(a: Like, b: Like, out: ndarray | None = None) -> ndarray:
 
 
 def vecdot(x1: Like, x2: Like, /, *, axis: int = -1) -> ndarray:
-    """Sums the products over one axis, and broadcasts the others."""
+    """Sums the products over one axis, and broadcasts the others. `x1` is conjugated."""
     a, b = arrays(x1, x2)
     if not a.ndim or not b.ndim:
         raise UsageError("vecdot needs arrays with at least one axis")
-    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+    a, b = moveaxis(conjugated(a), axis, -1), moveaxis(b, axis, -1)
     return (a[..., None, :] @ b[..., None]).squeeze((-2, -1))
+
+
+def vdot(a: Like, b: Like, /) -> ndarray:
+    """`vecdot` of all the values of each, in C's order."""
+    x, y = arrays(a, b)
+    return conjugated(x).reshape(-1) @ y.reshape(-1)
+
+
+def kron(a: Like, b: Like, /) -> ndarray:
+    """The Kronecker product: a block of `b` for each value of `a`, times that value."""
+    x, y = arrays(a, b)
+    ndim = max(x.ndim, y.ndim)
+    outer_sizes, inner_sizes = ((1,) * (ndim - it.ndim) + it.shape for it in (x, y))
+    blocks = x.reshape([n for size in outer_sizes for n in (size, 1)])
+    products = blocks * y.reshape([n for size in inner_sizes for n in (1, size)])
+    return products.reshape([m * n for m, n in zip(outer_sizes, inner_sizes, strict=True)])
+
+
+def cross(x1: Like, x2: Like, /, *, axis: int = -1) -> ndarray:
+    """The cross product of the vectors of three values along an axis."""
+    given = [moveaxis(array, axis, -1) for array in arrays(x1, x2)]
+    if any(array.shape[-1] != 3 for array in given):
+        raise UsageError(
+            f"cross needs vectors of 3 values, not of {[it.shape[-1] for it in given]}"
+        )
+    a, b = (moveaxis(array, -1, 0) for array in broadcast_arrays(*given))
+    return stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], axis)
+
+
+def trace(
+    x: Like, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None
+) -> ndarray:
+    """The sum of a diagonal."""
+    return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
