@@ -115,13 +115,13 @@ def black_scholes(rng: Generator) -> Made:
         c1, c2, present = cdf(d1), cdf(d1 - spread), strike * lib.xp.exp(-0.02 * years)
         return price * c1 - present * c2, present * (1 - c2) - price * (1 - c1)
 
-    return [rng.uniform(*ends, 1 << 24) for ends in ((5, 30), (1, 100), (0.25, 10))], run
+    return [rng.uniform(low, high, 1 << 24) for low, high in ((5, 30), (1, 100), (0.25, 10))], run
 
 
 @case(tolerance=0, outliers=0.002)
 def mandelbrot(rng: Generator) -> Made:
     """100 steps on 2048 × 2048 points."""
-    lines = [np.linspace(*ends, 2048, dtype=np.float32) for ends in ((-2, 1), (-1.5, 1.5))]
+    lines = [np.linspace(low, high, 2048, dtype=np.float32) for low, high in ((-2, 1), (-1.5, 1.5))]
 
     def run(lib: NumPy, cx: Array, cy: Array) -> Array:
         x, y, count = 0 * cx, 0 * cy, lib.cast(0 * cx, "int32")
@@ -286,10 +286,11 @@ def fft(rng: Generator) -> Made:
 
 @case(group="more")
 def fft_filter(rng: Generator) -> Made:
-    """A 2048 × 2048 float32 image to its spectrum and back."""
+    """A 2048 × 2048 float32 image to its spectrum, and back through a Gaussian filter."""
+    squares = np.fft.fftfreq(2048)[:, None] ** 2 + np.fft.rfftfreq(2048) ** 2
     return [
         normal(rng, 2048, 2048),
-        uniform(rng, 2048, 1025),
+        np.exp(-50 * squares).astype(np.float32),
     ], lambda lib, a, gains: lib.xp.fft.irfft2(lib.xp.fft.rfft2(a) * gains)
 
 

@@ -10,7 +10,9 @@ import collections
 
 import cuready.array as xp
 import numpy as np
+import pytest
 
+SKIPS = (pytest.skip.Exception, pytest.xfail.Exception)
 counts = collections.defaultdict(collections.Counter)
 
 
@@ -28,13 +30,21 @@ def pytest_collection_modifyitems(items):
         item.callspec.params["xp"] = xp
 
 
-def pytest_runtest_logreport(report):
-    if report.when == "call" and not report.skipped:
-        counts[report.nodeid.partition("/tests/")[0].rpartition("scipy/")[2]][report.outcome] += 1
+def pytest_runtest_call(item):
+    assert item.funcargs["xp"] is xp
+
+
+def pytest_runtest_makereport(item, call):
+    if not call.excinfo.errisinstance(SKIPS) if call.excinfo else call.when == "call":
+        module = item.path.parts[item.path.parts.index("scipy") + 1]
+        counts[module]["failed" if call.excinfo else "passed"] += 1
 
 
 def pytest_terminal_summary(terminalreporter):
-    for name, count in [*sorted(counts.items()), ("all", sum(counts.values(), collections.Counter()))]:
+    for name, count in [
+        *sorted(counts.items()),
+        ("all", sum(counts.values(), collections.Counter())),
+    ]:
         if total := count.total():
             share = count["passed"] / total
             terminalreporter.write_line(f"{name:24}{count['passed']:6} of {total:6} {share:7.1%}")

@@ -52,6 +52,9 @@ def estimators():
 
 
 def is_expected_to_fail(estimator, check):
+    # These two do not compare namespaces themselves, so no library passes with them.
+    if isinstance(estimator, GaussianMixture | CalibratedClassifierCV):
+        return check is checks.check_array_api_same_namespace
     # The check of values is the plain one with one more option, and fails wherever that does.
     name = check.__name__.removesuffix("_and_values")
     is_usual = all(estimator is not other for other in OTHER_SETTINGS)

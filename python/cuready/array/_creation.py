@@ -128,7 +128,7 @@ def linspace(
     """`num` evenly spaced numbers."""
     counts = index_array(num, device or device_among(start, stop))
     first, last = (_python_number(end) * 1.0 for end in (start, stop))
-    values = counts * ((last - first) / max(num - endpoint, 1)) + first
+    values: ndarray = counts * ((last - first) / max(num - endpoint, 1)) + first
     if endpoint and num > 1:
         values = elementwise("where", None, counts == num - 1, last, values)
     if dtype is None:
@@ -136,6 +136,22 @@ def linspace(
     if dtype_of(dtype).kind in "iu":
         values = elementwise("floor", None, values)
     return values.astype(dtype, copy=False)
+
+
+def logspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+) -> ndarray:
+    """The base raised to each of `linspace`'s numbers."""
+    powers: ndarray = base ** linspace(start, stop, num, endpoint, device=device)
+    return powers if dtype is None else powers.astype(dtype, copy=False)
 
 
 def _diagonals(rows: int, columns: int, device: Device) -> ndarray:

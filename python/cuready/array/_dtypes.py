@@ -30,7 +30,8 @@ class BFloat16:
 
 def _is_bfloat16(dtype: Any) -> bool:
     """It may be ours, its name, or the type from the package ml_dtypes."""
-    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)
+    kind = dtype.type if isinstance(dtype, np.dtype) else dtype
+    name = getattr(kind, "__name__", None) or getattr(kind, "name", kind)
     return isinstance(name, str) and name == BFloat16.name
 
 
@@ -41,8 +42,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 """The types that an array can hold, by the names under which the native module knows them."""
 # A lookup is much quicker than NumPy's own `dtype.name`.
-_NAMES = {dtype: name for name, dtype in DTYPES.items() if dtype is not bfloat16}
-_NAMES_OF_CLASSES = {dtype.type: name for dtype, name in _NAMES.items()}
+_NAMES: dict[object, str] = {dtype: name for name, dtype in DTYPES.items() if dtype is not bfloat16}
+_NAMES_OF_CLASSES: dict[object, str] = {DTYPES[name].type: name for name in _NAMES.values()}
 
 
 def type_name(dtype: DType) -> str:

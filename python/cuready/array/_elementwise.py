@@ -52,6 +52,8 @@ def where(condition: Like, x1: Like = None, x2: Like = None, /) -> Any:
         return package.nonzero(condition)
     if x1 is None or x2 is None:
         raise UsageError("where needs either both x1 and x2, or neither")
+    if type(condition) is type(x1) is type(x2) is ndarray:
+        return _native.apply("where", None, condition, x1, x2)
     return elementwise("where", None, condition, x1, x2)
 
 
@@ -224,7 +226,7 @@ def isclose(
     x, y = operands(a, b)
     y = asarray_near(x, y, promoted(getattr(x, "dtype", x), getattr(y, "dtype", y), 1.0))
     is_close = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
-    return is_close | (y != y) & (x != x) if equal_nan else is_close
+    return logical_or(is_close, (y != y) & (x != x)) if equal_nan else as_array(is_close)
 
 
 def allclose(

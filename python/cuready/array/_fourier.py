@@ -11,7 +11,7 @@ from ._core import ndarray
 from ._creation import index_array, zeros
 from ._dtypes import promoted
 from ._elementwise import conjugate, exp
-from ._shape import concatenate, flip, moveaxis, roll
+from ._shape import concatenate, moveaxis
 
 # cuFFT transforms at most this many axes at once.
 _MAX_AXES = 3
@@ -47,14 +47,16 @@ def _by_own_kernels(x: ndarray, axes: range, is_inverse: bool) -> ndarray:
 
 def _to_real(half: ndarray, count: int, size: int) -> ndarray:
     """Transforms half a spectrum along the last `count` axes, into rows of `size` reals."""
-    others = range(-count, -1)
-    # The terms that mirror themselves must be symmetric. NumPy ignores what is not, and cuFFT's
-    # result would be undefined.
-    symmetric = half.copy()
-    for index in {0, size // 2 if size % 2 == 0 else 0}:
-        terms = half[..., index : index + 1]
-        mirrored = roll(flip(terms, others), [1] * len(others), others) if others else terms
-        symmetric[..., index : index + 1] = (terms + conjugate(mirrored)) * 0.5
+    others, symmetric = range(-count, -1), half.copy()
+    # The first term of a row mirrors itself, and so does the last if the size is even. NumPy
+    # ignores what is not symmetric in them, and cuFFT's result would be undefined.
+    ends = (..., slice(None, None, size if size % 2 else size // 2))
+    mirrored = half[ends]
+    for axis in others:
+        length = half.shape[axis]
+        opposite = (length - index_array(length, half.device)) % length
+        mirrored = _native.take(mirrored.swapaxes(0, axis), [opposite], True).swapaxes(0, axis)
+    symmetric[ends] = (half[ends] + conjugate(mirrored)) * 0.5
     found = _native.transform_by_cufft(symmetric, count, True, size)
     if found is not None:
         return found
@@ -85,7 +87,9 @@ def transform(
     earlier, group = axes[:-_MAX_AXES], axes[-_MAX_AXES:]
     if earlier and real_size is not None:
         return transform(transform(x, earlier, is_inverse), group, is_inverse, real_size)
-    places = range(-len(group), 0)
+    places = range(x.ndim - len(group), x.ndim)
+    if axes == list(places):
+        return _last_axes(x, len(axes), is_inverse, real_size)
     found = _last_axes(moveaxis(x, group, places), len(group), is_inverse, real_size)
     found = moveaxis(found, places, group)
     return transform(found, earlier, is_inverse) if earlier else found

@@ -52,7 +52,7 @@ def _even_bins(
     """The edges of equal bins, and each value's bin or else -1."""
     if ends is None:
         ends = (values.min().item(), values.max().item()) if values.size else (0, 1)
-        ends = tuple(np.array(ends, host_type(values.dtype)))  # type: ignore[assignment]
+        ends = tuple(np.array(ends, host_type(values.dtype)))
     host_edges = np.histogram_bin_edges(np.empty(0, host_type(values.dtype)), count, ends)
     edges = asarray(host_edges, device=values.device)
     first, last = host_edges[[0, -1]].tolist()
@@ -111,7 +111,7 @@ def digitize(x: Like, /, bins: Like, right: bool = False) -> ndarray:
 
 
 def interp(
-    x: Like, xp: Like, fp: Like, /, left: float | None = None, right: float | None = None
+    x: Like, /, xp: Like, fp: Like, left: float | None = None, right: float | None = None
 ) -> ndarray:
     """Interpolates linearly between the points (`xp`, `fp`), where `xp` rises."""
     at, knots, heights = (it.astype(promoted(it.dtype, np.float64)) for it in arrays(x, xp, fp))

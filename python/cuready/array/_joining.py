@@ -60,7 +60,7 @@ def column_stack(parts: Iterable[Like], /) -> ndarray:
     return concatenate([it if it.ndim > 1 else atleast_2d(it).T for it in arrays(*parts)], 1)
 
 
-def append(x: Like, values: Like, /, axis: int | None = None) -> ndarray:
+def append(x: Like, /, values: Like, axis: int | None = None) -> ndarray:
     """`concatenate` of two arrays, which are flattened unless an axis is given."""
     return concatenate([x, values], axis)
 

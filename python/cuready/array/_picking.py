@@ -39,7 +39,7 @@ def _repeated_indexes(counts: ndarray, size: int) -> ndarray:
     return _native.searchsorted(ends, index_array(int(ends[-1]) if size else 0, ends.device), True)
 
 
-def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
+def repeat(x: Like, /, repeats: Like, axis: int | None = None) -> ndarray:
     """Repeats each value along the axis."""
     x = asarray(x).reshape(-1) if axis is None else asarray(x)
     axis = axis_of(axis or 0, x.ndim)
@@ -51,7 +51,7 @@ def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> ndarray:
     return broadcast_copy(x, axes, sizes(shape))
 
 
-def take(x: Like, indices: Like, /, axis: int | None = None) -> ndarray:
+def take(x: Like, /, indices: Like, axis: int | None = None) -> ndarray:
     """The values at these indexes on the axis, or among all in C's order."""
     array = asarray_near(indices, x).reshape(-1) if axis is None else asarray_near(indices, x)
     return array[(*[_ALL] * axis_of(axis or 0, array.ndim), _integers(indices))]
@@ -71,7 +71,7 @@ def _along_axis(array: ndarray, at: ndarray, axis: int) -> tuple[ndarray, ...]:
     return tuple(key)
 
 
-def take_along_axis(x: Like, indices: Like, /, axis: int | None = -1) -> ndarray:
+def take_along_axis(x: Like, /, indices: Like, axis: int | None = -1) -> ndarray:
     """From each line along the axis, the values at that line's indexes."""
     array, at = arrays(x, indices)
     array = array.reshape(-1) if axis is None else array
@@ -83,7 +83,7 @@ def pick_along_axis(x: ndarray, indexes: ndarray, axis: int = -1) -> ndarray:
     return _native.take(x, _along_axis(x, indexes, axis), True)
 
 
-def put_along_axis(x: ndarray, indices: Like, values: Like, /, axis: int) -> None:
+def put_along_axis(x: ndarray, /, indices: Like, values: Like, axis: int) -> None:
     """In each line along the axis, stores the values at that line's indexes."""
     x[_along_axis(x, as_array(indices, x.device), axis)] = values
 

@@ -57,6 +57,11 @@ def _is_new(ordered: ndarray, equal_nan: bool) -> ndarray:
     return is_new
 
 
+def _distinct(x: Like, equal_nan: bool) -> ndarray:
+    ordered = sort(x, None)
+    return _native.extract(ordered, _is_new(ordered, equal_nan))
+
+
 def _counted(x: Like, equal_nan: bool) -> UniqueCounts:
     ordered = sort(x, None)
     starts = _native.flat_nonzero(_is_new(ordered, equal_nan))
@@ -106,7 +111,7 @@ def unique_inverse(x: Like, /) -> UniqueInverse:
 
 def unique_values(x: Like, /) -> ndarray:
     """The values of `unique_all`."""
-    return unique_counts(x).values
+    return _distinct(x, equal_nan=False)
 
 
 def unique(
@@ -121,8 +126,7 @@ def unique(
 ) -> Any:
     """The distinct values, or slices along an axis, with the wanted fields of `UniqueAll`."""
     if axis is None and not return_index and not return_inverse:
-        counted = _counted(x, equal_nan)
-        return tuple(counted) if return_counts else counted.values
+        return tuple(_counted(x, equal_nan)) if return_counts else _distinct(x, equal_nan)
     found = _of_values(x, equal_nan) if axis is None else _along_axis(x, axis)
     are_wanted = (True, return_index, return_inverse, return_counts)
     wanted = tuple(field for field, is_wanted in zip(found, are_wanted, strict=True) if is_wanted)

@@ -20,10 +20,10 @@ _KINDS = "buifc"
 
 def reshape(x: Like, /, shape: Shape, *, copy: bool | None = None) -> ndarray:
     """The values in another shape, one size of which may be -1. It is a view if it can be."""
-    x = asarray(x, copy=copy or None)
-    if copy is False and _native.reshape_view(x, numbers(shape)) is None:
+    array = asarray(x, copy=copy or None)
+    if copy is False and _native.reshape_view(array, numbers(shape)) is None:
         raise UsageError("the array cannot be reshaped that way without a copy")
-    return x.reshape(shape)
+    return array.reshape(shape)
 
 
 def ravel(x: Like, /) -> ndarray:
@@ -49,7 +49,7 @@ def swapaxes(x: Like, /, axis1: int, axis2: int) -> ndarray:
     return _native.permute(x, order)
 
 
-def moveaxis(x: Like, source: Shape, destination: Shape, /) -> ndarray:
+def moveaxis(x: Like, /, source: Shape, destination: Shape) -> ndarray:
     """A view with some axes in new places, and the others in their old order."""
     x = asarray(x)
     old, new = axes_of(source, x.ndim), axes_of(destination, x.ndim)

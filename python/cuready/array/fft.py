@@ -57,7 +57,7 @@ _OPPOSITES: dict[Norm, Norm] = {
 def _resized(x: ndarray, sizes: dict[int, int]) -> ndarray:
     """Cuts these axes, or pads them with zeros."""
     shape = tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
-    part = x[tuple(map(slice, shape))]
+    part = x if shape == x.shape else x[tuple(map(slice, shape))]
     if part.shape == shape:
         return part
     padded = zeros(shape, x.dtype, device=x.device)

@@ -22,7 +22,8 @@ def padded(t, x):
 
 def along_axis(t, x):
     x = t.array((3, 4), is_written=True)
-    return call(x, t.array((3, 1), "int64", range(-4, 4)), t.array((3, 1), x.dtype), 1)
+    indices, values = t.array((3, 1), "int64", range(-4, 4)), t.array((3, 1), x.dtype)
+    return call(x, indices, values=values, axis=1)
 
 
 def nearly(t, x):
@@ -52,7 +53,9 @@ def quantiles(scale):
         )
         if x.dtype.kind == "f" and t.flag():
             x.base.flat[0] = np.nan
-        q = t.pick(0, scale, scale / 4, [0, scale / 2, scale * 0.7])
+        q = t.pick(0.0, 1.0 * scale, scale / 4, [0, scale / 2, scale * 0.7])
+        # NumPy gives float64 for a list, but has by then rounded a difference to float32.
+        q = scale * 0.7 if x.dtype == np.float32 else q
         method = t.pick("linear", "linear", "lower", "higher", "nearest", "midpoint")
         return call(
             x,
@@ -119,6 +122,9 @@ ROUNDED = table(
         "median": reduced,
         "quantile": quantiles(1),
         "percentile": quantiles(100),
+        "logspace": lambda t, x: call(
+            t.number(-3, 0), 2.5, t.number(0, 6), t.flag(), t.pick(2, 10)
+        ),
         "average": weighted,
         "cov corrcoef": observed,
         "nanmean nanvar nanstd": filled_with_nan,
@@ -130,7 +136,7 @@ NAMES = [*EXACT, *ROUNDED, "einsum", "mgrid", "ogrid"]
 @pytest.mark.parametrize("name", [*EXACT, *ROUNDED])
 def test_functions(t, name):
     def function(lib, *args, **options):
-        is_new = lib is xp and name in ("identity", "indices", "fromfunction")
+        is_new = lib is xp and name in ("identity", "indices", "fromfunction", "logspace")
         return named(name)(lib, *args, **options, **({"device": t.device} if is_new else {}))
 
     cases = [{**EXACT, **ROUNDED}[name](t, t.array()) for _ in t.rounds(2)]

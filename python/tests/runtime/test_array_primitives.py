@@ -89,7 +89,8 @@ assert a[at].tolist() == [8, 8, 3]
 
 
 def test_an_index_that_another_library_changes_is_checked_again():
-    x, at = (xp.asarray(it, device=Runtime("cpu")) for it in ([5, 6], [0, 1]))
+    host = Runtime("cpu")
+    x, at = (xp.asarray(it, device=host) for it in ([5, 6], [0, 1]))
     assert x[at].tolist() == [5, 6]
     for _ in range(2):
         shared = np.from_dlpack(at)

@@ -133,7 +133,7 @@ def lstsq(
     return solution, residuals, rank, values
 
 
-def matrix_power(x: Like, n: int, /) -> ndarray:
+def matrix_power(x: Like, /, n: int) -> ndarray:
     """Each square matrix to a whole power, by repeated squaring."""
     array, count = as_array(x), operator.index(n)
     if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
