@@ -4,9 +4,9 @@ use cuready_expr::ptx::primitives::convolution::{
     Convolution, DEPTH, FILTERS, FIRST_COLUMN_BIT, MAX_SIDE,
 };
 
+use super::Array;
 use super::primitive::Primitive;
-use super::{Array, Index};
-use crate::DType::{F32, I32};
+use crate::DType::F32;
 use crate::Result;
 
 /// With fewer filters or positions than these, most of the kernel's threads would compute nothing.
@@ -15,15 +15,15 @@ const MIN_POSITIONS: usize = 1 << 13;
 
 /// The kernel's table of taps, for a window of this size on images of this shape.
 fn taps(images: &Array, [rows, columns]: [usize; 2], padded_count: usize) -> Result<Array> {
-    let [channels, height, width] = [1, 2, 3].map(|axis| images.shape()[axis] as i64);
-    let (rows, columns) = (rows as i64, columns as i64);
-    let tap = Array::arange(images.runtime(), &[padded_count, 1])?.cast(I32)?;
-    let (channel, row, column) =
-        (tap.floor_div(rows * columns)?, (tap.floor_div(columns)? % rows)?, (&tap % columns)?);
-    let offset = ((((&channel * height)? + &row)? * width)? + &column)?;
-    let mask =
-        channel.lt(channels)?.select(((1 << row)? | ((1 << FIRST_COLUMN_BIT) << column)?)?, -1)?;
-    Array::arange(images.runtime(), &[2])?.index(&[Index::NewAxis])?.select(mask, offset)?.packed()
+    let [channels, height, width] = [1, 2, 3].map(|axis| images.shape()[axis]);
+    let entry = |tap: usize| {
+        let (channel, row, column) = (tap / (rows * columns), tap / columns % rows, tap % columns);
+        let offset = (channel * height + row) * width + column;
+        let mask = 1 << row | 1 << (FIRST_COLUMN_BIT + column);
+        if channel < channels { [offset as i32, mask] } else { [0, -1] }
+    };
+    let table = Vec::from_iter((0..padded_count).flat_map(entry));
+    Array::from_slice(images.runtime(), &table, &[padded_count, 2])
 }
 
 /// Correlates images with filters, of which `rows` has one in each row. `window` has the window's

@@ -173,14 +173,10 @@ impl<'a> Session<'a> {
         // be far larger than any array of the user's.
         let most =
             MAX_WEIGHT + if matches!(op, Op::Fold { .. }) { op.weight(operand_type) } else { 0 };
-        while recipe.weight > most {
-            recipe.weight = recipe.exact_weight();
+        while recipe.is_heavier_than(most) {
             let weight = |node: &&Arc<ArrayNode>| node.recipe().map(|recipe| recipe.weight);
-            if let Some(node) =
-                recipe.nodes().max_by_key(weight).filter(|_| recipe.weight > most).cloned()
-            {
-                self.evaluate(&node)?;
-            }
+            let heaviest = recipe.nodes().max_by_key(weight).expect("one operation is lighter").clone();
+            self.evaluate(&heaviest)?;
         }
         let must_evaluate = recipe.reads_shared_memory && !IS_IN_COMPOSITE.get();
         let node = ArrayNode::pending(recipe, dtype, len, self.trace_id());

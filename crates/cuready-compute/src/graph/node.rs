@@ -1,9 +1,10 @@
 //! The nodes of the graph. Each is either in memory or still a recipe.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use cuready_expr::{Binary, Compare, Fold, Unary};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::index_bound::IndexBound;
@@ -16,6 +17,9 @@ use crate::sync::{BriefLock, once};
 const SIMPLE: usize = 4;
 /// A recipe up to this weight is cheaper to compute twice than to store.
 pub const CHEAP: usize = 6 * SIMPLE;
+
+/// The weight of all the operations that were ever recorded, which serves as a clock.
+static RECORDED: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
@@ -141,6 +145,10 @@ pub struct Recipe {
     pub terms: Terms,
     /// The operation's weight, plus that of the recipes that it depended on when it was made.
     pub weight: usize,
+    /// When it was recorded, by the clock [`RECORDED`].
+    recorded_at: usize,
+    /// The same for the earliest recipe that it depends on.
+    earliest: usize,
     pub reads_memory: bool,
     /// Whether it reads memory that another library can write. Such a recipe must not be deferred.
     pub reads_shared_memory: bool,
@@ -150,8 +158,11 @@ impl Recipe {
     pub fn new(op: Op, dtype: DType, terms: Terms) -> Self {
         let (mut weight, mut reads_memory, mut reads_shared_memory) =
             (op.weight(dtype), false, false);
+        let recorded_at = RECORDED.fetch_add(weight, Ordering::Relaxed);
+        let mut earliest = recorded_at;
         for node in terms.iter().filter_map(Term::node) {
             let recipe = node.recipe();
+            earliest = recipe.as_ref().map_or(earliest, |recipe| recipe.earliest.min(earliest));
             weight += recipe.as_ref().map_or(0, |recipe| recipe.weight);
             reads_memory |= recipe.as_ref().is_none_or(|recipe| recipe.reads_memory);
             reads_shared_memory |= recipe.map_or_else(
@@ -159,26 +170,34 @@ impl Recipe {
                 |recipe| recipe.reads_shared_memory,
             );
         }
-        Self { op, dtype, terms, weight, reads_memory, reads_shared_memory }
+        Self { op, dtype, terms, weight, recorded_at, earliest, reads_memory, reads_shared_memory }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<ArrayNode>> {
         self.terms.iter().filter_map(Term::node)
     }
 
-    /// The current weight, which leaves out operands that have since been computed and counts a
-    /// shared recipe once.
-    pub fn exact_weight(&self) -> usize {
-        let (mut weight, mut known) = (self.op.weight(self.dtype), Vec::new());
-        let mut rest: Vec<_> = self.nodes().cloned().collect();
-        while let Some(node) = rest.pop() {
-            if let Some(recipe) = node.recipe().filter(|_| !known.contains(&Arc::as_ptr(&node))) {
-                known.push(Arc::as_ptr(&node));
-                weight += recipe.op.weight(recipe.dtype);
-                rest.extend(recipe.nodes().cloned());
+    /// Whether the weight is above `most`, when shared recipes count once and computed ones not at
+    /// all. If the estimate is above it, this corrects the estimate.
+    pub fn is_heavier_than(&mut self, most: usize) -> bool {
+        let own = self.op.weight(self.dtype);
+        // In a loop, a recipe depends on nearly all that was recorded since its earliest operand. That
+        // bound saves a walk through the graph for each operation.
+        if self.weight > most {
+            self.weight = self.weight.min(self.recorded_at - self.earliest + own);
+        }
+        if self.weight > most {
+            (self.weight, self.earliest) = (own, self.recorded_at);
+            let (mut rest, mut known) = (Vec::from_iter(self.nodes().cloned()), FxHashSet::default());
+            while let Some(node) = rest.pop() {
+                if let Some(recipe) = known.insert(Arc::as_ptr(&node)).then(|| node.recipe()).flatten() {
+                    self.weight += recipe.op.weight(recipe.dtype);
+                    self.earliest = self.earliest.min(recipe.recorded_at);
+                    rest.extend(recipe.nodes().cloned());
+                }
             }
         }
-        weight
+        self.weight > most
     }
 }
 
@@ -288,7 +307,7 @@ impl ArrayNode {
             alive
         };
         let (mut rest, mut known, mut referenced) =
-            (readers(self), rustc_hash::FxHashSet::default(), Vec::new());
+            (readers(self), FxHashSet::default(), Vec::new());
         while let Some(node) = rest.pop() {
             if node.trace == trace && known.insert(Arc::as_ptr(&node)) {
                 if node.has_array() { referenced.push(node) } else { rest.extend(readers(&node)) }

@@ -35,6 +35,10 @@ pub struct KernelPlan {
 /// How each part of an array's values is accessed.
 const PARTS: [Source; 2] = [Source::Memory, Source::Imaginary];
 
+/// A scatter is not fused with a gather that touches more bytes than this, at 32 for each value. The
+/// two would push each other out of the GPU's cache, and take twice as long.
+const LARGE_TABLE: usize = 8 << 20;
+
 /// A node that this kernel cannot compute, and whether the reason is the layout at which it is
 /// read.
 type Blocker = (Arc<ArrayNode>, bool);
@@ -262,6 +266,10 @@ impl Planner<'_> {
             let position = self.operand(node, &recipe.terms[1], layout, recipe.dtype)?.real();
             let table = recipe.nodes().next().expect("the table is first");
             let memory = table.memory().ok_or_else(|| (table.clone(), false))?;
+            let is_scatter = matches!(self.assignment.destination, Destination::Scatter(..));
+            if is_scatter && self.is_gpu && memory.size().min(node.len * 32) > LARGE_TABLE {
+                return Err((node.clone(), false));
+            }
             let position = self.table(memory, node.dtype, position);
             return Ok(Value::from_parts(node.dtype, |_| {
                 self.call.nest.gather(node.dtype.part(), position)

@@ -1,8 +1,8 @@
 use std::thread;
 
 use cuready_compute::array::nnet::{self, Window};
-use cuready_compute::array::{Array, Axes, Captured, Generator, Index};
-use cuready_compute::{DType, Error, Result, Runtime};
+use cuready_compute::array::{Array, Axes, Captured, Direction, Generator, Index, Side};
+use cuready_compute::{Complex32, DType, Error, Result, Runtime, bf16, f16};
 
 use crate::runtimes;
 
@@ -26,6 +26,40 @@ fn views_broadcast_reduce_and_share_their_values() -> Result<()> {
         let picks = [Array::from_slice(&runtime, &[-1i8, 0], &[2])?];
         let joined = Array::concatenate(&[parts[1].take(&picks)?, parts[2].clone()], 0)?;
         assert_eq!(joined.to_vec::<f32>()?, [4.0, 1.0, 1.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn values_are_sorted_scanned_picked_and_counted() -> Result<()> {
+    for runtime in runtimes() {
+        let a = Array::from_slice(&runtime, &[3i32, 0, 3, 1], &[4])?;
+        let sorted = a.sort(0, Direction::Ascending)?;
+        assert_eq!(sorted.to_vec::<i32>()?, [0, 1, 3, 3]);
+        assert_eq!(a.argsort(0, Direction::Descending)?.to_vec::<i64>()?, [0, 2, 3, 1]);
+        assert_eq!(sorted.searchsorted(&a, Side::Right)?.to_vec::<i64>()?, [4, 1, 4, 2]);
+        assert_eq!(a.cumsum(0)?.to_vec::<i64>()?, [3, 3, 6, 7]);
+        assert_eq!((&a + 1)?.cumprod(0)?.to_vec::<i64>()?, [4, 4, 16, 32]);
+        assert_eq!(a.flat_nonzero()?.to_vec::<i64>()?, [0, 2, 3]);
+        assert_eq!(a.extract(&a.lt(3)?)?.to_vec::<i32>()?, [0, 1]);
+        assert_eq!(a.bincount(4, None)?.to_vec::<i64>()?, [1, 1, 0, 2]);
+        sorted.add_at(std::slice::from_ref(&a), &a)?;
+        assert_eq!(sorted.to_vec::<i32>()?, [0, 2, 3, 9]);
+    }
+    Ok(())
+}
+
+#[test]
+fn complex_numbers_and_16_bit_floats_are_computed_and_read() -> Result<()> {
+    for runtime in runtimes() {
+        let z = Array::complex(counting(&runtime, &[2, 2])?, 1)?.diagonal()?;
+        let squares = [Complex32::new(-1.0, 0.0), Complex32::new(8.0, 6.0)];
+        assert_eq!((&z * &z)?.to_vec::<Complex32>()?, squares);
+        assert_eq!(z.conj()?.imag()?.to_vec::<f32>()?, [-1.0, -1.0]);
+        let thirds = (z.real().cast(DType::F16)? / 9)?;
+        assert_eq!(thirds.to_vec::<f16>()?, [0.0, 1.0 / 3.0].map(f16::from_f32));
+        assert_eq!(thirds.reinterpret(DType::U16)?.to_vec::<u16>()?, [0, 0x3555]);
+        assert_eq!(z.real().cast(DType::BF16)?.to_vec::<bf16>()?, [0.0, 3.0].map(bf16::from_f32));
     }
     Ok(())
 }
