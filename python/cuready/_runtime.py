@@ -100,7 +100,7 @@ class Runtime:
         return "cuda" if self._native.is_cuda() else "cpu"
 
     def trim(self) -> None:
-        """Frees the idle device memory that the runtime keeps for later work."""
+        """Frees the idle memory that the runtime keeps for later work."""
         self._native.trim()
 
     def usage(self) -> Usage:

@@ -24,6 +24,10 @@ const THREAD_SIZE: usize = 8 << 20;
 /// Each limit, and the field of `/proc/self/statm` that counts the pages against it.
 const LIMITS: [(Resource, usize); 2] = [(Resource::As, 0), (Resource::Data, 5)];
 
+pub fn is_limited() -> bool {
+    LIMITS.iter().any(|limit| getrlimit(limit.0).current.is_some())
+}
+
 /// How many more bytes the process may allocate, or `None` if it has no limit.
 fn spare() -> Option<usize> {
     let under = |(resource, field): (Resource, usize)| {
@@ -67,7 +71,7 @@ pub fn allocate<T>(size: usize, attempt: impl FnOnce() -> Option<T>) -> Result<T
     } else {
         // Two threads must not both be given the last of the memory. Without a limit, no lock is
         // taken.
-        let is_limited = LIMITS.iter().any(|limit| getrlimit(limit.0).current.is_some());
+        let is_limited = is_limited();
         let _lock = is_limited.then(|| CHECKING.lock());
         if is_limited && !fits(size) {
             return Err(Error::HostMemory(size));

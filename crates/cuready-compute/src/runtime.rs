@@ -90,8 +90,9 @@ impl Runtime {
         usage
     }
 
-    /// Frees the idle device memory that the runtime keeps for later work.
+    /// Frees the idle memory that the runtime keeps for later work.
     pub fn trim(&self) -> Result<()> {
+        crate::graph::spare::release();
         for executor in self.executors() {
             executor.share.heap.trim(self.client())?;
             executor.share.pool.free_idle();

@@ -35,7 +35,7 @@ pub struct BriefGuard<'a, T> {
 }
 
 impl<T> BriefLock<T> {
-    pub fn new(value: T) -> Self {
+    pub const fn new(value: T) -> Self {
         Self(Mutex::new(value))
     }
 

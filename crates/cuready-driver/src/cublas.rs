@@ -12,6 +12,7 @@ const CUDA_R_16F: c_int = 2;
 const CUDA_R_16BF: c_int = 14;
 const CUBLAS_COMPUTE_32F: c_int = 68;
 const CUBLAS_GEMM_DEFAULT_TENSOR_OP: c_int = 99;
+const CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
 /// The loaded cuBLAS library.
 pub struct Cublas {
@@ -90,6 +91,12 @@ impl Cublas {
         let mut handle = Handle::NULL;
         // SAFETY: the type is that of cublas_api.h, and the pointer is to a live handle.
         unsafe { call!(self, cublasCreate_v2(&mut handle => *mut Handle)) }?;
+        // Otherwise it may round the partial sums of 16-bit floats to 16 bits. CUDA 11 added the flag.
+        if self.toolkit().is_some_and(|release| release.major >= 11) {
+            let mode = CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+            // SAFETY: the type is that of cublas_api.h, and the handle was just made.
+            unsafe { call!(self, cublasSetMathMode(handle => Handle, mode => c_int)) }?;
+        }
         Ok(CublasHandle { library: self, handle })
     }
 }

@@ -75,22 +75,48 @@ fn primitives(generation: Generation) -> Vec<String> {
     use {compact::Output, matrices::Step as Matrices, scan::Form, sort::Step as Sort};
     let mut kernels = vec![Kernel::Convolution, Kernel::Search(F64), Kernel::Search(Bool)];
     let sorts = [
-        (Sort::ByCounting, I16), (Sort::InTile, F16), (Sort::InTile, F64), (Sort::CountDigits(U32), F32),
-        (Sort::CountDigits(U64), I8), (Sort::Pass(U32, false), F32), (Sort::Pass(U32, true), I64), (Sort::Pass(U64, true), BF16),
+        (Sort::ByCounting, I16),
+        (Sort::InTile, F16),
+        (Sort::InTile, F64),
+        (Sort::CountDigits(U32), F32),
+        (Sort::CountDigits(U64), I8),
+        (Sort::Pass(U32, false), F32),
+        (Sort::Pass(U32, true), I64),
+        (Sort::Pass(U64, true), BF16),
     ];
     kernels.extend(sorts.map(|(step, dtype)| Kernel::Sort(step, dtype)));
     for form in [Form::Thread, Form::Warp, Form::Tiles] {
         let scans = [(Fold::Sum, [Bool, I64]), (Fold::Sum, [F32; 2]), (Fold::Product, [F64; 2])];
         kernels.extend(scans.map(|(fold, types)| Kernel::Scan(form, fold, types)));
     }
-    kernels.extend([Output::Counts, Output::Positions, Output::Values(U8), Output::Values(U64)].map(Kernel::Compact));
+    kernels.extend(
+        [Output::Counts, Output::Positions, Output::Values(U8), Output::Values(U64)]
+            .map(Kernel::Compact),
+    );
     for is_private in [false, true] {
-        let forms = [(Fold::Sum, I64, true), (Fold::Sum, F64, false), (Fold::Sum, F32, false), (Fold::Max, F32, false), (Fold::Product, I32, false)];
+        let forms = [
+            (Fold::Sum, I64, true),
+            (Fold::Sum, F64, false),
+            (Fold::Sum, F32, false),
+            (Fold::Max, F32, false),
+            (Fold::Product, I32, false),
+        ];
         kernels.extend(forms.map(|(fold, dtype, is_counting)| {
-            Kernel::Accumulate(accumulate::Form { fold, dtype, position: I32, is_counting, is_private })
+            Kernel::Accumulate(accumulate::Form {
+                fold,
+                dtype,
+                position: I32,
+                is_counting,
+                is_private,
+            })
         }));
     }
-    kernels.extend(fourier::RADICES.into_iter().zip([C64, C128].into_iter().cycle()).map(|(radix, dtype)| Kernel::Fourier(radix, dtype)));
+    kernels.extend(
+        fourier::RADICES
+            .into_iter()
+            .zip([C64, C128].into_iter().cycle())
+            .map(|(radix, dtype)| Kernel::Fourier(radix, dtype)),
+    );
     for step in [Matrices::Cholesky, Matrices::Eliminate, Matrices::Substitute] {
         kernels.extend([F32, C128].map(|dtype| Kernel::Matrices(step, dtype)));
     }
@@ -146,7 +172,11 @@ fn assemble(variable: &str, target: &str, generation: Generation) {
 
 #[test]
 fn kernels_declare_sm_30_and_the_isa_of_cuda_7_5() {
-    assert!(kernels(Generation::Kepler).iter().all(|kernel| kernel.starts_with(".version 4.3\n.target sm_30\n")));
+    assert!(
+        kernels(Generation::Kepler)
+            .iter()
+            .all(|kernel| kernel.starts_with(".version 4.3\n.target sm_30\n"))
+    );
 }
 
 #[test]

@@ -95,19 +95,19 @@ impl Array {
 
     fn forward(&self, op: impl Into<Operation>, Usable(other): Usable) -> PyResult<Self> {
         let (py, operation) = (other.py(), op.into());
-        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        let other = Other::convert(other, self)?.operand(&self.inner, Some(operation))?;
         self.derive(py, |array| operation.apply(&[array.into(), other]))
     }
 
     fn reflected(&self, op: Binary, Usable(other): Usable) -> PyResult<Self> {
         let (py, operation) = (other.py(), Operation::from(op));
-        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        let other = Other::convert(other, self)?.operand(&self.inner, Some(operation))?;
         self.derive(py, |array| operation.apply(&[other, array.into()]))
     }
 
     fn in_place(&self, op: Binary, Usable(other): Usable) -> PyResult<()> {
         let (py, operation) = (other.py(), Operation::from(op));
-        let other = Other::convert(other, &self.device)?.operand(&self.inner, Some(operation))?;
+        let other = Other::convert(other, self)?.operand(&self.inner, Some(operation))?;
         self.run(py, |array| operation.apply_into(&[array.into(), other], array))
     }
 

@@ -29,7 +29,7 @@ pub fn apply(
         last.ok_or_else(|| PyTypeError::new_err("at least one operand must be an array"))?.borrow();
     let operands = operands
         .iter()
-        .map(|value| Other::convert(value, &last.device)?.operand(&last.inner, Some(operation)))
+        .map(|value| Other::convert(value, &last)?.operand(&last.inner, Some(operation)))
         .collect::<PyResult<SmallVec<[_; 3]>>>()?;
     match out {
         Some(out) => out.run(py, |out| operation.apply_into(&operands, out)).map(|()| None),

@@ -43,6 +43,7 @@ impl<'py> FromPyObject<'_, 'py> for Usable<'py> {
 
     fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let is_usable = value.is_instance_of::<Array>()
+            || value.is_instance_of::<PyFloat>()
             || is_number(&value)
             || ask_package(value.py(), "_is_operand", (value,))?.is_truthy()?;
         if is_usable {
@@ -77,8 +78,12 @@ impl<'py> Other<'py> {
         }
     }
 
-    pub fn convert(value: Bound<'py, PyAny>, device: &Py<PyAny>) -> PyResult<Self> {
-        Self::plain(&value).map_or_else(|| as_array(&value, device).map(Self::Array), Ok)
+    pub fn convert(value: Bound<'py, PyAny>, beside: &Array) -> PyResult<Self> {
+        // Beside such an array NumPy's `float64` acts as Python's, which is much quicker to use.
+        if beside.inner.dtype().part() == DType::F64 && value.is_instance_of::<PyFloat>() {
+            return Ok(Self::Number(PyFloat::new(value.py(), value.extract()?).into_any()));
+        }
+        Self::plain(&value).map_or_else(|| as_array(&value, &beside.device).map(Self::Array), Ok)
     }
 
     /// `like` is an array among the other operands. Without an operation, the value is to be stored.

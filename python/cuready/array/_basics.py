@@ -20,7 +20,7 @@ def numbers(value: Any) -> list[int]:
     """One integer or several, as a list."""
     if type(value) is int:
         return [value]
-    if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
+    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0:
         return [operator.index(item) for item in value]
     return [operator.index(value)]
 
@@ -28,7 +28,7 @@ def numbers(value: Any) -> list[int]:
 def sizes(shape: Shape) -> list[int]:
     """A shape as a list, after checking that no size is negative or too large."""
     found = numbers(shape)
-    if any(not 0 <= size < 2**63 for size in found):
+    if found and not 0 <= min(found) <= max(found) < 2**63:
         raise UsageError(f"{tuple(found)} is not a valid shape: a size is negative or too large")
     return found
 

@@ -20,6 +20,9 @@ from ._readable import ArrayBase, extends_native
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # These are compared by exact type, because NumPy's float64 subclasses float but has a dtype.
 PYTHON_NUMBERS = (int, float, bool, complex)
+# Building a union of types takes longer than a small operation does, so these are tuples.
+_NUMPY_NUMBERS = (np.number, np.bool_)
+_OPERANDS = (np.generic, int, float, complex, list, tuple, range)
 _ComplexWarning = getattr(np, "exceptions", np).ComplexWarning
 
 
@@ -235,7 +238,7 @@ class ndarray(ArrayBase):
     @staticmethod
     def _is_operand(value: object) -> bool:
         protocols = ("__array__", "__dlpack__", "__cuda_array_interface__")
-        return isinstance(value, np.generic | int | float | complex | list | tuple | range) or any(
+        return isinstance(value, _OPERANDS) or any(
             hasattr(type(value), protocol) or protocol in getattr(value, "__dict__", ())
             for protocol in protocols
         )
@@ -284,7 +287,7 @@ class ndarray(ArrayBase):
             # Other kinds of array, such as masked ones, hold more than their values.
             is_plain = type(left) in (np.ndarray, np.memmap) or isinstance(left, np.generic)
             if is_plain and left.dtype.kind in "biufc" and left.dtype.char not in "gG":
-                return getattr(right, _REFLECTIONS[ufunc])(as_array(left, right.device))
+                return getattr(right, _REFLECTIONS[ufunc])(left)
         written = inputs[:1] if method == "at" else options.get("out", ())
         if any(type(array) is ndarray for array in written):
             return NotImplemented
@@ -320,7 +323,7 @@ def asarray(
 ) -> ndarray:
     """Converts to an array. Host data is copied, and another library's GPU array is shared."""
     if type(obj) is not ndarray:
-        if isinstance(obj, np.number | np.bool_) and dtype is None and copy is not False:
+        if isinstance(obj, _NUMPY_NUMBERS) and dtype is None and copy is not False:
             return filled(device_of(device), [], obj.item(), type_name(obj.dtype))
         if _exchange.is_on_gpu(obj):
             obj = _exchange.shared(obj, device)

@@ -48,9 +48,11 @@ _NAMES_OF_CLASSES: dict[object, str] = {DTYPES[name].type: name for name in _NAM
 
 def type_name(dtype: DType) -> str:
     """The name of a type for the native module. It is an error if an array cannot hold it."""
-    name = (_NAMES if isinstance(dtype, np.dtype) else _NAMES_OF_CLASSES).get(
-        dtype if isinstance(dtype, np.dtype | type) else None
-    )
+    name = None
+    if isinstance(dtype, np.dtype):
+        name = _NAMES.get(dtype)
+    elif dtype is None or isinstance(dtype, type):
+        name = _NAMES_OF_CLASSES.get(dtype or np.float64)
     if name is None:
         name = (
             BFloat16.name if _is_bfloat16(dtype) else _NAMES.get(np.dtype(dtype).newbyteorder("="))

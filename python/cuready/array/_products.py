@@ -39,7 +39,9 @@ def tensordot(x1: Like, x2: Like, /, axes: int | Sequence[Shape] = 2) -> ndarray
 
 def dot(a: Like, b: Like, out: ndarray | None = None) -> ndarray:
     """Sums the products over the last axis of `a`, and the last but one, or only one, of `b`."""
-    x, y = (a, b) if type(a) is type(b) is ndarray else arrays(a, b, out=out)
+    if out is None and type(a) is type(b) is ndarray and a.ndim and 0 < b.ndim <= 2:
+        return a @ b
+    x, y = arrays(a, b, out=out)
     if not x.ndim or not y.ndim:
         return store_result(out, x * y)
     return store_result(out, x @ y if y.ndim <= 2 else tensordot(x, y, (-1, -2)))

@@ -254,6 +254,7 @@ assert has_cublas() == (os.environ["CUREADY_CUBLAS"] != "0")
 CUBLAS = """
 unsigned long cublasGetCudartVersion(void) { return VERSION; }
 int cublasCreate_v2(void** handle) { return CREATED; }
+int cublasSetMathMode(void* handle, int mode) { return 0; }
 int cublasSetStream_v2(void* handle, void* stream) { return 0; }
 int cublasSgemmStridedBatched() { return 13; }
 """

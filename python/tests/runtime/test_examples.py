@@ -84,7 +84,7 @@ def test_the_manual_on_datasets_gives_what_it_says(default, backend, module):
 
 
 def test_the_manual_on_arrays_gives_what_it_says(default):
-    check_claims("arrays", "nnet")
+    check_claims("arrays", "linalg", "nnet")
 
 
 def test_the_names_that_the_manual_gives_for_cudarrays_exist():

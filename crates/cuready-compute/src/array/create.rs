@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytemuck::checked;
-use cuready_expr::Width;
 use smallvec::smallvec;
 
 use super::session::Session;
@@ -72,7 +71,6 @@ impl Array {
         let (address, gpu, is_traced) =
             (session.evaluate(&array.node())?.address(), session.gpu, session.trace.is_some());
         drop(session);
-        let from = (bytes.as_ptr().expose_provenance() as isize, 1);
         if !bytes.is_empty() {
             // SAFETY: the memory was just allocated for exactly these bytes, and only `array` has
             // it.
@@ -80,7 +78,7 @@ impl Array {
             unsafe {
                 match gpu {
                     Some(gpu) => gpu.upload(bytes, address)?,
-                    None => strided::copy(bytes.len(), Width::Bits8, from, (address as isize, 1)),
+                    None => strided::bytes_at_mut(address, bytes.len()).copy_from_slice(bytes),
                 }
             }
         }

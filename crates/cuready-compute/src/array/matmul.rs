@@ -39,7 +39,9 @@ impl Array {
             return mismatch();
         };
         let (dtype, sizes) = (types::common(a.dtype(), b.dtype()), [*rows, *columns, *inner]);
-        let is_tiled = sizes.iter().all(|&size| size > 1) && !shape.contains(&0);
+        // A stack of single rows times one matrix is one tall matrix.
+        let is_tall = *rows == 1 && a.size() > *inner && b.size() == inner * columns;
+        let is_tiled = (*rows > 1 || is_tall) && *columns > 1 && *inner > 1 && !shape.contains(&0);
         let product = match (is_tiled, dtype.kind()) {
             (true, NumberKind::Float) => tiled(&a, &b, dtype, &shape, sizes),
             (true, NumberKind::Complex) => by_parts(&a, &b, dtype),

@@ -51,6 +51,7 @@ pub(super) fn apply(op: Op, operands: &[Operand]) -> Result<Array> {
         (Op::Binary(Binary::Pow), [base, Operand::Scalar(power)]) if power.as_f64() == 2.0 => {
             (Op::Binary(Binary::Mul), smallvec![term((0, base))?; 2])
         }
+        (_, [a, b]) => (op, Terms::from_buf([term((0, a))?, term((1, b))?])),
         _ => (op, operands.iter().enumerate().map(term).collect::<Result<_>>()?),
     };
     record_in_order(&mut session, (op, operand_type), terms, &shape, dtype)

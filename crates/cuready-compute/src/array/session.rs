@@ -175,7 +175,8 @@ impl<'a> Session<'a> {
             MAX_WEIGHT + if matches!(op, Op::Fold { .. }) { op.weight(operand_type) } else { 0 };
         while recipe.is_heavier_than(most) {
             let weight = |node: &&Arc<ArrayNode>| node.recipe().map(|recipe| recipe.weight);
-            let heaviest = recipe.nodes().max_by_key(weight).expect("one operation is lighter").clone();
+            let heaviest =
+                recipe.nodes().max_by_key(weight).expect("one operation is lighter").clone();
             self.evaluate(&heaviest)?;
         }
         let must_evaluate = recipe.reads_shared_memory && !IS_IN_COMPOSITE.get();

@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use cuready_expr::cpu::{self, BLOCK, Interpreter};
-use cuready_expr::ptx::matmul::Product;
-use cuready_expr::{Call, Dims, FloatType, Fold, Source, cut, total_type};
+use cuready_expr::{Call, Dims, Fold, Source, cut, total_type};
+use smallvec::SmallVec;
 
 use super::layout::Layout;
-use super::strided::{bytes_at, bytes_at_mut, copy, for_each_run, pointer};
+use super::strided::{self, bytes_at, bytes_at_mut, only_run, pointer};
 use crate::command::Command;
 use crate::parallel::{self, Poll};
-use crate::{DType, Result, host_memory};
+use crate::{DType, Result, host, host_memory};
 
 /// The number of values in a task, which is enough to be worth a thread.
 const TASK: usize = 1 << 17;
@@ -25,9 +25,10 @@ const ROUND: usize = 1 << 10;
 /// `TERMS` values into each.
 const TOTALS: usize = 1 << 12;
 const TERMS: usize = 64;
-/// The size of one task of a matrix product: this many multiplications, but at least this many
-/// rows.
-const PRODUCT_TASK: (usize, usize) = (1 << 23, 128);
+/// Lines of this many values get blocks of their own, which can be read and written in place.
+const LONG_LINE: usize = BLOCK / 4;
+/// An operand that spans more bytes than this is unlikely to be in the cache.
+const UNCACHED: usize = 4 << 20;
 
 /// Runs a command to its end. If `poll` fails, the work stops with its output partly written.
 ///
@@ -38,7 +39,7 @@ pub unsafe fn run(command: &Command, poll: Poll) -> Result<()> {
     unsafe {
         match command {
             Command::Loops(call, _) => Loops::new(call).run(poll),
-            Command::Product(product) => multiply(product, poll),
+            Command::Product(product) => host::product::multiply(product, poll),
             Command::OnHost(work) => work(poll),
             Command::Primitive(_) | Command::Clear(..) => unreachable!("only a GPU is given these"),
         }
@@ -54,6 +55,11 @@ fn in_rounds<T: Sync, R: Send + Sync>(
     mut take: impl FnMut(&T, R),
 ) -> Result<()> {
     let mut tasks = tasks.peekable();
+    let first = tasks.next();
+    if let (Some(only), None) = (&first, tasks.peek()) {
+        return work(only).map(|result| take(only, result));
+    }
+    let mut tasks = first.into_iter().chain(tasks).peekable();
     loop {
         let round: Vec<_> = tasks.by_ref().take(ROUND * parallel::cores()).collect();
         let results = parallel::on_host(poll, round.len(), |index| work(&round[index]))?;
@@ -64,6 +70,15 @@ fn in_rounds<T: Sync, R: Send + Sync>(
         // A round can end before `on_host` polls for the first time.
         poll()?;
     }
+}
+
+/// Room for one input's values for a block, if they are not contiguous.
+#[derive(Clone, Default)]
+struct Gathered {
+    words: Vec<u64>,
+    /// If it holds a single run: its length, start and stride. The next block of a broadcast input
+    /// is often the same.
+    run: Option<(usize, (isize, isize))>,
 }
 
 /// A loop nest as two loops, of which the inner one follows the order of memory.
@@ -103,7 +118,11 @@ impl<'a> Loops<'a> {
             // A scatter is one task, so that the last of several writes to a position wins.
             let task = if self.call.nest.scatter.is_some() { usize::MAX } else { TASK };
             let compute = |values: &Range<usize>| {
-                self.compute([values.clone()].into_iter(), |_, _| ());
+                let line = if inner < LONG_LINE { usize::MAX } else { inner };
+                let lines = (values.start / line..values.end.div_ceil(line)).map(|index| {
+                    values.start.max(index * line)..values.end.min((index + 1) * line)
+                });
+                self.compute(lines, |_, _, _| ());
                 Ok(())
             };
             return in_rounds(poll, cut(0..outer * inner, task), compute, |_, ()| ());
@@ -140,47 +159,68 @@ impl<'a> Loops<'a> {
     ) {
         let (inner, size) = (self.sizes[1], dtype.size());
         // Whole short lines go into one block, so that no block starts inside one of them.
-        let together = if part.len() == inner { (BLOCK / inner).max(1) } else { 1 };
+        let together = if inner < LONG_LINE { BLOCK / inner } else { 1 };
         let ranges = cut(lines.clone(), together)
             .map(|group| group.start * inner + part.start..(group.end - 1) * inner + part.end);
-        self.compute(ranges, |first, terms| {
-            let run = (terms.len() / size).min(inner);
-            match self.call.nest.is_across {
-                true => {
-                    cpu::fold(fold, dtype, terms, &mut totals[first % inner - part.start..][..run])
+        self.compute(ranges, |first, terms, factors| {
+            let (run, is_across) = ((terms.len() / size).min(inner), self.call.nest.is_across);
+            let totals = match is_across {
+                true => &mut totals[first % inner - part.start..][..run],
+                false => &mut totals[first / inner - lines.start..],
+            };
+            match (factors, is_across) {
+                (None, true) => cpu::fold(fold, dtype, terms, totals),
+                (None, false) => cpu::fold_runs(fold, dtype, terms, run, totals),
+                (Some(factors), true) => cpu::sum_products(dtype, [terms, factors], totals),
+                (Some(factors), false) => {
+                    cpu::sum_runs_of_products(dtype, [terms, factors], run, totals)
                 }
-                false => cpu::fold_runs(
-                    fold,
-                    dtype,
-                    terms,
-                    run,
-                    &mut totals[first / inner - lines.start..],
-                ),
             }
         });
     }
 
     /// Computes and stores these elements, a block at a time. The values to be folded are passed to
-    /// `terms` instead, with the index of the first.
+    /// `terms` instead, with the index of the first. If they are products, it may get their factors.
     fn compute(
         &self,
         ranges: impl Iterator<Item = Range<usize>>,
-        mut terms: impl FnMut(usize, &[u8]),
+        mut terms: impl FnMut(usize, &[u8], Option<&[u8]>),
     ) {
         let (nest, most) = (&self.call.nest, BLOCK.min(self.sizes[0] * self.sizes[1]));
-        let mut interpreter = Interpreter::new(&nest.program, &self.call.scalars, most);
-        let mut buffers = vec![Vec::new(); nest.inputs()];
+        let is_streamed = |operand: usize| {
+            let ((source, dtype), layout) = (nest.operands[operand], &self.layouts[operand]);
+            source == Source::Memory
+                && layout.strides.last() == Some(&(dtype.size() as isize))
+                && layout.shape.last() >= Some(&LONG_LINE)
+                && layout.span().len() > UNCACHED
+        };
+        let mut interpreter =
+            Interpreter::new(&nest.program, &self.call.scalars, most, is_streamed);
+        let mut buffers = vec![Gathered::default(); nest.inputs()];
+        let is_direct = nest.scatter.is_none()
+            && matches!(*nest.outputs(), [only] if interpreter.is_last(only));
         for block in ranges.flat_map(|range| cut(range, BLOCK)) {
-            let inputs: Dims<_> = buffers
-                .iter_mut()
-                .enumerate()
-                .map(|(operand, buffer)| self.read(operand, block.clone(), buffer))
-                .collect();
+            let mut inputs = SmallVec::<[&[u8]; 16]>::new();
+            for (operand, buffer) in buffers.iter_mut().enumerate() {
+                inputs.push(self.read(operand, block.clone(), buffer));
+            }
+            if let Some(out) = is_direct.then(|| self.output_apart_from(&inputs, &block)).flatten()
+            {
+                // SAFETY: the call is valid, so the run is allocated and no other task has its
+                // addresses. It overlaps no input.
+                let out = unsafe { bytes_at_mut(out.start as u64, out.len()) };
+                interpreter.run_into(&inputs, 0..block.len(), out);
+                continue;
+            }
+            if let Some([a, b]) = interpreter.run_to_factors(&inputs, 0..block.len()) {
+                terms(block.start, a, Some(b));
+                continue;
+            }
             interpreter.run(&inputs, 0..block.len());
             for (operand, &id) in (nest.inputs()..).zip(nest.outputs()) {
                 let values = interpreter.value(&inputs, id);
                 match (nest.fold_of(id), nest.scatter) {
-                    (Some(_), _) => terms(block.start, values),
+                    (Some(_), _) => terms(block.start, values, None),
                     (None, Some(at)) => {
                         self.scatter(operand, cast_slice(interpreter.value(&inputs, at)), values)
                     }
@@ -190,54 +230,55 @@ impl<'a> Loops<'a> {
         }
     }
 
+    /// The addresses of the only output for a block, if they are contiguous and hold no input.
+    fn output_apart_from(&self, inputs: &[&[u8]], block: &Range<usize>) -> Option<Range<usize>> {
+        let size = self.call.nest.operands[inputs.len()].1.size();
+        let found = only_run(&self.layouts[inputs.len()], block.clone())
+            .filter(|&(_, stride)| stride == size as isize)
+            .map(|(start, _)| start as usize..start as usize + block.len() * size);
+        let is_apart = |out: &Range<usize>, input: Range<*const u8>| {
+            input.end.addr() <= out.start || out.end <= input.start.addr()
+        };
+        found.filter(|out| inputs.iter().all(|input| is_apart(out, input.as_ptr_range())))
+    }
+
     /// An input's values for a block. They are borrowed in place if they are contiguous, and
     /// otherwise gathered into the buffer.
-    fn read<'b>(&self, operand: usize, block: Range<usize>, buffer: &'b mut Vec<u64>) -> &'b [u8] {
+    fn read<'b>(&self, operand: usize, block: Range<usize>, buffer: &'b mut Gathered) -> &'b [u8] {
         let ((source, dtype), place) =
             (self.call.nest.operands[operand], &self.call.places[operand]);
-        let (size, mut whole) = (dtype.size(), None);
+        let size = dtype.size();
         if source == Source::Table {
             // SAFETY: the call is valid, so the table is allocated and overlaps no output.
             return unsafe { bytes_at(place.start, place.strides[0] as usize * size) };
         }
-        buffer.resize(block.len(), 0);
-        for_each_run(
-            &self.layouts[operand],
-            block.clone(),
-            |done, count, from @ (start, stride)| {
-                match source {
-                    Source::Table => unreachable!("a table was returned above"),
-                    Source::Position => (0..count).for_each(|index| {
-                        buffer[done + index] = (start + index as isize * stride) as u64
-                    }),
-                    Source::Memory if count == block.len() && stride == size as isize => {
-                        whole = Some(start as u64)
-                    }
-                    Source::Memory | Source::Imaginary => {
-                        let to = cast_slice_mut::<u64, u8>(buffer)[done * size..]
-                            .as_mut_ptr()
-                            .expose_provenance();
-                        // SAFETY: the call is valid, so the run is allocated. The buffer holds a
-                        // whole block.
-                        unsafe { copy(count, dtype.width(), from, (to as isize, size as isize)) }
-                    }
+        let (layout, Gathered { words, run: held }) = (&self.layouts[operand], buffer);
+        let run = only_run(layout, block.clone()).map(|run| (block.len(), run));
+        if let (Source::Memory, Some((len, (start, stride)))) = (source, run)
+            && stride == size as isize
+        {
+            // SAFETY: the call is valid, so the run is allocated. If the output overwrites it, that
+            // is the last thing done with this block.
+            return unsafe { bytes_at(start as u64, len * size) };
+        }
+        if std::mem::replace(held, run) != run || run.is_none() {
+            words.resize(words.len().max(block.len()), 0);
+            if source == Source::Position {
+                strided::positions(layout, block, words);
+            } else {
+                // SAFETY: the call is valid, so the elements are allocated.
+                unsafe {
+                    strided::pack(layout, block, (0, 1), dtype.width(), cast_slice_mut(words))
                 }
-            },
-        );
-        // SAFETY: the call is valid, so the run is allocated. If the output overwrites it, that is
-        // the last thing done with this block.
-        whole.map_or(cast_slice(buffer), |start| unsafe { bytes_at(start, block.len() * size) })
+            }
+        }
+        cast_slice(words)
     }
 
     fn write(&self, operand: usize, block: Range<usize>, values: &[u8]) {
         let (_, dtype) = self.call.nest.operands[operand];
-        let size = dtype.size();
-        for_each_run(&self.layouts[operand], block, |done, count, to| {
-            let from = values[done * size..][..count * size].as_ptr().expose_provenance();
-            // SAFETY: the call is valid, so the run is allocated and no other task has its
-            // addresses.
-            unsafe { copy(count, dtype.width(), (from as isize, size as isize), to) }
-        });
+        // SAFETY: the call is valid, so the elements are allocated and no other task has them.
+        unsafe { strided::unpack(&self.layouts[operand], block, (0, 1), dtype.width(), values) }
     }
 
     fn scatter(&self, operand: usize, positions: &[i64], values: &[u8]) {
@@ -249,57 +290,4 @@ impl<'a> Loops<'a> {
             unsafe { pointer::<u8>(to).copy_from(value.as_ptr(), size) }
         }
     }
-}
-
-/// # Safety
-/// The product must be a valid [`Command`] for the host.
-unsafe fn multiply(product: &Product, poll: Poll) -> Result<()> {
-    let ([rows, columns, inner], size) = (product.sizes, product.dtype.size() as isize);
-    let [left, right] = product
-        .factors
-        .map(|factor| (factor.start as isize, factor.strides.map(|stride| stride as isize)));
-    let share = (PRODUCT_TASK.0 / (columns * inner)).max(PRODUCT_TASK.1);
-    let all_rows = product.batch * rows;
-    let task = |index: usize| {
-        let (mut start, end) = (index * share, all_rows.min((index + 1) * share));
-        while start < end {
-            let (matrix, row) = ((start / rows) as isize, start % rows);
-            let count = (rows - row).min(end - start);
-            let a = left.0 + (matrix * left.1[0] + row as isize * left.1[1]) * size;
-            let (b, c) = (
-                right.0 + matrix * right.1[0] * size,
-                product.out as isize + (start * columns) as isize * size,
-            );
-            macro_rules! gemm {
-                ($name:ident) => {
-                    matrixmultiply::$name(
-                        count,
-                        inner,
-                        columns,
-                        1.0,
-                        pointer(a),
-                        left.1[1],
-                        left.1[2],
-                        pointer(b),
-                        right.1[2],
-                        right.1[1],
-                        0.0,
-                        pointer(c),
-                        columns as isize,
-                        1,
-                    )
-                };
-            }
-            // SAFETY: the product is valid, and each task writes different rows of the result.
-            unsafe {
-                match product.dtype.float_type().expect("only cuBLAS is given other types") {
-                    FloatType::F32 => gemm!(sgemm),
-                    FloatType::F64 => gemm!(dgemm),
-                }
-            }
-            start += count;
-        }
-        Ok(())
-    };
-    parallel::on_host(poll, all_rows.div_ceil(share), task).map(drop)
 }

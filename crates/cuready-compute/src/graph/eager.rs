@@ -12,7 +12,7 @@ use cuready_expr::total_type;
 use super::layout::Layout;
 use super::memory::Memory;
 use super::node::{Op, Term};
-use super::strided::{bytes_at, copy, for_each_run};
+use super::strided::{self, bytes_at};
 use crate::DType;
 
 type Block = [u64; BLOCK];
@@ -83,15 +83,7 @@ impl<'a> Values<'a> {
             Self::new(blocks, if dtype == DType::Bool { DType::U8 } else { dtype }, len);
         match (term, term.node().and_then(|node| node.memory()).zip(term.layout())) {
             (&Term::Scalar(bits, _), _) => cpu::fill(values.block(), bits, dtype.width()),
-            (Term::Position(layout), _) => {
-                for_each_run(layout, 0..len, |done, count, (start, stride)| {
-                    let positions = (0..).map(|index| (start + index * stride) as u64);
-                    values.blocks[0][done..][..count]
-                        .iter_mut()
-                        .zip(positions)
-                        .for_each(|(to, at)| *to = at);
-                })
-            }
+            (Term::Position(layout), _) => strided::positions(layout, 0..len, values.blocks[0]),
             (_, None) => unreachable!("the term is real and in memory"),
             (_, Some((memory, layout))) => {
                 let (base, size) =
@@ -101,13 +93,10 @@ impl<'a> Values<'a> {
                     // SAFETY: the layout is contiguous and within the memory.
                     values.in_place = Some(unsafe { bytes_at(start as u64, len * dtype.size()) });
                 } else {
-                    let block = values.block().as_mut_ptr().expose_provenance() as isize;
-                    for_each_run(layout, 0..len, |done, count, (start, stride)| {
-                        let (from, to) =
-                            ((base + start * size, stride * size), block + done as isize * size);
-                        // SAFETY: the layout is within the memory, and the block has room for it.
-                        unsafe { copy(count, dtype.width(), from, (to, size)) }
-                    });
+                    // SAFETY: the layout is within the memory.
+                    unsafe {
+                        strided::pack(layout, 0..len, (base, size), dtype.width(), values.block())
+                    }
                 }
             }
         }
@@ -197,11 +186,9 @@ pub unsafe fn store(value: &Term, memory: &Memory, layout: &Layout, dtype: DType
             values.block().copy_from_slice(in_place);
         }
         let (base, size) = (memory.checked_base(layout, dtype) as isize, dtype.size() as isize);
-        let block = values.bytes().as_ptr().expose_provenance() as isize;
-        for_each_run(layout, 0..values.len, |done, count, (start, stride)| {
-            let (from, to) = (block + done as isize * size, (base + start * size, stride * size));
-            // SAFETY: the layout is within the memory, and the block has a value for each element.
-            unsafe { copy(count, dtype.width(), (from, size), to) }
-        });
+        // SAFETY: the layout is within the memory.
+        unsafe {
+            strided::unpack(layout, 0..values.len, (base, size), dtype.width(), values.bytes())
+        }
     });
 }

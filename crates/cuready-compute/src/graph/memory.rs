@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::layout::Layout;
+use super::spare;
 use crate::bytes::HostBuffer;
 use crate::cuda::{Block, Gpu};
 use crate::{DType, Result};
@@ -20,7 +21,7 @@ pub struct Memory {
 }
 
 enum MemoryOwner {
-    Host(#[expect(dead_code)] HostBuffer),
+    Host(Option<HostBuffer>),
     Device(Block),
     Foreign(Option<KeepAlive>, Option<&'static Gpu>),
 }
@@ -31,11 +32,11 @@ impl Memory {
     }
 
     pub fn on_host(size: usize) -> Result<Self> {
-        let mut buffer = HostBuffer::new(size)?;
+        let mut buffer = spare::allocate(size)?;
         Ok(Self::new(
             buffer.as_mut().as_mut_ptr().expose_provenance() as u64,
             size,
-            MemoryOwner::Host(buffer),
+            MemoryOwner::Host(Some(buffer)),
         ))
     }
 
@@ -103,8 +104,12 @@ impl Memory {
 /// could reuse it while our kernels are still reading it.
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let MemoryOwner::Foreign(keep_alive, Some(gpu)) = &mut self.owner {
-            gpu.dispose_after_arrays(keep_alive.take());
+        match &mut self.owner {
+            MemoryOwner::Foreign(keep_alive, Some(gpu)) => {
+                gpu.dispose_after_arrays(keep_alive.take())
+            }
+            MemoryOwner::Host(buffer) => buffer.take().into_iter().for_each(spare::keep),
+            MemoryOwner::Foreign(_, None) | MemoryOwner::Device(_) => {}
         }
     }
 }

@@ -14,6 +14,7 @@ mod loop_axes;
 pub mod memory;
 pub mod node;
 pub mod plan;
+pub mod spare;
 mod state;
 pub mod strided;
 mod value;

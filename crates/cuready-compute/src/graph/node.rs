@@ -188,9 +188,12 @@ impl Recipe {
         }
         if self.weight > most {
             (self.weight, self.earliest) = (own, self.recorded_at);
-            let (mut rest, mut known) = (Vec::from_iter(self.nodes().cloned()), FxHashSet::default());
+            let (mut rest, mut known) =
+                (Vec::from_iter(self.nodes().cloned()), FxHashSet::default());
             while let Some(node) = rest.pop() {
-                if let Some(recipe) = known.insert(Arc::as_ptr(&node)).then(|| node.recipe()).flatten() {
+                if let Some(recipe) =
+                    known.insert(Arc::as_ptr(&node)).then(|| node.recipe()).flatten()
+                {
                     self.weight += recipe.op.weight(recipe.dtype);
                     self.earliest = self.earliest.min(recipe.recorded_at);
                     rest.extend(recipe.nodes().cloned());

@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use cuready_expr::{Dims, Width};
 
 use super::layout::Layout;
@@ -31,47 +32,108 @@ pub unsafe fn bytes_at_mut<'a>(address: u64, len: usize) -> &'a mut [u8] {
     unsafe { slice::from_raw_parts_mut(pointer(address as isize), len) }
 }
 
-/// Copies `count` values. Each side is a start address and a stride in bytes.
+/// Where some values are: the address of a layout's position 0, and the bytes between two positions.
+pub type Origin = (isize, isize);
+
+/// Runs the body with `$name` as a type of this width.
+macro_rules! with_width {
+    ($width:expr, $name:ident => $body:expr) => {
+        with_width!($width, $name => $body, Bits8 u8, Bits16 u16, Bits32 u32, Bits64 u64, Bits128 [u64; 2])
+    };
+    ($width:expr, $name:ident => $body:expr, $($variant:ident $type:ty),*) => {
+        match $width {
+            $(Width::$variant => {
+                type $name = $type;
+                $body
+            })*
+        }
+    };
+}
+
+/// Copies a range of a layout's elements to the start of `out`.
 ///
 /// # Safety
-/// - Each side must have `count` values at that stride, aligned for their width.
-/// - No other thread may write to `from`, or access `to`, during the call.
-pub unsafe fn copy(count: usize, width: Width, from: (isize, isize), to: (isize, isize)) {
-    /// # Safety
-    /// The conditions of [`copy`] apply, for values of `T`.
-    unsafe fn each<T>(count: usize, from: (isize, isize), to: (isize, isize)) {
-        for index in 0..count as isize {
-            // SAFETY: the caller guarantees both.
-            unsafe {
-                pointer::<T>(to.0 + index * to.1)
-                    .write(pointer::<T>(from.0 + index * from.1).read())
+/// The elements must be allocated and aligned, and nothing may write to them during the call.
+pub unsafe fn pack(
+    layout: &Layout,
+    numbers: Range<usize>,
+    (base, unit): Origin,
+    width: Width,
+    out: &mut [u8],
+) {
+    with_width!(width, T => {
+        let out = &mut cast_slice_mut::<u8, T>(out)[..numbers.len()];
+        for_each_run(layout, numbers, |done, count, (start, stride)| {
+            let (first, step) = (pointer::<T>(base + start * unit), stride * unit);
+            // SAFETY: the caller guarantees the run.
+            let read = |index: usize, step: isize| unsafe { first.byte_offset(index as isize * step).read() };
+            let (out, size) = (&mut out[done..][..count], size_of::<T>() as isize);
+            // A constant stride lets the compiler use vectors.
+            match step {
+                0 => out.fill(read(0, 0)),
+                _ if step == size => out.iter_mut().zip(0..).for_each(|(to, index)| *to = read(index, size)),
+                _ => out.iter_mut().zip(0..).for_each(|(to, index)| *to = read(index, step)),
             }
+        });
+    });
+}
+
+/// The reverse of [`pack`].
+///
+/// # Safety
+/// The elements must be allocated and aligned, and nothing else may access them during the call.
+pub unsafe fn unpack(
+    layout: &Layout,
+    numbers: Range<usize>,
+    (base, unit): Origin,
+    width: Width,
+    values: &[u8],
+) {
+    with_width!(width, T => for_each_run(layout, numbers, |done, count, (start, stride)| {
+        let (first, step) = (pointer::<T>(base + start * unit), stride * unit);
+        let values = &cast_slice::<u8, T>(values)[done..][..count];
+        // SAFETY: the caller guarantees the run.
+        unsafe {
+            if step == size_of::<T>() as isize {
+                return first.copy_from(values.as_ptr(), count);
+            }
+            values.iter().zip(0..).for_each(|(&value, index)| first.byte_offset(index * step).write(value));
         }
+    }));
+}
+
+/// Writes the positions of a range of a layout's elements to the start of `out`.
+pub fn positions(layout: &Layout, numbers: Range<usize>, out: &mut [u64]) {
+    for_each_run(layout, numbers, |done, count, (start, stride)| {
+        out[done..][..count]
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(to, index)| *to = (start + index * stride) as u64);
+    });
+}
+
+/// The start and the stride of a range of a layout's elements, if they are a single run.
+pub fn only_run(layout: &Layout, numbers: Range<usize>) -> Option<(isize, isize)> {
+    let (len, mut found) = (layout.shape.last().copied().unwrap_or(1), None);
+    if numbers.end <= len || numbers.start % len + numbers.len() <= len {
+        for_each_run(layout, numbers, |_, _, run| found = Some(run));
     }
-    // SAFETY: the caller guarantees both sides.
-    unsafe {
-        if [from.1, to.1] == [width as isize; 2] {
-            return pointer::<u8>(to.0).copy_from(pointer(from.0), count * width as usize);
-        }
-        match width {
-            Width::Bits8 => each::<u8>(count, from, to),
-            Width::Bits16 => each::<u16>(count, from, to),
-            Width::Bits32 => each::<u32>(count, from, to),
-            Width::Bits64 => each::<u64>(count, from, to),
-            Width::Bits128 => each::<[u64; 2]>(count, from, to),
-        }
-    }
+    found
 }
 
 /// Visits a range of a layout's elements, counted in C's order, as runs with a constant stride.
 /// `visit` is given how many elements came before the run, its length, and its start and stride.
-pub fn for_each_run(
+#[inline(always)]
+fn for_each_run(
     layout: &Layout,
     numbers: Range<usize>,
     mut visit: impl FnMut(usize, usize, (isize, isize)),
 ) {
     let mut outer = layout.axes().rev();
     let (len, stride) = outer.next().unwrap_or((1, 0));
+    if numbers.end <= len {
+        return visit(0, numbers.len(), (layout.offset + numbers.start as isize * stride, stride));
+    }
     let (mut rest, mut within, mut start) =
         (numbers.start / len, numbers.start % len, layout.offset);
     let mut digits = Dims::new();

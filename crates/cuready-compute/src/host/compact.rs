@@ -18,12 +18,18 @@ pub fn count(poll: Poll, mask: &[u8]) -> Result<Vec<usize>> {
     parallel::for_each(poll, mask.chunks(RUN), |run| Ok(run.chunks(128).map(count).sum()))
 }
 
-fn pick<T: Pod>(mask: &[u8], values: impl Iterator<Item = T>, out: &mut [u8]) {
+fn pick<T: Pod>(mask: &[u8], value: impl Fn(usize) -> T, out: &mut [u8]) {
+    const GROUP: usize = 64;
     let (out, mut next) = (cast_slice_mut::<_, T>(out), 0);
-    // Each value is stored, and overwritten unless it is picked. A branch would often be mispredicted.
-    for (&flag, value) in mask.iter().zip(values) {
-        let Some(place) = out.get_mut(next) else { return };
-        (*place, next) = (value, next + usize::from(flag != 0));
+    let groups = mask.chunks(GROUP).zip((0..).step_by(GROUP));
+    for (flags, first) in
+        groups.filter(|(flags, _)| flags.iter().fold(0, |any, flag| any | flag) != 0)
+    {
+        // Each value is stored, and overwritten unless it is picked. A branch would often be mispredicted.
+        for (&flag, index) in flags.iter().zip(first..) {
+            let Some(place) = out.get_mut(next) else { return };
+            (*place, next) = (value(index), next + usize::from(flag != 0));
+        }
     }
 }
 
@@ -40,8 +46,11 @@ pub fn compact(
         counts.iter().filter_map(|count| out.split_off_mut(..count * size)).zip(mask.chunks(RUN));
     parallel::for_each(poll, runs.zip((0..).step_by(RUN)), |((out, mask), first)| {
         match output {
-            Output::Values(dtype) => with_word!(dtype, W => pick(mask, cast_slice::<_, W>(values)[first..].iter().copied(), out)),
-            Output::Positions | Output::Counts => pick(mask, first as i64.., out),
+            Output::Values(dtype) => with_word!(dtype, W => {
+                let values = &cast_slice::<_, W>(values)[first..];
+                pick(mask, |index| values[index], out)
+            }),
+            Output::Positions | Output::Counts => pick(mask, |index| (first + index) as i64, out),
         }
         Ok(())
     })

@@ -1,9 +1,10 @@
-//! Sorts, scans and the other primitives on the host's cores. Each takes the bytes of contiguous
-//! arrays, and gives the same result with any number of cores.
+//! Sorts, scans and the other primitives on the host's cores. Each gives the same result with any
+//! number of cores.
 
 pub mod accumulate;
 pub mod compact;
 mod order;
+pub mod product;
 pub mod scan;
 pub mod search;
 pub mod sort;

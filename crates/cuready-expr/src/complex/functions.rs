@@ -170,7 +170,8 @@ pub fn atanh(z @ [a, b]: Complex) -> Complex {
     let re = re.unless(gap.eq(0.0) & b.abs().lt(HUGE.recip()), (-b.abs().log() + LN_2) * 0.5);
     let im = (b * 2.0).atan2(gap * (x + 1.0) - b * b) * 0.5;
     let far = (x / size / size).unless(size.is_infinite(), 0.0);
-    let quarter_turn = a.lit(FRAC_PI_2).with_sign_of(b).unless(size.is_nan() | b.is_nan(), f64::NAN);
+    let quarter_turn =
+        a.lit(FRAC_PI_2).with_sign_of(b).unless(size.is_nan() | b.is_nan(), f64::NAN);
     // The angle nears its limit as 1 / |z|, which a float64 can tell from 0 for longer.
     let [re, im] = unless([re, im], exceeds(z, HUGE * HUGE), [far, quarter_turn]);
     [re.with_sign_of(a).unless(a.eq(0.0), a), im]

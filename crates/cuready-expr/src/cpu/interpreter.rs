@@ -1,5 +1,6 @@
 //! Runs a program on one block of rows, with a loop over the block for each node.
 
+use std::cell::RefCell;
 use std::mem::take;
 use std::ops::Range;
 
@@ -7,7 +8,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::loops::{self, fill};
 use crate::program::Node;
-use crate::{Id, Program};
+use crate::{Binary, Fold, Id, Program};
 
 /// The most rows in a block.
 pub const BLOCK: usize = 1024;
@@ -20,13 +21,24 @@ const PIECE: usize = 1024;
 #[repr(C, align(64))]
 struct CacheLine([u8; 64]);
 
+/// The values of one node for a block.
+type Register = Vec<CacheLine>;
+
+/// A thread keeps at most this many registers for its next program.
+const SPARE_REGISTERS: usize = 32;
+
+thread_local! {
+    /// Allocating and clearing new registers would take longer than a small program does.
+    static SPARE: RefCell<Vec<Register>> = const { RefCell::new(Vec::new()) };
+}
+
 /// Evaluates a program for one block after another.
 pub struct Interpreter<'a> {
     program: &'a Program,
     scalars: &'a [u64],
     /// The register of each node.
     register_of: Vec<usize>,
-    registers: Vec<Vec<CacheLine>>,
+    registers: Vec<Register>,
     block: Range<usize>,
     /// The pieces to prefetch for each block: an input's index, the size of its values, and an
     /// offset in bytes.
@@ -35,13 +47,22 @@ pub struct Interpreter<'a> {
     computed_nodes: usize,
 }
 
-fn prefetch(byte: &u8) {
+impl Drop for Interpreter<'_> {
+    fn drop(&mut self) {
+        let _ = SPARE.try_with(|spare| {
+            self.registers.truncate(SPARE_REGISTERS);
+            spare.borrow_mut().append(&mut self.registers);
+        });
+    }
+}
+
+fn prefetch(byte: *const u8) {
     #[cfg(target_arch = "x86_64")]
     #[allow(unsafe_code)]
-    // SAFETY: every x86-64 processor has the instruction, which is only a hint.
+    // SAFETY: every x86-64 processor has the instruction, which is only a hint, for any address.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast());
+        _mm_prefetch::<_MM_HINT_T1>(byte.cast());
     }
     let _ = byte;
 }
@@ -82,21 +103,34 @@ fn is_preloaded(node: Node) -> bool {
 }
 
 impl<'a> Interpreter<'a> {
-    /// Allocates the registers for blocks of at most `rows` rows.
-    pub fn new(program: &'a Program, scalars: &'a [u64], rows: usize) -> Self {
+    /// Allocates the registers for blocks of at most `rows` rows. An input for which `is_streamed`
+    /// holds is too large for the cache, and each block of it follows the one before in memory.
+    pub fn new(
+        program: &'a Program,
+        scalars: &'a [u64],
+        rows: usize,
+        is_streamed: impl Fn(usize) -> bool,
+    ) -> Self {
         let (register_of, count) = allocate_registers(program);
-        let mut registers = vec![vec![CacheLine::zeroed(); rows.min(BLOCK).div_ceil(8)]; count];
+        let (mut registers, rows) =
+            (SPARE.try_with(RefCell::take).unwrap_or_default(), rows.min(BLOCK));
+        registers.resize_with(count.max(registers.len()), Vec::new);
+        for register in &mut registers[..count] {
+            register.resize(register.len().max(rows.div_ceil(8)), CacheLine::zeroed());
+        }
         for (&(node, dtype), &register) in program.nodes.iter().zip(&register_of) {
             if let (Node::Scalar(index), true) = (node, is_preloaded(node)) {
-                fill(cast_slice_mut(&mut registers[register]), scalars[index], dtype.width());
+                let values = &mut cast_slice_mut(&mut registers[register])[..rows * dtype.size()];
+                fill(values, scalars[index], dtype.width());
             }
         }
         let nodes = program.nodes.iter();
         let pieces = nodes.clone().flat_map(|&(node, dtype)| {
-            let offsets = (0..BLOCK * dtype.size()).step_by(PIECE);
-            offsets.map_while(move |offset| {
-                let Node::Input(index) = node else { return None };
-                Some((index, dtype.size(), offset))
+            let input = if let Node::Input(index) = node { Some(index) } else { None };
+            input.filter(|&index| is_streamed(index)).into_iter().flat_map(move |index| {
+                (0..BLOCK * dtype.size())
+                    .step_by(PIECE)
+                    .map(move |offset| (index, dtype.size(), offset))
             })
         });
         let computed_nodes = nodes.filter(|(node, _)| !is_preloaded(*node)).count();
@@ -135,31 +169,77 @@ impl<'a> Interpreter<'a> {
     /// Prefetches a share of the coming input before each node, so that the memory bus is not idle
     /// while a block is computed.
     fn prefetch(&self, inputs: &[&[u8]], step: usize) {
+        if self.pieces.is_empty() {
+            return;
+        }
         let share = self.pieces.len().div_ceil(self.computed_nodes);
         for &(input, size, offset) in self.pieces.iter().skip(step * share).take(share) {
-            let ahead = inputs[input]
-                .get(self.block.start * size + PREFETCH_DISTANCE + offset..)
-                .unwrap_or_default();
-            ahead[..PIECE.min(ahead.len())]
-                .iter()
-                .step_by(size_of::<CacheLine>())
-                .for_each(prefetch);
+            let first = self.block.start * size + PREFETCH_DISTANCE + offset;
+            for byte in (first..first + PIECE).step_by(size_of::<CacheLine>()) {
+                prefetch(inputs[input].as_ptr().wrapping_add(byte));
+            }
         }
+    }
+
+    /// Whether a value is the last that is computed, so that [`Interpreter::run_into`] can store it.
+    pub fn is_last(&self, id: Id) -> bool {
+        let (node, _) = self.program.nodes[id.0];
+        id.0 + 1 == self.program.nodes.len()
+            && !is_preloaded(node)
+            && !matches!(node, Node::Fold(..))
     }
 
     /// Computes these rows of the inputs.
     pub fn run(&mut self, inputs: &[&[u8]], block: Range<usize>) {
+        self.compute(inputs, block, self.program.nodes.len(), None);
+    }
+
+    /// Like [`Interpreter::run`], but the last node's values go to `last` and not to a register.
+    pub fn run_into(&mut self, inputs: &[&[u8]], block: Range<usize>, last: &mut [u8]) {
+        self.compute(inputs, block, self.program.nodes.len(), Some(last));
+    }
+
+    /// If the program's only output is a sum of products of floats, this computes just their factors.
+    /// One loop can then multiply and add while it waits for memory.
+    pub fn run_to_factors<'b>(
+        &'b mut self,
+        inputs: &[&'b [u8]],
+        block: Range<usize>,
+    ) -> Option<[&'b [u8]; 2]> {
+        let Program { nodes, outputs, .. } = self.program;
+        let &[.., (Node::Binary(Binary::Mul, a, b), dtype), (Node::Fold(Fold::Sum, terms), _)] =
+            &nodes[..]
+        else {
+            return None;
+        };
+        let product = nodes.len() - 2;
+        if terms.0 != product || outputs[..] != [Id(product + 1)] || !dtype.is_float() {
+            return None;
+        }
+        self.compute(inputs, block, product, None);
+        Some([a, b].map(|id| self.value(inputs, id)))
+    }
+
+    fn compute(
+        &mut self,
+        inputs: &[&[u8]],
+        block: Range<usize>,
+        count: usize,
+        mut last: Option<&mut [u8]>,
+    ) {
         let (program, rows) = (self.program, block.len());
         self.block = block;
         let mut step = 0;
-        for (index, &(node, dtype)) in program.nodes.iter().enumerate() {
+        for (index, &(node, dtype)) in program.nodes[..count].iter().enumerate() {
             if is_preloaded(node) {
                 continue;
             }
             self.prefetch(inputs, step);
             step += 1;
             let mut register = take(&mut self.registers[self.register_of[index]]);
-            let out = &mut cast_slice_mut(&mut register)[..rows * dtype.size()];
+            let out = last
+                .take_if(|_| index + 1 == count)
+                .unwrap_or(&mut cast_slice_mut(&mut register)[..rows * dtype.size()]);
             let get = |id| self.value(inputs, id);
             match node {
                 Node::Input(_) | Node::Fold(..) => {}

@@ -154,13 +154,30 @@ fn holds<T: PartialOrd>(op: Compare, a: T, b: T) -> bool {
     }
 }
 
+/// It takes the values in groups, so that the results of a group are packed into one vector.
+#[inline(always)]
+fn compare_each<T: Copy + PartialOrd>(op: Compare, a: &[T], b: &[T], out: &mut [u8]) {
+    const GROUP: usize = 32;
+    let (done, (groups, rest)) = (out.len() / GROUP * GROUP, out.as_chunks_mut::<GROUP>());
+    for ((out, a), b) in
+        groups.iter_mut().zip(a.as_chunks::<GROUP>().0).zip(b.as_chunks::<GROUP>().0)
+    {
+        for index in 0..GROUP {
+            out[index] = holds(op, a[index], b[index]).into();
+        }
+    }
+    for ((out, &a), &b) in rest.iter_mut().zip(&a[done..]).zip(&b[done..]) {
+        *out = holds(op, a, b).into();
+    }
+}
+
 /// Compares each pair of values.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn compare(op: Compare, dtype: DType, a: &[u8], b: &[u8], out: &mut [u8]) {
     with_type!(dtype.operand_type(), T in [
         I32 => i32, I64 => i64, U64 => u64, F32 => f32, F64 => f64
     ] never [Bool] => {
-        with_constant!(op: Compare[Eq Ne Lt Le Gt Ge] => each!(out: u8, a: T, b: T => holds(op, a, b).into()))
+        with_constant!(op: Compare[Eq Ne Lt Le Gt Ge] => compare_each::<T>(op, cast_slice(a), cast_slice(b), out))
     })
 }
 
@@ -245,6 +262,9 @@ pub fn fold(fold: Fold, dtype: DType, values: &[u8], accumulators: &mut [u64]) {
     })
 }
 
+/// How many accumulators share a run, so that its additions do not wait for each other.
+const WIDTH: usize = 16;
+
 #[inline(always)]
 fn accumulate_runs<T: Pod + Into<A>, A: Total>(
     fold: Fold,
@@ -252,7 +272,6 @@ fn accumulate_runs<T: Pod + Into<A>, A: Total>(
     run: usize,
     totals: &mut [u64],
 ) {
-    const WIDTH: usize = 16;
     for (values, total) in cast_slice::<u8, T>(values).chunks(run).zip(cast_slice_mut(totals)) {
         let step = |total: A, value: A| total.step(fold, value);
         let (rows, rest) = values.as_chunks::<WIDTH>();
@@ -278,6 +297,40 @@ pub fn fold_runs(fold: Fold, dtype: DType, values: &[u8], run: usize, totals: &m
         F32 => accumulate_runs::<f32, f64>(fold, values, run, totals),
         F64 => accumulate_runs::<f64, f64>(fold, values, run, totals),
         Bool | U64 => unreachable!("only signed integers and floats are folded"),
+    })
+}
+
+/// [`fold`] with a sum, for the products of pairs of floats. It rounds as the two steps would.
+#[multiversion(targets("x86_64+avx2+fma"))]
+pub fn sum_products(dtype: DType, factors: [&[u8]; 2], totals: &mut [u64]) {
+    with_type!(dtype.operand_type(), T in [F32 => f32, F64 => f64] never [Bool | I32 | I64 | U64] => {
+        let ([a, b], totals) = (factors.map(cast_slice::<u8, T>), cast_slice_mut::<_, f64>(totals));
+        for (a, b) in a.chunks(totals.len()).zip(b.chunks(totals.len())) {
+            for ((total, a), b) in totals.iter_mut().zip(a).zip(b) {
+                *total += f64::from(a * b);
+            }
+        }
+    })
+}
+
+/// The same for [`fold_runs`].
+#[multiversion(targets("x86_64+avx2+fma"))]
+pub fn sum_runs_of_products(dtype: DType, factors: [&[u8]; 2], run: usize, totals: &mut [u64]) {
+    with_type!(dtype.operand_type(), T in [F32 => f32, F64 => f64] never [Bool | I32 | I64 | U64] => {
+        let [a, b] = factors.map(cast_slice::<u8, T>);
+        for ((a, b), total) in a.chunks(run).zip(b.chunks(run)).zip(cast_slice_mut::<_, f64>(totals)) {
+            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<WIDTH>(), b.as_chunks::<WIDTH>());
+            // Adding to -0 changes no number.
+            let mut accumulators = [-0.0; WIDTH];
+            for (a, b) in a.iter().zip(b) {
+                for index in 0..WIDTH {
+                    accumulators[index] += f64::from(a[index] * b[index]);
+                }
+            }
+            let rest = a_rest.iter().zip(b_rest).map(|(a, b)| f64::from(a * b));
+            let started = if a.is_empty() { &[][..] } else { &accumulators };
+            *total = started.iter().copied().chain(rest).fold(*total, |total, term| total + term);
+        }
     })
 }
 

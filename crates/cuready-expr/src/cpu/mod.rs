@@ -6,7 +6,10 @@ mod loops;
 mod number;
 
 pub use self::interpreter::{BLOCK, Interpreter};
-pub use self::loops::{binary, cast, compare, fill, fold, fold_runs, gather, select, unary};
+pub use self::loops::{
+    binary, cast, compare, fill, fold, fold_runs, gather, select, sum_products,
+    sum_runs_of_products, unary,
+};
 pub(crate) use self::number::{CpuFloat, Integer, to_f16};
 use crate::fold::{ACCUMULATORS, total_type};
 use crate::{Fold, Fused, TILE, cut};
@@ -19,7 +22,7 @@ pub fn working_size(fused: &Fused, rows: usize) -> usize {
 
 /// Computes the program's outputs. Every slice holds `rows` values, and is aligned for their type.
 pub fn map(fused: &Fused, rows: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) {
-    let mut interpreter = Interpreter::new(&fused.program, &fused.scalars, rows);
+    let mut interpreter = Interpreter::new(&fused.program, &fused.scalars, rows, |_| true);
     for block in cut(0..rows, BLOCK) {
         interpreter.run(inputs, block.clone());
         for (&id, output) in fused.program.outputs.iter().zip(&mut *outputs) {
@@ -35,7 +38,7 @@ pub fn map(fused: &Fused, rows: usize, inputs: &[&[u8]], outputs: &mut [&mut [u8
 pub fn reduce(fused: &Fused, folds: &[Fold], rows: usize, inputs: &[&[u8]]) -> Vec<u64> {
     let program = &fused.program;
     let outputs = || folds.iter().zip(&program.outputs).map(|(&f, &id)| (f, id, program.dtype(id)));
-    let mut interpreter = Interpreter::new(&fused.program, &fused.scalars, rows);
+    let mut interpreter = Interpreter::new(&fused.program, &fused.scalars, rows, |_| true);
     let mut accumulators = vec![[0; ACCUMULATORS]; folds.len()];
     let mut results = Vec::with_capacity(rows.div_ceil(TILE) * folds.len());
     for tile in cut(0..rows, TILE) {
