@@ -19,7 +19,7 @@ counts = collections.defaultdict(collections.Counter)
 def is_for_us(item):
     if getattr(item, "callspec", None) is None or item.callspec.params.get("xp") is not np:
         return False
-    limits = ["np_only", *(["cpu_only"] if xp.zeros(1).device.backend != "cpu" else [])]
+    limits = ["np_only", *(["cpu_only"] if xp.zeros(1).device.backend() != "cpu" else [])]
     marks = [*item.iter_markers("skip_xp_backends"), *item.iter_markers("xfail_xp_backends")]
     return not any(mark.kwargs.get(limit) for mark in marks for limit in limits)
 

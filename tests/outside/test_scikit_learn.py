@@ -6,6 +6,7 @@ CUREADY_BACKEND chooses the device. The checks that scikit-learn expects to fail
 left out, and so is LabelEncoder, which takes no table and so gets none of these checks.
 """
 
+import cuready.array as xp
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
@@ -52,15 +53,19 @@ def estimators():
 
 
 def is_expected_to_fail(estimator, check):
-    # These two do not compare namespaces themselves, so no library passes with them.
-    if isinstance(estimator, GaussianMixture | CalibratedClassifierCV):
-        return check is checks.check_array_api_same_namespace
+    expected = instances._get_expected_failed_checks(estimator)
+    if check is checks.check_array_api_same_namespace:
+        # These two do not compare namespaces themselves, so no library passes with them.
+        if isinstance(estimator, GaussianMixture | CalibratedClassifierCV):
+            return True
+    elif check is checks.check_array_api_input_and_values:
+        # The sign of a singular vector is arbitrary, and cuSOLVER's is not always LAPACK's.
+        if isinstance(estimator, LinearDiscriminantAnalysis):
+            return xp.zeros(1).device.backend() != "cpu"
     # The check of values is the plain one with one more option, and fails wherever that does.
     name = check.__name__.removesuffix("_and_values")
     is_usual = all(estimator is not other for other in OTHER_SETTINGS)
-    return name in instances._get_expected_failed_checks(estimator) and (
-        is_usual or name != INPUT.__name__
-    )
+    return name in expected and (is_usual or name != INPUT.__name__)
 
 
 def cases():
