@@ -11,7 +11,7 @@ from .._report import UsageError
 from ._basics import Like
 from ._core import arrays, as_array, asarray, ndarray
 from ._dtypes import host_type, promoted
-from ._elementwise import clip, maximum, minimum, where
+from ._elementwise import clip, where
 from ._scan import diff
 from ._sorting import searchsorted
 
@@ -57,19 +57,11 @@ def _even_bins(
     edges = asarray(host_edges, device=values.device)
     first, last = host_edges[[0, -1]].tolist()
     values = values.astype(promoted(edges.dtype, np.float32), copy=False)
-    # A product is quicker than a quotient, but the factor for a tiny range would overflow.
-    width = last - first
-    scaled = (
-        (values - first) * (count / width)
-        if 1e-20 < width < 1e20
-        else (values - first) / width * count
-    )
-    guess = minimum(maximum(scaled.astype(np.int32), 0), count - 1)
+    guess = clip(((values - first) / (last - first) * count).astype(np.int32), 0, count - 1)
     # The guess can be one off beside an edge, and the edges decide.
     lower, upper = (_native.take(part, [guess], True) for part in (edges, edges[1:]))
     bins = guess - (values < lower) + ((values >= upper) & (guess < count - 1))
-    bins = where((values >= first) & (values <= last), bins, -1)
-    return edges, bins.astype(np.int16) if count < 2**15 else bins
+    return edges, where((values >= first) & (values <= last), bins, -1)
 
 
 def histogram(

@@ -31,9 +31,12 @@ const LONG: usize = 6000;
 
 /// The PTX module for a loop nest. Its kernel takes the words of a [`Grid`].
 pub fn text(nest: &LoopNest) -> String {
-    let is_loaded = |node: &Node| matches!(*node, Node::Input(input) if nest.operands[input].0 != Source::Position);
-    let nodes = nest.program.nodes.iter().zip(&nest.levels);
-    let inputs = nodes.filter(|((node, _), (varies, _))| is_loaded(node) && *varies);
+    let inputs = nest
+        .program
+        .nodes
+        .iter()
+        .zip(&nest.levels)
+        .filter(|((node, _), (varies, _))| matches!(node, Node::Input(_)) && *varies);
     let each: usize = inputs.map(|((_, dtype), _)| LANES * dtype.size().div_ceil(4)).sum();
     let mut unroll = UNROLL;
     loop {
