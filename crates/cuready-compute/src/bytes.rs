@@ -11,6 +11,11 @@ const HUGE_PAGE: usize = 2 << 20;
 
 type Owner<'a> = Arc<dyn AsRef<[u8]> + Send + Sync + 'a>;
 
+/// Commands name the host's memory by address, as they do a GPU's.
+pub fn pointer<T>(address: isize) -> *mut T {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
 /// Shared bytes in any number of pieces, so that joining and slicing copy nothing.
 #[derive(Clone, Default)]
 pub struct Rope<'a> {

@@ -12,7 +12,8 @@ use cuready_expr::{Call, Dims, Fold, Source, cut, total_type};
 use smallvec::SmallVec;
 
 use super::layout::Layout;
-use super::strided::{self, bytes_at, bytes_at_mut, only_run, pointer};
+use super::strided::{self, bytes_at, bytes_at_mut, only_run};
+use crate::bytes::pointer;
 use crate::command::Command;
 use crate::parallel::{self, Poll};
 use crate::{DType, Result, host, host_memory};

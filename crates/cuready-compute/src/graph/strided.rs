@@ -3,16 +3,13 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::{ptr, slice};
+use std::slice;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use cuready_expr::{Dims, Width};
 
 use super::layout::Layout;
-
-pub fn pointer<T>(address: isize) -> *mut T {
-    ptr::with_exposed_provenance_mut(address as usize)
-}
+use crate::bytes::pointer;
 
 /// # Safety
 /// - The `len` bytes at `address` must be allocated and initialised for as long as the slice is

@@ -7,7 +7,7 @@ use cuready_expr::FloatType;
 use cuready_expr::ptx::matmul::Product;
 
 use crate::Result;
-use crate::graph::strided::pointer;
+use crate::bytes::pointer;
 use crate::parallel::{self, Poll};
 
 /// A task has at least this many multiplications, which are worth a thread.
