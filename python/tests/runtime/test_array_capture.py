@@ -260,6 +260,8 @@ def test_a_driver_without_graphs_gets_the_kernels_one_by_one(simulate):
 
 INTERRUPTED = """
 import signal, threading, time, cuready.array as xp
+# A shell starts its background jobs with this signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def interrupted(work):
     ticks = []
     def other():

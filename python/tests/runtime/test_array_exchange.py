@@ -98,11 +98,9 @@ def test_read_only_memory_stays_so():
 
 
 def test_a_type_that_arrays_lack_is_refused():
-    with pytest.raises(TypeError, match="16 bits"):
-        xp.from_dlpack(
-            pytest.importorskip("torch").ones(3).to(pytest.importorskip("torch").float8_e4m3fn),
-            device=CPU,
-        )
+    torch = pytest.importorskip("torch")
+    with pytest.raises(TypeError, match="with 8 bits"):
+        xp.from_dlpack(torch.ones(3).to(torch.float8_e4m3fn), device=CPU)
 
 
 @pytest.mark.parametrize("lend", [Dlpack, lambda it: Dlpack(it, True), Interface])
