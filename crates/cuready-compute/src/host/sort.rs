@@ -1,5 +1,5 @@
 //! Stable sorts of rows. Each value becomes an integer: its key, followed by its index if that is
-//! wanted. The standard library sorts those. A long row is first dealt into buckets by ranges of keys,
+//! wanted. A long row is first dealt into buckets by ranges of keys,
 //! so that each bucket fits in the cache and all the cores can sort one.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -54,6 +54,15 @@ impl Buckets {
     }
 }
 
+/// A radix sort is the quicker one for short integers, while its second copy of them fits in the cache.
+fn sort_integers<I: Pod + Ord>(items: &mut [I]) {
+    match (size_of::<I>(), items.len()) {
+        (2, 256..=TASK) => radsort::sort(cast_slice_mut::<I, u16>(items)),
+        (4, 256..=TASK) => radsort::sort(cast_slice_mut::<I, u32>(items)),
+        _ => items.sort_unstable(),
+    }
+}
+
 /// Fills `items` with `item(key, index)` of each value, sorts them, and applies `finish` to each.
 fn sort_row<W: Word, I: Pod + Ord + Send>(
     poll: Poll,
@@ -63,7 +72,7 @@ fn sort_row<W: Word, I: Pod + Ord + Send>(
     finish: impl Fn(I) -> I + Sync,
 ) -> Result<()> {
     let sort = |items: &mut [I]| {
-        items.sort_unstable();
+        sort_integers(items);
         items.iter_mut().for_each(|own| *own = finish(*own));
         Ok(())
     };
