@@ -55,12 +55,12 @@ def estimators():
 def is_expected_to_fail(estimator, check):
     expected = instances._get_expected_failed_checks(estimator)
     # These two do not compare namespaces themselves, so no library passes with them.
-    is_lax = isinstance(estimator, GaussianMixture | CalibratedClassifierCV)
-    if check is checks.check_array_api_same_namespace and is_lax:
+    ignores_namespaces = isinstance(estimator, GaussianMixture | CalibratedClassifierCV)
+    if check is checks.check_array_api_same_namespace and ignores_namespaces:
         return True
     # The sign of a singular vector is arbitrary, and cuSOLVER's is not always LAPACK's.
-    has_signs = isinstance(estimator, LinearDiscriminantAnalysis)
-    if check is checks.check_array_api_input_and_values and has_signs:
+    uses_singular_vectors = isinstance(estimator, LinearDiscriminantAnalysis)
+    if check is checks.check_array_api_input_and_values and uses_singular_vectors:
         return xp.zeros(1).device.backend() != "cpu"
     # The check of values is the plain one with one more option, and fails wherever that does.
     name = check.__name__.removesuffix("_and_values")

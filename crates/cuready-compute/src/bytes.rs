@@ -11,7 +11,8 @@ const HUGE_PAGE: usize = 2 << 20;
 
 type Owner<'a> = Arc<dyn AsRef<[u8]> + Send + Sync + 'a>;
 
-/// Commands name the host's memory by address, as they do a GPU's.
+/// Turns a host address back into a pointer. Commands hold addresses as integers, so that they are
+/// the same for the CPU and a GPU.
 pub fn pointer<T>(address: isize) -> *mut T {
     std::ptr::with_exposed_provenance_mut(address as usize)
 }

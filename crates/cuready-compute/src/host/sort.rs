@@ -1,6 +1,6 @@
 //! Stable sorts of rows. Each value becomes an integer: its key, followed by its index if that is
-//! wanted. A long row is first dealt into buckets by ranges of keys,
-//! so that each bucket fits in the cache and all the cores can sort one.
+//! wanted. Those integers are sorted. A long row is first dealt into buckets by ranges of keys, so
+//! that each bucket fits in the cache and all the cores can sort one.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use cuready_expr::cut;
@@ -18,6 +18,8 @@ const MAX_BUCKETS: usize = 2048;
 const SAMPLES: usize = 8;
 /// The range of the keys is cut into this many equal bins, each of which belongs to one bucket.
 const BINS: usize = 1 << 16;
+/// Fewer values than this are sorted by comparison.
+const MIN_RADIX_LEN: usize = 256;
 
 /// Finds a key's bucket.
 struct Buckets {
@@ -54,11 +56,12 @@ impl Buckets {
     }
 }
 
-/// A radix sort is the quicker one for short integers, while its second copy of them fits in the cache.
+/// Radix sort is faster for 16- and 32-bit integers, as long as there are enough of them to repay
+/// its counting pass and its scratch buffer fits in the cache.
 fn sort_integers<I: Pod + Ord>(items: &mut [I]) {
     match (size_of::<I>(), items.len()) {
-        (2, 256..=TASK) => radsort::sort(cast_slice_mut::<I, u16>(items)),
-        (4, 256..=TASK) => radsort::sort(cast_slice_mut::<I, u32>(items)),
+        (2, MIN_RADIX_LEN..=TASK) => radsort::sort(cast_slice_mut::<I, u16>(items)),
+        (4, MIN_RADIX_LEN..=TASK) => radsort::sort(cast_slice_mut::<I, u32>(items)),
         _ => items.sort_unstable(),
     }
 }

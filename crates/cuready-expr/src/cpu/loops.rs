@@ -302,7 +302,7 @@ pub fn fold_runs(fold: Fold, dtype: DType, values: &[u8], run: usize, totals: &m
 
 /// The product, rounded in the factors' type and then widened for a sum.
 #[inline(always)]
-fn product<T: std::ops::Mul<Output = T> + Into<f64>>(a: T, b: T) -> f64 {
+fn widened_product<T: std::ops::Mul<Output = T> + Into<f64>>(a: T, b: T) -> f64 {
     (a * b).into()
 }
 
@@ -313,7 +313,7 @@ pub fn sum_products(dtype: DType, factors: [&[u8]; 2], totals: &mut [u64]) {
         let ([a, b], totals) = (factors.map(cast_slice::<u8, T>), cast_slice_mut::<_, f64>(totals));
         for (a, b) in a.chunks(totals.len()).zip(b.chunks(totals.len())) {
             for ((total, a), b) in totals.iter_mut().zip(a).zip(b) {
-                *total += product(*a, *b);
+                *total += widened_product(*a, *b);
             }
         }
     })
@@ -330,10 +330,10 @@ pub fn sum_runs_of_products(dtype: DType, factors: [&[u8]; 2], run: usize, total
             let mut accumulators = [-0.0; WIDTH];
             for (a, b) in a.iter().zip(b) {
                 for index in 0..WIDTH {
-                    accumulators[index] += product(a[index], b[index]);
+                    accumulators[index] += widened_product(a[index], b[index]);
                 }
             }
-            let rest = a_rest.iter().zip(b_rest).map(|(a, b)| product(*a, *b));
+            let rest = a_rest.iter().zip(b_rest).map(|(a, b)| widened_product(*a, *b));
             let started = if a.is_empty() { &[][..] } else { &accumulators };
             *total = started.iter().copied().chain(rest).fold(*total, |total, term| total + term);
         }

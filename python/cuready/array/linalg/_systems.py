@@ -112,9 +112,10 @@ def _solve_triangles(stack: ndarray, right: ndarray, is_lower: bool) -> ndarray:
         return solution
     # Reversing the order of the equations and of the unknowns makes an upper triangle a lower one.
     if stack.shape[-1] <= _BLOCK:
-        _substitute(stack[:, ::-1, ::-1], (solution := right.copy())[:, ::-1])
+        solution = right.copy()
+        _substitute(stack[:, ::-1, ::-1], solution[:, ::-1])
         return solution
-    # The products between larger blocks are slow at negative strides.
+    # A larger system needs matrix products, which are slow on reversed views, so it gets copies.
     _substitute(stack[:, ::-1, ::-1].copy(), solution := right[:, ::-1].copy())
     return solution[:, ::-1].copy()
 
