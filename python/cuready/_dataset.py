@@ -90,7 +90,8 @@ class Dataset(Steps):
         return self._native.reduce([(aggregate.fold, aggregate.of._native) for aggregate in wanted])
 
     def _partial_rows(self, kernel: Kernel) -> list[tuple[Any, ...]]:
-        columns = self._of(self._native.map_kernel(kernel._built(rows=1))).collect().values()
+        built = kernel._built(self._native, rows=1)
+        columns = self._of(self._native.map_kernel(built)).collect().values()
         return list(
             zip(
                 *(column.tolist() if column.ndim == 1 else column for column in columns),

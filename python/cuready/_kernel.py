@@ -153,7 +153,8 @@ class Kernel:
             made.append(of_arrays(dtype, width, [array]))
         return made
 
-    def _built(self, rows: int | None = None) -> _native.Kernel:
+    def _built(self, dataset: _native.Dataset, rows: int | None = None) -> _native.Kernel:
+        """The step that runs this kernel on the dataset's columns."""
         return _native.Kernel(
             self._module._native,
             self._name,

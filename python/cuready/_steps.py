@@ -22,7 +22,7 @@ Step = dict[str, Expr] | Kernel | Expr | tuple[str, ...]
 def applied(dataset: _native.Dataset, step: Step) -> _native.Dataset:
     """Checks the step against the dataset's columns, and adds it."""
     if isinstance(step, Kernel):
-        return dataset.map_kernel(step._built())
+        return dataset.map_kernel(step._built(dataset))
     if isinstance(step, Expr):
         return dataset.filter(step._native)
     if isinstance(step, tuple):
