@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +32,8 @@ class TaskError(Exception):
     """A task's failure. Its text is the message, followed by an encoding for Spark's driver."""
 
 
-def _encode_failure(error: NotReadyError | UsageError) -> TaskError:
+def encode_failure(error: NotReadyError | UsageError) -> TaskError:
+    """The exception with which a task fails, so that `reraising` can restore this one."""
     kind, text = "usage", str(error)
     if isinstance(error, NotReadyError):
         finding = error.report.json["findings"][0]
@@ -64,6 +66,17 @@ def reraising() -> Iterator[None]:
         raise
 
 
+def executor_process() -> int:
+    """The JVM above this worker. Python is not told an executor's id."""
+    process = os.getppid()
+    while process > 1:
+        name, rest = Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)
+        if "(python" not in name:
+            break
+        process = int(rest.split()[1])
+    return process
+
+
 def assigned_gpus() -> tuple[str, ...]:
     """The GPUs that Spark assigned to this task, as CUDA numbers them in this process."""
     spark = sys.modules.get("pyspark")
@@ -87,6 +100,25 @@ def _runtime(backend: Backend | None, assigned: tuple[str, ...], budget: int | N
     return Runtime(backend, gpus=[os.getpid() % count] if count else None, memory_budget=budget)
 
 
+def after_steps(dataset: Dataset, steps: Iterable[Step]) -> Dataset:
+    """The dataset with these steps added."""
+    for step in steps:
+        dataset = dataset._then(step)
+    return dataset
+
+
+@contextmanager
+def noting_findings() -> Iterator[list[Finding]]:
+    """Gives a list, which after the block has the findings of its warnings."""
+    findings: list[Finding] = []
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always", FindingWarning)
+        yield findings
+    findings += [
+        warning.message.finding for warning in seen if isinstance(warning.message, FindingWarning)
+    ]
+
+
 @dataclass(frozen=True)
 class Work:
     """What each task does for a `SparkDataset`: its steps, and its runtime's options."""
@@ -95,6 +127,13 @@ class Work:
     backend: Backend | None = None
     memory_budget: int | None = None
     batch_bytes: int = 256 << 20
+    names: tuple[str, ...] | None = None
+    """What the steps call the columns that Spark sends, if that is not what Spark calls them."""
+
+    def dataset(self, table: pa.Table, gpus: tuple[str, ...]) -> Dataset:
+        """The rows from Spark as one partition, before any step."""
+        runtime = _runtime(self.backend, gpus, self.memory_budget)
+        return Dataset(table.rename_columns(self.names or table.column_names), 1, runtime=runtime)
 
     def _coalesced(self, batches: Iterable[pa.RecordBatch], is_whole: bool) -> Iterator[pa.Table]:
         """Joins Spark's batches, which are too small to be worth a launch. This copies nothing."""
@@ -114,36 +153,31 @@ class Work:
         # As on one machine, a kernel is given a whole partition.
         is_whole = is_whole or any(isinstance(step, Kernel) for step in self.steps)
         try:
-            runtime = _runtime(self.backend, assigned_gpus(), self.memory_budget)
             for table in self._coalesced(batches, is_whole):
-                dataset = Dataset(table, 1, runtime=runtime)
-                for step in self.steps:
-                    dataset = dataset._then(step)
-                yield finish(dataset)
+                yield finish(after_steps(self.dataset(table, assigned_gpus()), self.steps))
         except (NotReadyError, UsageError) as error:
-            raise _encode_failure(error) from None
+            raise encode_failure(error) from None
 
     def rows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
         """The partition function that gives the rows."""
         for table in self._results(batches, Dataset.to_arrow, False):
-            columns = [column.cast(_for_spark(column.type)) for column in table.columns]
-            # The JVM refuses a batch of 2 GiB.
-            rows = max(1, (64 << 20) * len(table) // max(1, table.nbytes))
-            yield from pa.table(columns, table.column_names).to_batches(rows)
+            yield from batches_for_spark(table)
 
     def partials(
         self, finish: Callable[[Dataset], Any], is_whole: bool, batches: Iterable[pa.RecordBatch]
     ) -> Iterator[Any]:
         """The partition function that gives one pickle: what `finish` made, and the warnings."""
-        with warnings.catch_warnings(record=True) as seen:
-            warnings.simplefilter("always", FindingWarning)
+        with noting_findings() as findings:
             results = list(self._results(batches, finish, is_whole))
-        findings = [
-            warning.message.finding
-            for warning in seen
-            if isinstance(warning.message, FindingWarning)
-        ]
         yield pa.record_batch([pa.array([pickle.dumps((results, findings))])], ["partial"])
+
+
+def batches_for_spark(table: pa.Table) -> Iterator[pa.RecordBatch]:
+    """A result in the types and sizes that Spark takes."""
+    columns = [column.cast(_for_spark(column.type)) for column in table.columns]
+    # The JVM refuses a batch of 2 GiB.
+    rows = max(1, (64 << 20) * len(table) // max(1, table.nbytes))
+    yield from pa.table(columns, table.column_names).to_batches(rows)
 
 
 def _for_spark(kind: pa.DataType) -> pa.DataType:

@@ -20,6 +20,7 @@ from .._api import check
 from .._kernel import Module
 from .._report import Error, Finding, Fix, Report, _escaped
 from .._subprocess import Target
+from ._executor import executor_process
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -94,17 +95,6 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
-def _executor_process() -> int:
-    """The JVM above this worker. Python is not told an executor's id."""
-    process = os.getppid()
-    while process > 1:
-        name, rest = Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)
-        if "(python" not in name:
-            break
-        process = int(rest.split()[1])
-    return process
-
-
 def _check(name: str, targets: list[str], timeout: float | None) -> Executor:
     traits = {"cuready": version("cuready")}
     try:
@@ -166,7 +156,7 @@ def _task(
     from pyspark import SparkFiles
 
     # Spark removes this folder with the executor.
-    name, folder = f"{os.uname().nodename}:{_executor_process()}", SparkFiles.getRootDirectory()
+    name, folder = f"{os.uname().nodename}:{executor_process()}", SparkFiles.getRootDirectory()
     answer = Path(folder, f"cuready-{token}-{name}")
     with _host_lock():
         if not answer.exists():

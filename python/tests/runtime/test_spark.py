@@ -10,8 +10,10 @@ from pathlib import Path
 
 import cuready
 import numpy as np
+import pyarrow as pa
 import pytest
 from cuready import FindingWarning, Module, NotReadyError, UsageError, col
+from test_keeper import is_running, wait_until
 
 sql = pytest.importorskip("pyspark.sql")
 pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
@@ -37,6 +39,8 @@ def cluster(folder, variables, settings):
             "scheduler.minRegisteredResourcesRatio": 1,
             "cores.max": 2,
             "task.maxFailures": 2,
+            # On a slow machine too, a task waits for the executor that has its partition.
+            "locality.wait": "60s",
             **{f"executorEnv.{name}": value for name, value in variables.items()},
             **settings,
         }.items():
@@ -51,6 +55,34 @@ def cluster(folder, variables, settings):
 def numbers(spark, rows=100_000, partitions=8):
     frame = spark.range(rows, numPartitions=partitions).selectExpr("cast(id as int) as x")
     return cuready.spark.SparkDataset(frame)
+
+
+def logged(frame, log):
+    """The same rows. Each batch that Spark computes adds its length to the log."""
+
+    def note(batches):
+        for batch in batches:
+            with open(log, "a") as file:
+                print(len(batch), file=file)
+            yield batch
+
+    return frame.mapInArrow(note, frame.schema)
+
+
+def rows_in(log):
+    return sum(map(int, log.read_text().split()))
+
+
+def keepers_of(rows):
+    """The ids of the processes that hold a dataset's partitions on the CPU."""
+    own_id = scale(cpu=lambda x, by: os.getpid())
+    return set(np.atleast_1d(rows.reduce(own_id, np.append)).tolist())
+
+
+def kill_executor_of(keeper):
+    executor = Path(f"/proc/{keeper}/cmdline").read_text().split("\0")[-2]
+    os.kill(int(executor), signal.SIGKILL)
+    wait_until(lambda: not is_running(keeper))
 
 
 @pytest.mark.filterwarnings("ignore::cuready.FindingWarning")
@@ -105,15 +137,96 @@ class TestWithoutGpus:
         with pytest.raises(UsageError, match='column "s" holds string'):
             rows.sum("s")
 
+    def test_only_the_columns_that_are_read_are_computed(self, spark):
+        frame = spark.range(10, numPartitions=2).selectExpr(
+            "int(id) as x", "id as `a.b`", "id + 1 as X", "int(raise_error('sent')) as bad"
+        )
+        rows = cuready.spark.SparkDataset(frame).map(z=col("a.b") + col("X"), unused=col("bad") + 1)
+        assert rows.select("x", "z", "bad").filter(col("x") > 7).sum("z") == 36
+        assert rows.count() == 10
+        assert rows.reduce(scale(cpu=lambda x, by: x.sum()), add) == 45
+        replaced = rows.map(scale(cpu=np.multiply)).map(bad=col("y")).select("bad", "a.b")
+        assert replaced.to_spark().collect() == [(3 * it, it) for it in range(10)]
+        with pytest.raises(Exception, match="USER_RAISED_EXCEPTION"):
+            rows.sum("unused")
+
+    def test_a_cache_serves_every_kind_of_result(self, spark, tmp_path):
+        frame = spark.range(3, numPartitions=4).selectExpr(
+            "int(id) as x", "string(id) as s", "map(id, id) as m"
+        )
+        first = cuready.spark.SparkDataset(logged(frame, tmp_path / "log"))
+        second = first.map(z=col("x") + 10)
+        later = second.filter(col("x") > 0)
+        assert first.cache() is first and second.cache() is second
+        assert not (tmp_path / "log").exists()
+        assert later.reduce(a=col("z").min(), b=col("z").sum()) == {"a": 11, "b": 23}
+        assert later.to_spark().collect() == [(1, "1", {1: 1}, 11), (2, "2", {2: 2}, 12)]
+        assert first.select("x").collect()["x"].tolist() == [0, 1, 2]
+        assert first.uncache().uncache() is first and later.count() == 2
+        assert rows_in(tmp_path / "log") == 3
+        second.uncache()
+        assert later.count() == 2 and rows_in(tmp_path / "log") == 6
+
+    def test_the_users_functions_work_on_a_cache(self, spark, tmp_path, monkeypatch):
+        rows = numbers(spark, 10, 2).load()
+        # The keepers are running before these files are added.
+        (tmp_path / "added_module.py").write_text("def times(x, by): return x * by")
+        (tmp_path / "offset").write_text("100")
+        monkeypatch.setattr(sys, "path", [*sys.path])
+        spark.sparkContext.addPyFile(shutil.make_archive(tmp_path / "added", "zip", tmp_path))
+        spark.sparkContext.addFile(str(tmp_path / "offset"))
+        from added_module import times
+        from pyspark import SparkFiles
+
+        factor, counter = spark.sparkContext.broadcast(7), spark.sparkContext.accumulator(0)
+
+        def twin(x, by):
+            return times(x, factor.value) + int(Path(SparkFiles.get("offset")).read_text())
+
+        assert rows.map(scale(cpu=twin)).sum("y") == 7 * 45 + 1000
+        with pytest.raises(UsageError, match="cannot use an accumulator"):
+            rows.map(scale(cpu=lambda x, by: counter.add(1))).sum("y")
+        rows.uncache()
+
+    def test_a_task_that_finds_no_partition_is_run_again(self, spark, tmp_path):
+        frame = spark.range(100, numPartitions=4).selectExpr("int(id) as x")
+        rows = cuready.spark.SparkDataset(logged(frame, tmp_path / "log")).cache()
+        keeper = keepers_of(rows).pop()
+        os.kill(keeper, signal.SIGKILL)
+        wait_until(lambda: not is_running(keeper))
+        # Each partition gives its first row, which shows their order.
+        firsts = rows.reduce(scale(cpu=lambda x, by: x[0]), np.append)
+        assert firsts.tolist() == [0, 25, 50, 75] and rows_in(tmp_path / "log") == 100
+        rows.uncache()
+
+    def test_a_partition_that_comes_back_changed_is_not_mixed_in(self, spark, tmp_path):
+        def from_file(batches):
+            for batch in batches:
+                value = np.int32((tmp_path / "value").read_text())
+                yield batch.set_column(0, "x", pa.array(np.full(len(batch), value)))
+
+        (tmp_path / "value").write_text("1")
+        frame = spark.range(100, numPartitions=4).mapInArrow(from_file, "x int")
+        rows = cuready.spark.SparkDataset(frame).load()
+        earlier = rows.to_spark()
+        (tmp_path / "value").write_text("2")
+        assert rows.sum("x") == 100
+        kill_executor_of(keepers_of(rows).pop())
+        with pytest.raises(Exception, match="of a cached dataset was computed again"):
+            earlier.collect()
+        with pytest.warns(RuntimeWarning, match="The whole cache is built again"):
+            assert rows.sum("x") == 200
+        rows.uncache()
+
     @pytest.mark.parametrize("victim", ["worker", "executor"])
     def test_spark_retries_after_a_kill(self, spark, tmp_path, victim):
         def twin(x, by):
-            from cuready.spark._preflight import _executor_process
+            from cuready.spark._executor import executor_process
 
             if x[0] == 50_000 and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 if victim == "executor":
-                    os.kill(_executor_process(), signal.SIGKILL)
+                    os.kill(executor_process(), signal.SIGKILL)
                 os.kill(os.getpid(), signal.SIGKILL)
             return x * by
 
@@ -173,3 +286,46 @@ class TestWithAssignedGpus:
         assert [it.split(":")[0] for it in report.differences] == ["GPUs", "verdicts"]
         assert (report.findings[0].cause, report.ok) == ("no-kernel-image", False)
         assert str(report).endswith("1 of 2 executors are ready")
+
+    def test_an_iterative_job_copies_once_and_survives_an_executor(self, spark, folder, tmp_path):
+        def calls(name):
+            lines = map(str.split, (folder / "trace").read_text().splitlines())
+            return [(int(it[0]), int(it[4])) for it in lines if it[3] == name]
+
+        def uploaded():
+            return sum(size for _, size in calls("cuMemcpyHtoDAsync_v2"))
+
+        def iterate():
+            for k in range(3):
+                total = rows.map(scale()).sum(col("y") * k + col("z"))
+                assert total == (3 * k + 2) * sum(range(8_000))
+
+        (folder / "trace").write_text("")
+        log = tmp_path / "log"
+        frame = spark.range(8_000, numPartitions=4).selectExpr("int(id) as x", "id as unread")
+        rows = (
+            cuready.spark.SparkDataset(logged(frame, log)).select("x").map(z=2 * col("x")).cache()
+        )
+        iterate()
+        assert rows.collect()["z"].tolist() == list(range(0, 16_000, 2))
+        assert (rows_in(log), uploaded()) == (8_000, 4 * 8_000)
+
+        victim = calls("cuMemcpyHtoDAsync_v2")[0][0]
+        lost = sum(size for keeper, size in calls("cuMemcpyHtoDAsync_v2") if keeper == victim) // 4
+        kill_executor_of(victim)
+        iterate()
+        assert (rows_in(log), uploaded()) == (8_000 + lost, 4 * (8_000 + lost))
+
+        keepers = {keeper for keeper, _ in calls("cuMemcpyHtoDAsync_v2")}
+        rows.uncache()
+        wait_until(lambda: not any(map(is_running, keepers)))
+
+    def test_no_keeper_outlives_the_application(self, spark, folder):
+        """It stops the cluster, so it comes last."""
+        (folder / "trace").write_text("")
+        rows = numbers(spark, 100, 2).load()
+        keepers = {int(line.split()[0]) for line in (folder / "trace").read_text().splitlines()}
+        assert keepers and all(map(is_running, keepers))
+        spark.stop()
+        wait_until(lambda: not any(map(is_running, keepers)))
+        assert rows.uncache() is rows
