@@ -19,6 +19,7 @@ mod nest;
 mod op;
 mod philox;
 mod program;
+pub mod promotion;
 pub mod ptx;
 mod scalar;
 

@@ -21,7 +21,8 @@ pub enum Generation {
 }
 
 impl Generation {
-    pub(super) fn header(self) -> &'static str {
+    /// The start of a module.
+    pub fn header(self) -> &'static str {
         match self {
             Self::Kepler => HEADER,
             Self::Volta => ".version 6.0\n.target sm_70\n.address_size 64\n\n",
@@ -217,13 +218,18 @@ impl Code {
     /// The text of the whole kernel, preceded by any table that it needs. `bounds` are directives
     /// such as `.maxntid`.
     pub fn entry(&self, name: &str, words: usize, bounds: &str) -> String {
+        self.entry_with(name, &format!(".param .align 8 .b8 words[{}]", words * 8), bounds)
+    }
+
+    /// Like [`Code::entry`], for a kernel with parameters of its own.
+    pub fn entry_with(&self, name: &str, parameters: &str, bounds: &str) -> String {
         let mut text = String::new();
         if self.needs_two_over_pi.get() {
             let words = TWO_OVER_PI.map(|word| format!("{word:#x}"));
             let (len, words) = (words.len(), words.join(", "));
             text += &format!(".const .align 8 .u64 two_over_pi[{len}] = {{{words}}};\n\n");
         }
-        text += &format!(".visible .entry {name}(.param .align 8 .b8 words[{}])\n", words * 8);
+        text += &format!(".visible .entry {name}({parameters})\n");
         text + &format!("{bounds}\n{{\n{}    ret;\n}}\n", self.body())
     }
 

@@ -4,9 +4,11 @@
 //! A kernel is given a row of 64-bit words: the number of rows, the address of each input, each
 //! scalar, and then the address of each output or, for a reduction, of its results.
 
+#[allow(missing_docs)]
 mod code;
 pub mod matmul;
 pub mod nest;
+#[allow(missing_docs)]
 mod operations;
 mod operators;
 mod pointer;
@@ -20,6 +22,13 @@ use crate::DType::{self, *};
 use crate::fold::{ACCUMULATORS, total_type};
 use crate::program::Node;
 use crate::{Fold, Program, TILE};
+
+/// What the compiler of Python's kernels writes its PTX with.
+#[doc(hidden)]
+pub mod writer {
+    pub use super::code::{Code, Register, bits, suffix};
+    pub use super::operations::{binary, compare, select, stored, unary};
+}
 
 /// The name of every generated kernel.
 pub const KERNEL: &str = "fused";

@@ -36,7 +36,7 @@ impl Register<'_> {
     }
 
     /// The same bits as another type. A narrow type's register is extended anew.
-    pub(super) fn reinterpreted(self, dtype: DType) -> Self {
+    pub fn reinterpreted(self, dtype: DType) -> Self {
         if dtype.size() >= 4 {
             return emit!(self.code, dtype, "mov", bits(dtype); "{self}");
         }

@@ -1,0 +1,252 @@
+//! Runs blocks. Each thread runs until it waits, and goes on once all that it waits for have arrived
+//! or ended. Warps exchange values before any barrier opens, as they do on a GPU.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use super::layout::{context, frame, status};
+use super::{HostKernel, HostLaunch, Stop};
+use crate::ir::{WARP, Wait};
+
+fn zeros(words: usize) -> Result<Vec<u64>, Stop> {
+    bytemuck::try_zeroed_vec(words).map_err(|()| Stop::OutOfMemory(words.saturating_mul(8)))
+}
+
+/// The position on each axis of the item with this number, where x changes fastest.
+fn position(number: u64, sizes: [u32; 3]) -> [u64; 3] {
+    let [x, y, _] = sizes.map(u64::from);
+    if number < x { [number, 0, 0] } else { [number % x, number / x % y, number / (x * y)] }
+}
+
+/// The memory of one block, which is used again for the next.
+struct BlockState<'k> {
+    kernel: &'k HostKernel,
+    launch: HostLaunch<'k>,
+    context: Vec<u64>,
+    /// The compiled code reaches it by its address in the context.
+    _shared: Vec<u64>,
+    frames: Vec<u64>,
+    /// For each warp, a bit for each lane that can go on.
+    ready: Vec<u32>,
+}
+
+impl HostKernel {
+    /// Runs some of a launch's blocks, one after another.
+    ///
+    /// # Safety
+    /// - The words must be arguments of the types that the kernel was lowered for, and then the
+    ///   address of its log if it has one.
+    /// - Their arrays must be allocated on the host, writable where the kernel writes, and used by
+    ///   nothing but this launch.
+    /// - The sizes must be at least 1, and within [`MAX_GRID`](crate::MAX_GRID),
+    ///   [`MAX_BLOCK`](crate::MAX_BLOCK) and [`MAX_THREADS`](crate::MAX_THREADS).
+    pub unsafe fn run(&self, launch: HostLaunch, blocks: Range<u64>) -> Result<(), Stop> {
+        assert_eq!(launch.words.len(), self.words);
+        let (mut spare, mut waiting) = (None, Vec::new());
+        for number in blocks {
+            let mut block = spare.take().map_or_else(|| BlockState::new(self, launch), Ok)?;
+            block.start(number);
+            // SAFETY: the caller guarantees the launch.
+            if unsafe { block.advance() }? { spare = Some(block) } else { waiting.push(block) }
+        }
+        while !waiting.is_empty() {
+            for mut block in std::mem::take(&mut waiting) {
+                block.open_barrier(0);
+                // SAFETY: as above.
+                if !unsafe { block.advance() }? {
+                    waiting.push(block);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'k> BlockState<'k> {
+    fn new(kernel: &'k HostKernel, launch: HostLaunch<'k>) -> Result<Self, Stop> {
+        let threads =
+            if kernel.waits.is_empty() { 1 } else { launch.block.iter().product::<u32>() as usize };
+        let mut shared = zeros((kernel.layout.fixed_shared + launch.shared as usize).div_ceil(8))?;
+        let mut frames = zeros(threads * kernel.layout.frame_words)?;
+        for (number, frame) in frames.chunks_mut(kernel.layout.frame_words).enumerate() {
+            frame[frame::THREAD..][..3].copy_from_slice(&position(number as u64, launch.block));
+            frame[frame::LANE] = (number % WARP) as u64;
+        }
+        let mut context = [&[0; context::WORDS], launch.words].concat();
+        context[context::BLOCK_SIZE..][..3].copy_from_slice(&launch.block.map(u64::from));
+        context[context::GRID_SIZE..][..3].copy_from_slice(&launch.grid.map(u64::from));
+        context[context::DYNAMIC_SHARED_SIZE] = launch.shared.into();
+        context[context::SHARED] = shared.as_mut_ptr().expose_provenance() as u64;
+        context[context::IS_STOPPED] = launch.is_stopped.as_ptr().expose_provenance() as u64;
+        Ok(Self {
+            kernel,
+            launch,
+            context,
+            _shared: shared,
+            frames,
+            ready: vec![0; threads.div_ceil(WARP)],
+        })
+    }
+
+    fn start(&mut self, number: u64) {
+        self.context[context::BLOCK..][..3].copy_from_slice(&position(number, self.launch.grid));
+        self.frames
+            .chunks_mut(self.kernel.layout.frame_words)
+            .for_each(|frame| frame[frame::STATUS] = status::START);
+        self.open_barrier(0);
+    }
+
+    /// Lets every thread that has not ended go on, with this result.
+    fn open_barrier(&mut self, result: u64) {
+        for (number, frame) in self.frames.chunks_mut(self.kernel.layout.frame_words).enumerate() {
+            frame[frame::RESULT] = result;
+            self.ready[number / WARP] |=
+                u32::from(frame[frame::STATUS] != status::DONE) << (number % WARP);
+        }
+    }
+
+    /// Runs until every thread has ended, which gives true, or waits for the grid.
+    ///
+    /// # Safety
+    /// The conditions of [`HostKernel::run`] apply.
+    unsafe fn advance(&mut self) -> Result<bool, Stop> {
+        let (kernel, size) = (self.kernel, self.kernel.layout.frame_words);
+        loop {
+            let (mut at_barrier, mut at_grid, mut stuck, mut votes) = (0, 0, 0, 0);
+            for (warp, ready) in self.frames.chunks_mut(size * WARP).zip(&mut self.ready) {
+                let mut warp = Warp { kernel, frames: warp };
+                while *ready != 0 {
+                    if self.launch.is_stopped.load(Ordering::Relaxed) {
+                        return Err(Stop::Failed);
+                    }
+                    // SAFETY: the caller guarantees the launch.
+                    unsafe { warp.run(*ready, &self.context) }?;
+                    *ready = warp.exchange();
+                }
+                for frame in warp.frames.chunks(size) {
+                    match kernel.wait_of(frame) {
+                        None => {}
+                        Some(Wait::Block) => at_barrier += 1,
+                        Some(Wait::BlockCount) => {
+                            (at_barrier, votes) =
+                                (at_barrier + 1, votes + (frame[frame::OPERANDS] & 1))
+                        }
+                        Some(Wait::Grid) => at_grid += 1,
+                        Some(_) => stuck += 1,
+                    }
+                }
+            }
+            match (at_barrier, at_grid, stuck) {
+                (0, _, 0) => return Ok(at_grid == 0),
+                (_, 0, 0) => self.open_barrier(votes),
+                _ => {
+                    let places = self
+                        .frames
+                        .chunks(size)
+                        .filter_map(|frame| Some(kernel.wait_at(frame)?.1.as_str()));
+                    return Err(Stop::Deadlock(
+                        Vec::from_iter(BTreeSet::from_iter(places)).join("\n"),
+                    ));
+                }
+            }
+        }
+    }
+}
+
+impl HostKernel {
+    fn wait_at(&self, frame: &[u64]) -> Option<&(Wait, String)> {
+        self.waits.get(frame[frame::STATUS].wrapping_sub(1) as usize)
+    }
+
+    fn wait_of(&self, frame: &[u64]) -> Option<Wait> {
+        self.wait_at(frame).map(|(wait, _)| *wait)
+    }
+}
+
+/// The frames of up to 32 threads.
+struct Warp<'k> {
+    kernel: &'k HostKernel,
+    frames: &'k mut [u64],
+}
+
+fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+impl Warp<'_> {
+    fn frame(&mut self, lane: usize) -> &mut [u64] {
+        let size = self.kernel.layout.frame_words;
+        &mut self.frames[lane * size..][..size]
+    }
+
+    /// # Safety
+    /// The conditions of [`HostKernel::run`] apply.
+    unsafe fn run(&mut self, ready: u32, context: &[u64]) -> Result<(), Stop> {
+        let function = self.kernel.function;
+        for lane in lanes(ready) {
+            let frame = self.frame(lane);
+            // SAFETY: the context and the frame have the layout that the function was compiled for,
+            // and the caller guarantees the words in the context.
+            frame[frame::STATUS] = unsafe { function(context.as_ptr(), frame.as_mut_ptr()) };
+            if frame[frame::STATUS] == status::FAILED {
+                return Err(Stop::Failed);
+            }
+        }
+        Ok(())
+    }
+
+    /// A bit for each lane whose frame passes the test.
+    fn lanes_where(&self, test: impl Fn(&[u64]) -> bool) -> u32 {
+        let frames = self.frames.chunks(self.kernel.layout.frame_words).enumerate();
+        frames.fold(0, |mask, (lane, frame)| mask | u32::from(test(frame)) << lane)
+    }
+
+    /// Completes each of the warp's own waits for which all the lanes are there, and returns those.
+    fn exchange(&mut self) -> u32 {
+        let kernel = self.kernel;
+        let is_own =
+            |wait| matches!(wait, Wait::Warp | Wait::Ballot | Wait::Shuffle | Wait::ActiveLanes);
+        let (mut left, mut ready) =
+            (self.lanes_where(|frame| kernel.wait_of(frame).is_some_and(is_own)), 0);
+        while let Some(first) = lanes(left).next() {
+            let leader = self.frame(first);
+            let (place, mask, wait) =
+                (leader[frame::STATUS], leader[frame::OPERANDS] as u32, kernel.wait_of(leader));
+            let group = match wait {
+                Some(Wait::ActiveLanes) => self.lanes_where(|frame| frame[frame::STATUS] == place),
+                _ => self.lanes_where(|frame| {
+                    kernel.wait_of(frame) == wait && frame[frame::OPERANDS] as u32 == mask
+                }),
+            };
+            left &= !group;
+            let is_late = || {
+                mask & !group & self.lanes_where(|frame| frame[frame::STATUS] != status::DONE) != 0
+            };
+            if wait != Some(Wait::ActiveLanes) && is_late() {
+                continue;
+            }
+            let votes =
+                group & mask & self.lanes_where(|frame| frame[frame::OPERANDS + 1] & 1 == 1);
+            for lane in lanes(group) {
+                let source = self.frame(lane)[frame::OPERANDS + 2] as usize % WARP;
+                self.frame(lane)[frame::RESULT] = match wait {
+                    Some(Wait::Shuffle) => {
+                        self.frame(if group >> source & 1 == 1 { source } else { lane })
+                            [frame::OPERANDS + 1]
+                    }
+                    Some(Wait::Ballot) => votes.into(),
+                    _ => group.into(),
+                };
+            }
+            ready |= group;
+        }
+        ready
+    }
+}

@@ -1,0 +1,247 @@
+//! Turns a kernel's blocks into a function of Cranelift's.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I8, I32, I64};
+use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlags, Value};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variable};
+
+use super::layout::{Layout, context, frame, status};
+use super::operations::{constant, register_type};
+use crate::ir::{Exit, Id, Kernel, Op, Position, Space, WARP};
+
+pub struct Translator<'a> {
+    pub out: FunctionBuilder<'a>,
+    pub kernel: &'a Kernel,
+    layout: &'a Layout,
+    /// Values are Cranelift's variables, because one that is kept across a wait is assigned again.
+    variables: HashMap<Id, Variable>,
+    context: Value,
+    frame: Value,
+    /// The thread's position on each axis, if the function loops over a block's threads.
+    thread: Option<[Variable; 3]>,
+}
+
+pub fn function(
+    kernel: &Kernel,
+    layout: &Layout,
+    function: &mut clif::Function,
+    scratch: &mut FunctionBuilderContext,
+) {
+    function.signature.params = vec![AbiParam::new(I64); 2];
+    function.signature.returns = vec![AbiParam::new(I64)];
+    let mut out = FunctionBuilder::new(function, scratch);
+    let entry = out.create_block();
+    out.append_block_params_for_function_params(entry);
+    out.switch_to_block(entry);
+    let [context, frame] = [0, 1].map(|index| out.block_params(entry)[index]);
+    let blocks: Vec<_> = kernel.blocks.iter().map(|_| out.create_block()).collect();
+    let resumes: HashMap<_, _> =
+        layout.waits.iter().map(|&wait| (wait, out.create_block())).collect();
+    let thread = layout.waits.is_empty().then(|| [(); 3].map(|()| out.declare_var(I64)));
+    let mut translator =
+        Translator { out, kernel, layout, variables: HashMap::new(), context, frame, thread };
+
+    let thread_end = match thread {
+        Some(thread) => translator.loop_over_threads(thread, blocks[0]),
+        None => translator.go_to_last_wait(blocks[0], &resumes),
+    };
+    for (block, &own) in kernel.blocks.iter().zip(&blocks) {
+        translator.out.switch_to_block(own);
+        if block.is_rare {
+            translator.out.set_cold_block(own);
+        }
+        block.instructions.iter().for_each(|&id| translator.instruction(id, &resumes));
+        translator.exit(&block.exit, &blocks, thread_end);
+    }
+    translator.out.seal_all_blocks();
+    translator.out.finalize();
+}
+
+impl Translator<'_> {
+    fn variable(&mut self, id: Id) -> Variable {
+        *self
+            .variables
+            .entry(id)
+            .or_insert_with(|| self.out.declare_var(register_type(self.kernel[id].dtype)))
+    }
+
+    fn set(&mut self, id: Id, value: Value) {
+        let variable = self.variable(id);
+        self.out.def_var(variable, value);
+    }
+
+    /// Loads a word that does not change during the call, so that the load can leave any loop.
+    fn fixed(&mut self, base: Value, word: usize, kind: clif::Type) -> Value {
+        self.out.ins().load(
+            kind,
+            MemFlags::trusted().with_readonly().with_can_move(),
+            base,
+            8 * word as i32,
+        )
+    }
+
+    pub fn get(&mut self, id: Id) -> Value {
+        let (context, dtype) = (self.context, self.kernel[id].dtype);
+        let kind = register_type(dtype);
+        match (self.kernel[id].op, self.thread) {
+            (Op::Constant(bits), _) => constant(&mut self.out, dtype, bits),
+            (Op::Word(word), _) => self.fixed(context, context::WORDS + word, kind),
+            (Op::DynamicSharedSize, _) => self.fixed(context, context::DYNAMIC_SHARED_SIZE, kind),
+            (Op::Position(Position::BlockSize, axis), _) => {
+                self.fixed(context, context::BLOCK_SIZE + axis, kind)
+            }
+            (Op::Position(Position::Block, axis), _) => {
+                self.fixed(context, context::BLOCK + axis, kind)
+            }
+            (Op::Position(Position::GridSize, axis), _) => {
+                self.fixed(context, context::GRID_SIZE + axis, kind)
+            }
+            (Op::Position(Position::Thread, _) | Op::Lane, _) => {
+                let wide = self.wide_position(id).expect("this is a position");
+                self.out.ins().ireduce(I32, wide)
+            }
+            (Op::Address(index), _) => {
+                let is_shared = self.kernel.allocations[index].space == Space::Shared;
+                let base =
+                    if is_shared { self.fixed(context, context::SHARED, I64) } else { self.frame };
+                self.out.ins().iadd_imm(base, self.layout.offsets[&index] as i64)
+            }
+            _ => {
+                let variable = self.variable(id);
+                self.out.use_var(variable)
+            }
+        }
+    }
+
+    /// The thread's own position or lane in 64 bits, which is how nearly every kernel uses it.
+    pub fn wide_position(&mut self, id: Id) -> Option<Value> {
+        Some(match (self.kernel[id].op, self.thread) {
+            (Op::Position(Position::Thread, axis), Some(thread)) => self.out.use_var(thread[axis]),
+            (Op::Position(Position::Thread, axis), None) => {
+                self.fixed(self.frame, frame::THREAD + axis, I64)
+            }
+            (Op::Lane, None) => self.fixed(self.frame, frame::LANE, I64),
+            (Op::Lane, Some(thread)) => {
+                let mut order = self.out.use_var(thread[2]);
+                for axis in [1, 0] {
+                    let size = self.fixed(self.context, context::BLOCK_SIZE + axis, I64);
+                    let (before, own) =
+                        (self.out.ins().imul(order, size), self.out.use_var(thread[axis]));
+                    order = self.out.ins().iadd(before, own);
+                }
+                self.out.ins().band_imm(order, WARP as i64 - 1)
+            }
+            _ => return None,
+        })
+    }
+
+    fn finish_with(&mut self, status: u64) {
+        let status = self.out.ins().iconst(I64, status.cast_signed());
+        self.out.ins().return_(&[status]);
+    }
+
+    /// Writes three loops around the kernel, and returns the block to which a thread's end jumps.
+    fn loop_over_threads(&mut self, thread: [Variable; 3], first: clif::Block) -> clif::Block {
+        let tops = [(); 3].map(|()| self.out.create_block());
+        for axis in [2, 1, 0] {
+            let zero = self.out.ins().iconst(I64, 0);
+            self.out.def_var(thread[axis], zero);
+            self.out.ins().jump(tops[axis], &[]);
+            self.out.switch_to_block(tops[axis]);
+        }
+        self.out.ins().jump(first, &[]);
+        let thread_end = self.out.create_block();
+        self.out.switch_to_block(thread_end);
+        for axis in 0..3 {
+            let position = self.out.use_var(thread[axis]);
+            let (next, size) = (
+                self.out.ins().iadd_imm(position, 1),
+                self.fixed(self.context, context::BLOCK_SIZE + axis, I64),
+            );
+            self.out.def_var(thread[axis], next);
+            let (has_more, after) =
+                (self.out.ins().icmp(IntCC::UnsignedLessThan, next, size), self.out.create_block());
+            self.out.ins().brif(has_more, tops[axis], &[], after, &[]);
+            self.out.switch_to_block(after);
+        }
+        self.finish_with(status::DONE);
+        thread_end
+    }
+
+    /// Writes the jump to where the thread stopped, and returns the block to which its end jumps.
+    fn go_to_last_wait(
+        &mut self,
+        first: clif::Block,
+        resumes: &HashMap<Id, clif::Block>,
+    ) -> clif::Block {
+        let (mut switch, last) = (Switch::new(), self.fixed(self.frame, frame::STATUS, I32));
+        self.layout
+            .waits
+            .iter()
+            .zip(1..)
+            .for_each(|(wait, status)| switch.set_entry(status, resumes[wait]));
+        switch.emit(&mut self.out, last, first);
+        let thread_end = self.out.create_block();
+        self.out.switch_to_block(thread_end);
+        self.finish_with(status::DONE);
+        thread_end
+    }
+
+    fn instruction(&mut self, id: Id, resumes: &HashMap<Id, clif::Block>) {
+        let result = match self.kernel[id].op {
+            Op::Wait(..) => Some(self.wait(id, resumes[&id])),
+            Op::IsStopped => {
+                let flag = self.fixed(self.context, context::IS_STOPPED, I64);
+                Some(self.out.ins().atomic_load(I8, MemFlags::trusted(), flag))
+            }
+            _ => self.operation(id),
+        };
+        result.into_iter().for_each(|value| self.set(id, value));
+    }
+
+    /// Saves the thread's values and returns. The next call goes on from `resume`.
+    fn wait(&mut self, id: Id, resume: clif::Block) -> Value {
+        let (layout, flags) = (self.layout, MemFlags::trusted());
+        let saved = || layout.kept[&id].iter().map(|&kept| (kept, layout.slots[&kept]));
+        for (value, word) in
+            saved().chain(self.kernel[id].operands.iter().copied().zip(frame::OPERANDS..))
+        {
+            let value = self.get(value);
+            self.out.ins().store(flags, value, self.frame, 8 * word as i32);
+        }
+        self.finish_with(1 + layout.waits.iter().take_while(|&&wait| wait != id).count() as u64);
+
+        self.out.switch_to_block(resume);
+        let frame = self.frame;
+        let load = |this: &mut Self, id: Id, word: usize| {
+            this.out.ins().load(register_type(this.kernel[id].dtype), flags, frame, 8 * word as i32)
+        };
+        for (kept, word) in saved() {
+            let value = load(self, kept, word);
+            self.set(kept, value);
+        }
+        load(self, id, frame::RESULT)
+    }
+
+    fn exit(&mut self, exit: &Exit, blocks: &[clif::Block], thread_end: clif::Block) {
+        match *exit {
+            Exit::Fail => self.finish_with(status::FAILED),
+            Exit::Return => _ = self.out.ins().jump(thread_end, &[]),
+            Exit::Branch(condition, [yes, no]) => {
+                let condition = self.get(condition);
+                self.out.ins().brif(condition, blocks[yes], &[], blocks[no], &[]);
+            }
+            Exit::Jump(target, ref arguments) => {
+                let values: Vec<_> = arguments.iter().map(|&argument| self.get(argument)).collect();
+                self.kernel.blocks[target]
+                    .parameters
+                    .iter()
+                    .zip(values)
+                    .for_each(|(&parameter, value)| self.set(parameter, value));
+                self.out.ins().jump(blocks[target], &[]);
+            }
+        }
+    }
+}
