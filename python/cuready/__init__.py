@@ -10,6 +10,7 @@ process. `install_hook`, or `%load_ext cuready` in IPython, has uncaught excepti
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import array as array
+    from . import cuda as cuda
     from . import spark as spark
     from ._api import check, devices, require, scan, which
     from ._dataset import Dataset
@@ -43,7 +44,7 @@ else:
     }
 
     _OF_RUNTIME = " ".join(_HOMES[home] for home in ("_dataset", "_expr", "_kernel")).split()
-    _OF_RUNTIME += ["array", "spark"]
+    _OF_RUNTIME += ["array", "cuda", "spark"]
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
@@ -53,7 +54,7 @@ else:
         if name in _OF_RUNTIME:
             # On Windows this says that there is no runtime, before NumPy is missed.
             import_module("._native", __name__)
-        if name in ("array", "spark"):
+        if name in ("array", "cuda", "spark"):
             return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

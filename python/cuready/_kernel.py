@@ -111,9 +111,12 @@ def _dimensions(size: Size) -> list[int]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:
-    """A step for `Dataset.map` or `Dataset.reduce`. `Module.kernel` makes one."""
+    """A step for `Dataset.map` or `Dataset.reduce`, which can also be called on arrays.
 
-    _module: Module
+    `Module.kernel` makes one.
+    """
+
+    _module: Module | None
     _name: str
     _inputs: tuple[str, ...]
     _outputs: tuple[tuple[str, str, int | None], ...]
@@ -155,6 +158,26 @@ class Kernel:
 
     def _built(self, dataset: _native.Dataset, rows: int | None = None) -> _native.Kernel:
         """The step that runs this kernel on the dataset's columns."""
+        return self._native(rows)
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Runs on an array for each input, and gives the output or a tuple of all.
+
+        With no output it works in place. An array on a GPU is not copied, so the kernel must not
+        overwrite an input that is still needed.
+        """
+        # Datasets do not need the arrays' package, which takes a while to import.
+        from .array._core import arrays
+
+        results = self._native(None).apply(arrays(*inputs))
+        if not self._outputs:
+            for given, result in zip(inputs, results, strict=True):
+                if isinstance(given, np.ndarray):
+                    given[...] = np.asarray(result)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _native(self, rows: int | None) -> _native.Kernel:
+        assert self._module is not None
         return _native.Kernel(
             self._module._native,
             self._name,

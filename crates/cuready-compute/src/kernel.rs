@@ -6,7 +6,8 @@ use std::sync::Arc;
 use cuready_image::{Parameter, ParameterKind, Signature};
 
 use crate::error::bail;
-use crate::{Column, DType, Element, Field, Launch, Module, Result};
+use crate::kernel_log::LogReader;
+use crate::{Column, DType, Element, Field, Finding, Launch, Module, Result};
 
 type LaunchFn = dyn Fn(usize, u32) -> Result<Launch> + Send + Sync;
 type TwinFn = dyn Fn(Vec<Column<'static>>) -> Result<Vec<Column<'static>>> + Send + Sync;
@@ -28,6 +29,8 @@ pub struct Kernel {
     pub(crate) rows: Option<usize>,
     pub(crate) sizes: Option<Arc<LaunchFn>>,
     pub(crate) twin: Option<Arc<TwinFn>>,
+    /// A Python kernel that prints or checks its indexes takes the address of a log last.
+    pub(crate) log: Option<LogReader>,
 }
 
 /// A constant argument of a kernel. Rust's numbers and `Vec`s convert to one.
@@ -42,6 +45,12 @@ pub enum Argument {
     Bytes(Vec<u8>, Option<DType>),
     /// An array, which is copied to the device and passed as a pointer.
     Array(Column<'static>),
+}
+
+impl Argument {
+    pub(crate) fn as_array(&self) -> Option<&Column<'static>> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
 }
 
 impl<T: Element> From<T> for Argument {
@@ -62,8 +71,8 @@ impl Module {
     pub fn kernel(&self, name: impl Into<String>) -> Kernel {
         let (module, name) = (self.clone(), name.into());
         let (inputs, outputs, arguments) = Default::default();
-        let (stages, rows, sizes, twin) = Default::default();
-        Kernel { module, name, inputs, outputs, arguments, stages, rows, sizes, twin }
+        let (stages, rows, sizes, twin, log) = Default::default();
+        Kernel { module, name, inputs, outputs, arguments, stages, rows, sizes, twin, log }
     }
 }
 
@@ -115,8 +124,39 @@ impl Kernel {
         Self { twin: Some(Arc::new(twin)), ..self }
     }
 
+    /// Runs the CPU twin, and checks that each result has its field and its rows. `cause` is why no
+    /// GPU is used, unless the user asked for the CPU.
+    pub(crate) fn call_twin(
+        &self,
+        inputs: Vec<Column<'static>>,
+        wanted: &[(Field, usize)],
+        cause: Option<&Finding>,
+    ) -> Result<Vec<Column<'static>>> {
+        let Some(twin) = &self.twin else {
+            let fact = format!("{self} has no CPU twin (its `cpu` function) to run in its place");
+            match cause {
+                Some(cause) => return Err(cause.clone().evidence([fact]).into()),
+                None => bail!("{fact}, so it cannot run on the CPU back end"),
+            }
+        };
+        let results = twin(inputs)?;
+        if results.len() != wanted.len() {
+            let (got, wanted) = (results.len(), wanted.len());
+            bail!("the CPU twin of {self} gave {got} columns, but the kernel writes {wanted}");
+        }
+        let outputs = self.outputs.iter().map(|(name, _)| name);
+        for ((column, (field, rows)), name) in
+            results.iter().zip(wanted).zip(outputs.chain(&self.inputs))
+        {
+            if column.rows != *rows || !column.field.is_like(field) {
+                bail!("the CPU twin of {self} gave {column:?} for {name:?}, not {rows} of {field}");
+            }
+        }
+        Ok(results)
+    }
+
     /// Checks the arguments against the declaration, and returns the bytes of each. `addresses` are
-    /// those of the inputs, the outputs and the array arguments, in that order.
+    /// those of the inputs, the outputs, the array arguments and the log, in that order.
     pub(crate) fn bind(
         &self,
         signature: &Signature,
@@ -124,6 +164,12 @@ impl Kernel {
         stage: u32,
         mut addresses: impl Iterator<Item = u64>,
     ) -> Result<Vec<Vec<u8>>> {
+        if signature.starts_with_pointer {
+            bail!(
+                "{self} takes a pointer first, as in GPUEnabler's older calling convention (`int *size`), which is not \
+                 supported; take the number of rows, and every other number, by value (`int size`)"
+            );
+        }
         let mut pointer = || PassedValue::Pointer(addresses.next().unwrap_or_default());
         let mut given = vec![("the number of rows".to_owned(), PassedValue::Count(rows))];
         given.extend(self.inputs.iter().map(|name| (format!("input {name:?}"), pointer())));
@@ -133,6 +179,7 @@ impl Kernel {
             let value = if is_array { pointer() } else { PassedValue::Constant(argument) };
             given.push((format!("argument {index}"), value));
         }
+        given.extend(self.log.iter().map(|_| ("its log".to_owned(), pointer())));
         if let Some(stages) = self.stages {
             given.push(("the stage".to_owned(), PassedValue::Count(stage as usize)));
             given.push(("the number of stages".to_owned(), PassedValue::Count(stages as usize)));

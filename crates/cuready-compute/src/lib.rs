@@ -39,11 +39,13 @@ mod graph;
 mod host;
 mod host_memory;
 mod kernel;
+mod kernel_log;
 mod module;
 mod options;
 mod parallel;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod python_kernel;
 mod runtime;
 mod sync;
 mod toolkit;
@@ -66,10 +68,13 @@ pub use runtime::{Runtime, Usage};
 pub mod bindings {
     pub use cuready_driver::ForkGuard;
     pub use cuready_expr::{Binary, Compare, ElementType, Fold, NumberKind, Unary};
+    pub use cuready_jit::log::Failure;
+    pub use cuready_jit::{ArgumentType, CompileError};
 
     pub use crate::array::bindings::*;
     pub use crate::column::Carried;
     use crate::cuda::GpuRegistry;
+    pub use crate::python_kernel::{PythonKernel, StepShape};
     use crate::{Result, Runtime};
 
     /// The index of the GPU whose memory is at this address.

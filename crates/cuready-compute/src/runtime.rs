@@ -113,6 +113,11 @@ impl Runtime {
         Ok(once(&self.0.arrays, || ArrayState::new(share)))
     }
 
+    /// Why no GPU is used, if the runtime has fallen back to the CPU.
+    pub(crate) fn fallback_cause(&self) -> Option<Finding> {
+        self.0.fallback.get().cloned()
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

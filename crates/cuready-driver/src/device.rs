@@ -14,8 +14,9 @@ pub struct Attribute(pub u32);
 impl Attribute {
     /// `CU_DEVICE_ATTRIBUTE_COMPUTE_MODE`
     pub const COMPUTE_MODE: Self = Self(20);
+    /// `CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT`
+    pub const MULTIPROCESSORS: Self = Self(16);
     pub(crate) const CLOCK: Self = Self(13);
-    pub(crate) const MULTIPROCESSORS: Self = Self(16);
     pub(crate) const KERNEL_TIMEOUT: Self = Self(17);
     pub(crate) const INTEGRATED: Self = Self(18);
     pub(crate) const ECC: Self = Self(32);

@@ -130,6 +130,18 @@ impl Function<'_> {
         Ok(threads.unsigned_abs())
     }
 
+    /// How many blocks of these sizes one multiprocessor can run at once.
+    pub fn resident_blocks(self, threads: u32, shared: u32) -> Result<u32, CallError> {
+        let mut blocks = 0;
+        // SAFETY: the types are those of cuda.h, and the pointer is to a live integer.
+        unsafe {
+            call!(self.cuda, cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks => *mut c_int, self.handle => Handle, threads => c_uint, shared as usize => usize,
+            ))
+        }?;
+        Ok(blocks.unsigned_abs())
+    }
+
     /// Enqueues the kernel, given the bytes of each argument.
     ///
     /// # Safety
@@ -173,11 +185,9 @@ impl Function<'_> {
         Launch { grid, block, shared }: Launch,
         pointers: &[*const u64],
     ) -> Result<(), CallError> {
+        self.allow_shared(shared)?;
         // SAFETY: the types are those of cuda.h, and the caller guarantees the arguments.
         unsafe {
-            if shared > DEFAULT_SHARED_LIMIT {
-                call!(self.cuda, cuFuncSetAttribute(self.handle => Handle, MAX_DYNAMIC_SHARED => c_int, shared => c_uint))?;
-            }
             call!(self.cuda, cuLaunchKernel(
                 self.handle => Handle,
                 grid[0] => c_uint, grid[1] => c_uint, grid[2] => c_uint,
@@ -185,6 +195,39 @@ impl Function<'_> {
                 shared => c_uint, stream => Handle,
                 pointers.as_ptr() => *const *const u64, ptr::null_mut() => *mut c_void,
             ))
+        }
+    }
+
+    /// Like [`Function::launch_with`], but all the blocks are sure to run at once. This needs CUDA 9
+    /// and sm_60.
+    ///
+    /// # Safety
+    /// The conditions of [`Function::launch_with`] apply.
+    pub(crate) unsafe fn launch_cooperatively(
+        self,
+        stream: Handle,
+        Launch { grid, block, shared }: Launch,
+        pointers: &[*const u64],
+    ) -> Result<(), CallError> {
+        self.allow_shared(shared)?;
+        // SAFETY: the types are those of cuda.h, and the caller guarantees the arguments.
+        unsafe {
+            call!(self.cuda, cuLaunchCooperativeKernel(
+                self.handle => Handle,
+                grid[0] => c_uint, grid[1] => c_uint, grid[2] => c_uint,
+                block[0] => c_uint, block[1] => c_uint, block[2] => c_uint,
+                shared => c_uint, stream => Handle, pointers.as_ptr() => *const *const u64,
+            ))
+        }
+    }
+
+    fn allow_shared(self, shared: u32) -> Result<(), CallError> {
+        if shared <= DEFAULT_SHARED_LIMIT {
+            return Ok(());
+        }
+        // SAFETY: the types are those of cuda.h.
+        unsafe {
+            call!(self.cuda, cuFuncSetAttribute(self.handle => Handle, MAX_DYNAMIC_SHARED => c_int, shared => c_uint))
         }
     }
 }

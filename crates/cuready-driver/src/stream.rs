@@ -109,6 +109,28 @@ impl<'cuda> Stream<'cuda> {
         unsafe { function.launch_with(self.handle, launch, &[words.as_ptr()]) }
     }
 
+    /// Enqueues a kernel, given the words from which each of its arguments starts. With
+    /// `is_cooperative`, all its blocks run at once or the launch fails.
+    ///
+    /// # Safety
+    /// - There must be one argument for each parameter, with at least as many bytes as that has.
+    /// - The other conditions of [`Stream::launch`] apply.
+    pub unsafe fn launch_with<'a>(
+        &self,
+        function: Function,
+        (launch, is_cooperative): (Launch, bool),
+        arguments: impl Iterator<Item = &'a [u64]>,
+    ) -> Result<(), CallError> {
+        let pointers: Vec<_> = arguments.map(<[u64]>::as_ptr).collect();
+        // SAFETY: the caller guarantees the arguments.
+        unsafe {
+            match is_cooperative {
+                true => function.launch_cooperatively(self.handle, launch, &pointers),
+                false => function.launch_with(self.handle, launch, &pointers),
+            }
+        }
+    }
+
     /// Records what `work` enqueues on this stream as a graph, and runs none of it. This needs CUDA
     /// 10.1. The capture ends even if `work` panics.
     pub fn capture<T>(&self, work: impl FnOnce() -> T) -> Result<(Graph<'cuda>, T), CallError> {

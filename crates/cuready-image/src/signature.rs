@@ -14,6 +14,8 @@ pub struct Signature {
     pub name: String,
     /// The parameters, in order.
     pub parameters: Vec<Parameter>,
+    /// Whether the first parameter is known to be a pointer, by the name or by how PTX uses it.
+    pub starts_with_pointer: bool,
 }
 
 /// One parameter of a kernel.
@@ -39,7 +41,7 @@ pub enum ParameterKind {
 impl Signature {
     /// The kernels of a PTX module, except any whose declaration cannot be read.
     pub fn of_ptx(text: &[u8]) -> Vec<Self> {
-        let (mut tokens, mut found) = (tokens(text), Vec::new());
+        let (mut tokens, mut found) = (tokens(text).peekable(), Vec::new());
         while tokens.any(|token| token == ".entry") {
             let name = tokens.next().unwrap_or_default().to_owned();
             let list: Vec<_> = match tokens.next() {
@@ -49,7 +51,15 @@ impl Signature {
             let declarations =
                 list.split(|&token| token == ",").filter(|tokens| !tokens.is_empty());
             let parameters = declarations.map(parse_declaration).collect::<Option<_>>();
-            found.extend(parameters.map(|parameters| Self { name, parameters }));
+            let first = list.iter().take_while(|&&token| token != ",").last();
+            let body = std::iter::from_fn(|| tokens.next_if(|&token| token != ".entry"));
+            let starts_with_pointer = is_mangled_with_pointer(&name)
+                || first.is_some_and(|first| is_used_as_address(first, body));
+            found.extend(parameters.map(|parameters| Self {
+                name,
+                parameters,
+                starts_with_pointer,
+            }));
         }
         found
     }
@@ -61,10 +71,53 @@ impl Signature {
             let mut sizes: Vec<_> = cubin::records(section).filter_map(parse_record).collect();
             sizes.sort_unstable();
             let untyped = |(_, size)| Parameter { size, kind: ParameterKind::Untyped };
-            Some(Self { name, parameters: sizes.into_iter().map(untyped).collect() })
+            let starts_with_pointer = is_mangled_with_pointer(&name);
+            Some(Self {
+                name,
+                parameters: sizes.into_iter().map(untyped).collect(),
+                starts_with_pointer,
+            })
         };
         cubin::sections(cubin).into_iter().flatten().filter_map(of_section).collect()
     }
+}
+
+/// Whether this is the name of a C++ function outside any namespace whose first parameter is a
+/// pointer, as `_Z3sumPii` is.
+fn is_mangled_with_pointer(name: &str) -> bool {
+    let parameters = || {
+        let rest = name.strip_prefix("_Z")?;
+        let (len, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
+        rest.get(len.parse().ok()?..)
+    };
+    parameters().is_some_and(|parameters| parameters.starts_with('P'))
+}
+
+/// Whether the register that a parameter is loaded into is next used as an address. Later uses prove
+/// nothing, since the register may hold something else by then.
+fn is_used_as_address<'a>(parameter: &'a str, body: impl Iterator<Item = &'a str>) -> bool {
+    let (mut register, mut statement) = (None, Vec::new());
+    for token in body {
+        if token != ";" {
+            statement.push(token);
+            continue;
+        }
+        match (register, &statement[..]) {
+            (None, &[.., target, ",", "[", name, "]"]) if name == parameter => {
+                register = Some(target)
+            }
+            (Some(held), &[.., "mov", _, target, ",", source]) if source == held => {
+                register = Some(target)
+            }
+            (Some(held), tokens) if tokens.contains(&held) => {
+                return tokens.contains(&"cvta") && tokens.ends_with(&[held])
+                    || tokens.windows(2).any(|pair| pair == ["[", held]);
+            }
+            _ => {}
+        }
+        statement.clear();
+    }
+    false
 }
 
 /// Reads a parameter's index and size from a record of `.nv.info`.
@@ -135,5 +188,22 @@ mod tests {
         let read: Vec<_> =
             found[1].parameters.iter().map(|parameter| (parameter.size, parameter.kind)).collect();
         assert_eq!(read, [(2, Integer), (8, Integer), (4, Float), (24, Untyped)]);
+    }
+
+    #[test]
+    fn a_first_parameter_is_a_pointer_only_where_the_code_shows_it() {
+        let cases = [
+            ("k", "cvta.to.global.u64 %b, %a;", true),
+            ("k", "mov.b64 %b, %a; ld.u32 %r, [%b];", true),
+            ("k", "setp.lt.s64 %p, %i, %a; add.s64 %a, %i, %b; ld.u32 %r, [%a];", false),
+            ("k", "cvta.to.global.u64 %a, %b;", false),
+            ("k", "} .entry other(.param .u64 m) { ld.u32 %r, [%a];", false),
+            ("_Z1kPKi", "", true),
+            ("_Z1kxPi", "", false),
+        ];
+        for (name, uses, wanted) in cases {
+            let text = format!(".entry {name}(.param .u64 n) {{ ld.param.u64 %a, [n]; {uses} }}");
+            assert_eq!(Signature::of_ptx(text.as_bytes())[0].starts_with_pointer, wanted, "{text}");
+        }
     }
 }

@@ -126,8 +126,16 @@ impl Array {
 #[pymethods]
 impl Array {
     #[new]
-    #[pyo3(signature = (shape, dtype = None))]
-    fn new(shape: &Bound<PyAny>, dtype: Option<&Bound<PyAny>>) -> PyResult<Self> {
+    #[pyo3(signature = (shape, dtype = None, *, _view_of = None))]
+    fn new(
+        shape: &Bound<PyAny>,
+        dtype: Option<&Bound<PyAny>>,
+        _view_of: Option<PyRef<Self>>,
+    ) -> PyResult<Self> {
+        // This is how a subclass makes an instance that shares another array's values.
+        if let Some(other) = _view_of {
+            return Ok(other.on_same_device(shape.py(), other.inner.clone()));
+        }
         let empty = shape.py().import("cuready.array")?.call_method1("empty", (shape, dtype))?;
         let empty = empty.cast::<Self>()?.borrow();
         Ok(empty.on_same_device(shape.py(), empty.inner.clone()))

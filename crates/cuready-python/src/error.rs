@@ -1,6 +1,8 @@
 //! Converts errors between Rust and Python.
 
+use cuready_compute::bindings::{CompileError, Failure};
 use cuready_compute::{Error, Finding};
+use pyo3::call::PyCallArgs;
 use pyo3::exceptions::{PyIndexError, PyOverflowError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 
@@ -21,7 +23,19 @@ pub fn to_exception(error: Error) -> PyErr {
         Error::Finding(finding) => ("error_of", json(&finding)),
         Error::Callback(error) => match error.downcast() {
             Ok(exception) => return *exception,
-            Err(other) => ("Error", other.to_string()),
+            Err(other) => match other.downcast::<Failure>() {
+                Ok(failure) => {
+                    return raised(
+                        "cuready.cuda._errors",
+                        "raised_by_kernel",
+                        (failure.class, failure.text),
+                    );
+                }
+                Err(other) if other.is::<CompileError>() => {
+                    return raised("cuready.cuda._errors", "CompileError", (other.to_string(),));
+                }
+                Err(other) => ("Error", other.to_string()),
+            },
         },
         Error::Type(text) => return PyTypeError::new_err(text),
         Error::Index(text) => return PyIndexError::new_err(text),
@@ -29,10 +43,14 @@ pub fn to_exception(error: Error) -> PyErr {
         Error::HostMemory(_) => ("HostMemoryError", error.to_string()),
         other => ("UsageError", other.to_string()),
     };
+    raised("cuready._report", constructor, (text,))
+}
+
+/// The exception that a function of the package makes.
+fn raised(module: &str, function: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {
     with_gil(|py| {
-        let exception = py
-            .import("cuready._report")
-            .and_then(|module| module.call_method1(constructor, (text,)));
+        let exception =
+            py.import(module).and_then(|module| module.call_method1(function, arguments));
         exception.map_or_else(|failure| failure, PyErr::from_value)
     })
     .unwrap_or_else(|| PyRuntimeError::new_err(EXITING))

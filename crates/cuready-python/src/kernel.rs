@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use cuready_compute::{self as compute, Argument, Launch};
 use pyo3::prelude::*;
 
+use crate::array::{Array, unwrap_arrays};
 use crate::column::{Column, field};
 use crate::dtype::column_type;
 use crate::error::{in_python, to_exception};
+use crate::threads::WithoutGil;
 
 #[pyclass(frozen, module = "cuready._native")]
 pub struct Module(compute::Module);
@@ -81,11 +83,7 @@ impl Kernel {
         kernel = stages.into_iter().fold(kernel, compute::Kernel::stages);
         kernel = rows.into_iter().fold(kernel, compute::Kernel::rows);
         if let Some(launch) = launch {
-            kernel = kernel.launch(move |rows, stage| {
-                let (grid, block, shared) =
-                    in_python(|py| launch.call1(py, (rows, stage))?.extract(py))?;
-                Ok(Launch { grid, block, shared })
-            });
+            kernel = kernel.launch(move |rows, stage| ask_for_sizes(&launch, rows, stage));
         }
         if let Some(twin) = twin {
             kernel = kernel.cpu(move |inputs| {
@@ -96,4 +94,16 @@ impl Kernel {
         }
         Ok(Self(kernel))
     }
+
+    fn apply(&self, py: Python, inputs: Vec<PyRef<Array>>) -> PyResult<Vec<Array>> {
+        let columns = unwrap_arrays(&inputs);
+        let results = py.without_gil(|| self.0.apply(&columns)).map_err(to_exception)?;
+        Ok(results.into_iter().map(|result| inputs[0].on_same_device(py, result)).collect())
+    }
+}
+
+/// Calls the function that chooses a step's launch sizes.
+pub fn ask_for_sizes(function: &Py<PyAny>, rows: usize, stage: u32) -> compute::Result<Launch> {
+    let (grid, block, shared) = in_python(|py| function.call1(py, (rows, stage))?.extract(py))?;
+    Ok(Launch { grid, block, shared })
 }

@@ -16,6 +16,7 @@ mod kernel;
 mod nnet;
 mod operand;
 mod primitives;
+mod python_kernel;
 mod runtime;
 mod threads;
 
@@ -46,6 +47,7 @@ mod _native {
             flat_nonzero, fold_at, searchsorted, sort, substitute, transform_by_cufft,
             transform_rows,
         },
+        python_kernel::PythonKernel,
         runtime::Runtime,
     };
 

@@ -50,6 +50,11 @@ impl Runtime {
         py.without_gil(|| compute::bindings::location(&self.0)).map_err(to_exception)
     }
 
+    /// One of the driver's attributes of the GPU that holds the runtime's arrays.
+    fn gpu_attribute(&self, py: Python, number: u32) -> PyResult<Option<i32>> {
+        py.without_gil(|| compute::bindings::gpu_attribute(&self.0, number)).map_err(to_exception)
+    }
+
     fn gpu_at(&self, py: Python, address: u64) -> PyResult<usize> {
         py.without_gil(|| compute::bindings::gpu_at(address, &self.0)).map_err(to_exception)
     }

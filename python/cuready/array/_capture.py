@@ -108,7 +108,7 @@ def _native_arrays(leaves: list[Any], device: Runtime) -> tuple[list[ndarray], l
     """The leaves as native arrays, and the indexes of those that had to be copied."""
     arrays, copies = [], []
     for place, leaf in enumerate(leaves):
-        array, is_copy = (leaf, False) if type(leaf) is ndarray else _import_array(leaf, device)
+        array, is_copy = (leaf, False) if isinstance(leaf, ndarray) else _import_array(leaf, device)
         arrays.append(array)
         if is_copy:
             copies.append(place)
@@ -155,7 +155,7 @@ def capture(function: Callable[P, T], /, *, device: Runtime | None = None) -> Ca
         leaves: list[Any] = []
         structure = _flatten((args, options), leaves)
         runtime = next(
-            (leaf.device for leaf in leaves if type(leaf) is ndarray), None
+            (leaf.device for leaf in leaves if isinstance(leaf, ndarray)), None
         ) or device_of(device)
         arrays, copies = _native_arrays(leaves, runtime)
         key = (structure, runtime, *[(array.shape, array._type_name) for array in arrays])

@@ -29,7 +29,7 @@ _ComplexWarning = getattr(np, "exceptions", np).ComplexWarning
 def device_among(*values: object) -> Runtime | None:
     """The device of the first value that is one of our arrays, if any is."""
     for value in values:
-        if type(value) is ndarray:
+        if isinstance(value, ndarray):
             return value.device
     return None
 
@@ -115,7 +115,7 @@ _REFLECTIONS: dict[object, str] = {
 
 
 def _on_host(value: object) -> object:
-    return value.__array__() if type(value) is ndarray else value
+    return value.__array__() if isinstance(value, ndarray) else value
 
 
 def _function(name: str) -> Callable[..., ndarray]:
@@ -260,7 +260,7 @@ class ndarray(ArrayBase):
             return (key,)
         return tuple(
             as_array(entry, self.device)
-            if type(entry) is ndarray or _exchange.is_on_gpu(entry) or _holds_arrays(entry)
+            if isinstance(entry, ndarray) or _exchange.is_on_gpu(entry) or _holds_arrays(entry)
             else _index.plain(entry)
             for entry in (key if isinstance(key, tuple) else (key,))
         )
@@ -289,7 +289,7 @@ class ndarray(ArrayBase):
             if is_plain and left.dtype.kind in "biufc" and left.dtype.char not in "gG":
                 return getattr(right, _REFLECTIONS[ufunc])(left)
         written = inputs[:1] if method == "at" else options.get("out", ())
-        if any(type(array) is ndarray for array in written):
+        if any(isinstance(array, ndarray) for array in written):
             return NotImplemented
         options = {name: _on_host(option) for name, option in options.items()}
         return getattr(ufunc, method)(*map(_on_host, inputs), **options)
@@ -302,9 +302,11 @@ class ndarray(ArrayBase):
 
 def _first_array(value: object) -> ndarray | None:
     """The first of our arrays in a nested list, if it holds any."""
-    if type(value) is ndarray:
+    if isinstance(value, ndarray):
         return value
-    if not isinstance(value, list | tuple) or {ndarray, list, tuple}.isdisjoint(map(type, value)):
+    if not isinstance(value, list | tuple):
+        return None
+    if not any(issubclass(kind, (ndarray, list, tuple)) for kind in set(map(type, value))):
         return None
     return next((found for found in map(_first_array, value) if found is not None), None)
 
@@ -325,7 +327,9 @@ def asarray(
     if type(obj) is not ndarray:
         if isinstance(obj, _NUMPY_NUMBERS) and dtype is None and copy is not False:
             return filled(device_of(device), [], obj.item(), type_name(obj.dtype))
-        if _exchange.is_on_gpu(obj):
+        if isinstance(obj, ndarray):
+            obj = ndarray((), _view_of=obj)
+        elif _exchange.is_on_gpu(obj):
             obj = _exchange.shared(obj, device)
     if type(obj) is ndarray:
         is_same_type = dtype is None or type_name(dtype) == obj._type_name

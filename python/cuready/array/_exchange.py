@@ -39,6 +39,20 @@ def _device_at(place: tuple[int, int], wanted: Runtime | None) -> Runtime:
     return device if dlpack_device(device) == place else _runtime_at(place)
 
 
+def device_on_gpu(index: int) -> Runtime:
+    """A runtime whose arrays are on this GPU: the default one, if possible."""
+    return _device_at((_CUDA, index), None)
+
+
+def is_packed(array: ndarray) -> bool:
+    """Whether the array is contiguous, in C's order."""
+    sizes = array.shape
+    strides = enumerate(_native.strides(array))
+    return all(
+        stride == math.prod(sizes[axis + 1 :]) or sizes[axis] == 1 for axis, stride in strides
+    )
+
+
 def is_on_gpu(value: object) -> bool:
     """Whether the value is any library's array in a GPU's memory."""
     if isinstance(value, np.ndarray | int | float | list | tuple | slice):
@@ -106,13 +120,11 @@ def interface(array: ndarray) -> dict[str, Any]:
     if array.dtype is bfloat16:
         raise AttributeError("__cuda_array_interface__ has no name for bfloat16; DLPack has")
     dtype, (address, is_read_only) = array.dtype, _native.to_address(array)
-    strides = array.strides
-    packed = (dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(strides)))
     return {
         "version": 3,
         "shape": array.shape,
         "typestr": dtype.str,
         "data": (0 if 0 in array.shape else address, is_read_only),
-        "strides": None if strides == tuple(packed) else strides,
+        "strides": None if is_packed(array) else array.strides,
         "stream": None,
     }

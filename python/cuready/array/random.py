@@ -66,7 +66,7 @@ def _prepare(
 
 def _on_host(*given: Like) -> list[np.ndarray[Any, Any]]:
     """The parameters, if they can all be checked without waiting for a device."""
-    if any(type(value) is ndarray or is_on_gpu(value) for value in given):
+    if any(isinstance(value, ndarray) or is_on_gpu(value) for value in given):
         return []
     return [np.asarray(value, float) for value in given]
 

@@ -24,6 +24,7 @@ mod decompose;
 mod exchange;
 mod fourier;
 mod handle;
+mod kernels;
 mod matmul;
 pub mod nnet;
 mod operand;
@@ -31,6 +32,7 @@ mod ops;
 mod overlap;
 mod pick;
 mod primitive;
+mod python_kernels;
 mod random;
 mod reduce;
 mod scan;
@@ -55,4 +57,5 @@ pub(crate) mod bindings {
     pub use super::by_name::Operation;
     pub use super::decompose::Decomposition;
     pub use super::exchange::{ForeignArray, Loan, location};
+    pub use super::python_kernels::{KernelArgument, gpu_attribute};
 }

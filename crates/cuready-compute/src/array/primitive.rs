@@ -19,7 +19,7 @@ use crate::{DType, Result, Runtime};
 #[derive(Clone, Copy)]
 pub struct Region {
     pub address: u64,
-    size: usize,
+    pub size: usize,
 }
 
 /// A session, and the memory that one primitive uses.
@@ -92,6 +92,16 @@ impl<'a> Primitive<'a> {
             // SAFETY: the caller guarantees the command.
             unsafe { self.session.submit(Command::Primitive(launch), self.memories.clone(), true) }
         })
+    }
+
+    /// Runs a user's kernel, or the host's work in its place.
+    ///
+    /// # Safety
+    /// It must be a valid [`Command`], and use only memory that this has given.
+    pub unsafe fn submit(&mut self, command: Command) -> Result<()> {
+        // SAFETY: the caller guarantees the command. A kernel that never ends must yield to Ctrl-C,
+        // even though that leaves its arrays half written.
+        unsafe { self.session.submit(command, self.memories.clone(), true) }
     }
 
     /// Runs `work` on the host, with the bytes of the inputs and of an output that overlaps none.

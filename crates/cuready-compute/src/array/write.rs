@@ -100,6 +100,11 @@ impl Array {
         Ok(())
     }
 
+    pub(super) fn is_writable(&self) -> bool {
+        self.check_writable().is_ok()
+            && self.node().memory().is_none_or(|memory| memory.is_writable)
+    }
+
     /// Overwrites the array's values, which its other views see too. The value is broadcast and
     /// converted.
     pub fn assign(&self, value: impl Into<Operand>) -> Result<()> {

@@ -64,6 +64,15 @@ impl<'a> ArrayDevice<'a> {
         result.map_err(|error| self.gpu.explain(error, self.client))
     }
 
+    /// Which instructions the GPU has.
+    pub fn generation(self) -> Generation {
+        if self.gpu.info.identity.capability.major() >= 7 {
+            Generation::Volta
+        } else {
+            Generation::Kepler
+        }
+    }
+
     /// Loads generated PTX and finds its kernels. The module is never unloaded.
     fn load<const N: usize>(
         self,
@@ -110,12 +119,7 @@ impl<'a> ArrayDevice<'a> {
                 let function = match known.get(&primitive.kernel) {
                     Some(&function) => function,
                     None => {
-                        let is_volta = self.gpu.info.identity.capability.major() >= 7;
-                        let text = primitive.kernel.text(if is_volta {
-                            Generation::Volta
-                        } else {
-                            Generation::Kepler
-                        });
+                        let text = primitive.kernel.text(self.generation());
                         let [function] = self.load(text, [ptx::KERNEL], context)?;
                         *known.entry(primitive.kernel).or_insert(function)
                     }
@@ -129,7 +133,9 @@ impl<'a> ArrayDevice<'a> {
                     primitive.words.into(),
                 ))
             }
-            Command::Clear(..) | Command::OnHost(_) => unreachable!("these are no kernels"),
+            Command::User(_) | Command::Clear(..) | Command::OnHost(_) => {
+                unreachable!("these are no kernels of ours")
+            }
             Command::Product(product) if product.dtype.float_type().is_none() => {
                 bail!(
                     "cuBLAS failed to multiply matrices of {}; try again, which will do without it",
@@ -180,6 +186,10 @@ impl<'a> ArrayDevice<'a> {
             // SAFETY: the caller guarantees the memory.
             return self.check(unsafe { stream.clear(&context.borrow_buffer(address, size)) });
         }
+        if let Command::User(launch) = command {
+            // SAFETY: the caller guarantees the command.
+            return unsafe { self.enqueue_user_kernel(stream, launch) };
+        }
         if let Some(product) = self.for_cublas(command, context)
             // SAFETY: the caller guarantees the command.
             && unsafe { product.enqueue(stream, self.client) }
@@ -210,7 +220,7 @@ impl<'a> ArrayDevice<'a> {
         self.gpu.with_context(self.client, |context| {
             // Loading code may wait for the device, which a capture forbids.
             for command in commands {
-                if !matches!(command, Command::Clear(..))
+                if !matches!(command, Command::Clear(..) | Command::User(_))
                     && self.for_cublas(command, context).is_none()
                 {
                     self.prepare(command, context)?;

@@ -8,9 +8,12 @@ use cuready_driver::{
 };
 use cuready_expr::ptx::{nest, primitives};
 use cuready_expr::{DType, LoopNest};
+use cuready_image::Signature;
 use rustc_hash::FxHashMap;
 
 use super::slot::Slot;
+use crate::command::UserKernel;
+use crate::module::Digest;
 
 pub struct ArrayStream {
     pub stream: Stream<'static>,
@@ -21,6 +24,8 @@ pub struct ArrayStream {
     pub loop_kernels: Mutex<FxHashMap<LoopNest, Function<'static>>>,
     pub product_kernels: Mutex<FxHashMap<DType, [Function<'static>; 2]>>,
     pub primitive_kernels: Mutex<FxHashMap<primitives::Kernel, Function<'static>>>,
+    /// Each is under its module and its name.
+    pub user_kernels: Mutex<FxHashMap<(Digest, String), (UserKernel, &'static Signature)>>,
     /// The first is the likeliest to be free.
     pub staging_buffers: Mutex<VecDeque<StagingBuffer<'static>>>,
     pub cublas: Slot<CublasHandle>,
@@ -41,6 +46,7 @@ impl ArrayStream {
             loop_kernels,
             product_kernels,
             primitive_kernels,
+            user_kernels,
             staging_buffers,
             cublas,
             cufft,
@@ -53,6 +59,7 @@ impl ArrayStream {
             loop_kernels,
             product_kernels,
             primitive_kernels,
+            user_kernels,
             staging_buffers,
             cublas,
             cufft,

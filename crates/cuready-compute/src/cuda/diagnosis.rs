@@ -114,19 +114,36 @@ pub fn no_such_gpu(name: &str, count: usize) -> Finding {
         .fix("Name one of those, by index or UUID", "cuready devices")
 }
 
-pub fn fault(gpu: &GpuInfo, error: &CallError, running: &[String]) -> Finding {
+pub fn fault(
+    gpu: &GpuInfo,
+    error: &CallError,
+    running: &[String],
+    last_launched: Option<&str>,
+) -> Finding {
     let mut suspects: Vec<_> =
         running.iter().map(|kernel| format!("{kernel} was running")).collect();
     suspects.sort();
     suspects.dedup();
+    suspects.extend(last_launched.map(|kernel| {
+        format!("{kernel} was the last that you launched on arrays, but an earlier one is possible")
+    }));
     if suspects.is_empty() {
         suspects
             .push("no kernel of yours was running here, so it may be another library's".to_owned());
     }
-    Finding::new(Cause::KernelFault, format!("a kernel faulted on {gpu}"))
+    let finding = Finding::new(Cause::KernelFault, format!("a kernel faulted on {gpu}"))
         .evidence([error.to_string()])
         .evidence(suspects)
-        .evidence(["no input was changed, but this process cannot use that GPU again"])
+        .evidence([match last_launched {
+            Some(_) => "the arrays there are lost, and this process cannot use that GPU again",
+            None => "no input was changed, but this process cannot use that GPU again",
+        }]);
+    let checked = last_launched.map(
+        |_| "For a kernel in Python, add boundscheck=True to cuda.jit, or set CUREADY_BACKEND=cpu",
+    );
+    checked
+        .into_iter()
+        .fold(finding, Finding::advice)
         .fix("Find the line", "compute-sanitizer PROGRAM")
 }
 

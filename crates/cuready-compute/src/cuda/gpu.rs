@@ -59,6 +59,8 @@ pub struct Gpu {
     pub pinned: AtomicUsize,
     /// The users' kernels that may be running, which are named if the GPU faults.
     running: Mutex<Vec<String>>,
+    /// The same for the last that was launched on arrays, since nothing waits for that.
+    pub(super) last_launched: Mutex<Option<Arc<str>>>,
     fault: OnceLock<Finding>,
     pub(super) modules: Mutex<HashMap<Digest, Arc<GpuModule>>>,
     pub(super) generated: Mutex<HashMap<GeneratedKey, Arc<GpuModule>>>,
@@ -118,7 +120,8 @@ impl Gpu {
             Err(error) if error.code() == Some(CONTEXT_ALREADY_IN_USE) => (first, true),
             Err(error) => return Err(failed(Some(identity), error).into()),
         };
-        let (pinned, running, fault, modules, generated, array_stream) = Default::default();
+        let (pinned, running, last_launched, fault, modules, generated, array_stream) =
+            Default::default();
         let memory = memory as usize;
         Ok(Self {
             driver,
@@ -130,6 +133,7 @@ impl Gpu {
             memory,
             pinned,
             running,
+            last_launched,
             fault,
             modules,
             generated,
@@ -146,7 +150,14 @@ impl Gpu {
         Error::from(match error.code() {
             Some(code) if FAULTS.contains(&code) => self
                 .fault
-                .get_or_init(|| diagnosis::fault(&self.info, &error, &locked(&self.running)))
+                .get_or_init(|| {
+                    diagnosis::fault(
+                        &self.info,
+                        &error,
+                        &locked(&self.running),
+                        locked(&self.last_launched).as_deref(),
+                    )
+                })
                 .clone(),
             Some(OUT_OF_MEMORY) if error.call == "cuMemHostAlloc" => diagnosis::not_pinned(&error),
             Some(OUT_OF_MEMORY) => diagnosis::out_of_memory(&self.info, [error.to_string()]),

@@ -20,6 +20,7 @@ mod share;
 mod slot;
 mod solver;
 mod transfer;
+mod user_kernels;
 
 pub use self::array_device::{ArrayDevice, RecordedGraph};
 pub use self::gpu::{Gpu, GpuModule, check_not_forked};

@@ -42,7 +42,9 @@ pub unsafe fn run(command: &Command, poll: Poll) -> Result<()> {
             Command::Loops(call, _) => Loops::new(call).run(poll),
             Command::Product(product) => host::product::multiply(product, poll),
             Command::OnHost(work) => work(poll),
-            Command::Primitive(_) | Command::Clear(..) => unreachable!("only a GPU is given these"),
+            Command::Primitive(_) | Command::User(_) | Command::Clear(..) => {
+                unreachable!("only a GPU is given these")
+            }
         }
     }
 }

@@ -97,6 +97,12 @@ impl ModuleFile {
         Ok(Self { file, images })
     }
 
+    pub fn of_forms(texts: &[String]) -> Result<Self, Malformed> {
+        let images =
+            texts.iter().map(|text| ModuleImage::ptx(text.as_bytes())).collect::<Result<_, _>>()?;
+        Ok(Self { file: texts[0].clone().into(), images })
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.file
     }

@@ -64,6 +64,19 @@ impl Module {
         }
     }
 
+    /// Takes several forms of the same PTX, of which each GPU gets the one that fits it best.
+    pub(crate) fn from_forms(name: &str, texts: &[String]) -> Result<Self> {
+        let digest = cuready_cache::digest(&Vec::from_iter(texts.iter().map(String::as_bytes)));
+        match ModuleFile::of_forms(texts) {
+            Ok(code) => Ok(Self(Arc::new(ModuleData {
+                name: name.to_owned(),
+                digest,
+                content: Content::Built(code),
+            }))),
+            Err(problem) => bail!("{name}: {problem}"),
+        }
+    }
+
     /// Takes CUDA C, which NVRTC compiles for each GPU with these options.
     pub fn from_source(
         name: impl Into<String>,
@@ -118,6 +131,9 @@ pub fn find_kernel<'a>(
     module: &str,
 ) -> Result<&'a Signature> {
     let mangled = format!("_Z{}{name}", name.len());
+    // A fatbin's cubin does not show a pointer that its PTX does.
+    let telling = kernels.clone().filter(|kernel| kernel.starts_with_pointer);
+    let kernels = telling.chain(kernels);
     let mut candidates = kernels.clone().filter(|kernel| kernel.name.starts_with(&mangled));
     let only = candidates.next().filter(|first| candidates.all(|other| other.name == first.name));
     if let Some(found) = kernels.clone().find(|kernel| kernel.name == name).or(only) {
