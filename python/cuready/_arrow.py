@@ -1,149 +1,205 @@
-"""Arrow's arrays and Parquet files as columns. It needs pyarrow."""
+"""Arrow's arrays as columns, and results as Arrow's arrays. It needs pyarrow."""
 
 from __future__ import annotations
 
-import os
-import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
-from . import _native
-from ._columns import NULLS, TYPES, Array, of_arrays
-from ._report import UsageError, _escaped
+from . import _native, _strings
+from ._carried import Carried
+from ._stored import NULLS, TYPES, nulls_of, of_arrays, of_integers
+from ._values import DATE, MAX_DIGITS, TEXT, Array, ValueType
 
 _RAGGED = "holds lists that are empty or of different lengths"
 _NAMES = {pa.from_numpy_dtype(name): name for name in TYPES}
 
 
-class _UnreadableError(Exception):
-    """No step can read a column. The text follows the column's name in the final message."""
+class UnreadableError(Exception):
+    """A column has to be carried. The text follows the column's name in the final message."""
 
 
-def _is_list(kind: pa.DataType) -> bool:
+def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _flattened(chunk: pa.Array) -> tuple[Array, int | None]:
-    values, width = chunk, None
-    if _is_list(chunk.type) and not chunk.null_count:
-        values = chunk.flatten()
-        width = len(values) // len(chunk)
-        is_fixed = isinstance(chunk.type, pa.FixedSizeListType)
-        if not width or not (is_fixed or np.all(np.diff(chunk.offsets.to_numpy()) == width)):
-            raise _UnreadableError(_RAGGED)
-    if values.null_count:
-        raise _UnreadableError(NULLS)
+def _value_type(kind: pa.DataType) -> ValueType | None:
+    """The runtime's type for one of Arrow's, if it stores the values in the same way."""
+    if pa.types.is_date32(kind):
+        return DATE
+    if pa.types.is_timestamp(kind):
+        return ValueType("timestamp", kind.unit, kind.tz)
+    if pa.types.is_duration(kind):
+        return ValueType("duration", kind.unit)
+    if pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision:
+        return ValueType("decimal", precision=kind.precision, scale=kind.scale)
+    return ValueType(_NAMES[kind]) if kind in _NAMES else None
+
+
+def _arrow_type(value_type: ValueType) -> pa.DataType:
+    if value_type.name == "decimal":
+        return pa.decimal128(value_type.precision, value_type.scale)
+    if value_type.name == "timestamp":
+        return pa.timestamp(value_type.unit, value_type.zone)
+    return pa.from_numpy_dtype(value_type.time_dtype)
+
+
+def _converted_type(kind: pa.DataType) -> pa.DataType:
+    """The type to which a carried column is cast when an expression reads it."""
+    if pa.types.is_dictionary(kind):
+        return _converted_type(kind.value_type)
+    if pa.types.is_decimal(kind) and kind.precision <= MAX_DIGITS:
+        return pa.decimal128(kind.precision, kind.scale)
+    return pa.date32() if pa.types.is_date64(kind) else kind
+
+
+def content(kind: pa.DataType) -> ValueType | None:
+    """The type as which expressions read a carried column of this type, if they can."""
+    return TEXT if _strings.is_text(kind) else _value_type(_converted_type(kind))
+
+
+def converted(values: pa.ChunkedArray) -> _native.Column:
+    """Some rows of a carried column, as the type that `content` gives."""
+    return readable(values.cast(_converted_type(values.type), safe=False))
+
+
+def _buffer(chunk: pa.Array, dtype: str) -> Array:
+    """The memory of the values, including whatever lies under the nulls."""
+    if dtype == "bool":
+        unmasked = pa.Array.from_buffers(
+            chunk.type, len(chunk), [None, chunk.buffers()[1]], 0, chunk.offset
+        )
+        values: Array = unmasked.to_numpy(zero_copy_only=False)
+        return values
+    size = chunk.type.byte_width
+    return np.frombuffer(chunk.buffers()[1].slice(chunk.offset * size, len(chunk) * size), dtype)
+
+
+def _flattened(chunk: pa.Array) -> tuple[Array, int]:
+    values = chunk.flatten()
+    if chunk.null_count or values.null_count:
+        raise UnreadableError(NULLS)
+    width = len(values) // len(chunk)
+    is_fixed = isinstance(chunk.type, pa.FixedSizeListType)
+    if not width or not (is_fixed or np.all(np.diff(chunk.offsets.to_numpy()) == width)):
+        raise UnreadableError(_RAGGED)
     return values.to_numpy(zero_copy_only=False), width
 
 
-def _readable(values: pa.Array | pa.ChunkedArray) -> _native.Column:
-    kind = values.type
-    name = _NAMES.get(kind.value_type if _is_list(kind) else kind)
-    if name is None:
-        raise _UnreadableError(f"holds {kind}, which no step can read")
-    chunks = [_flattened(chunk) for chunk in getattr(values, "chunks", [values]) if len(chunk)]
-    unseen = (getattr(kind, "list_size", 1) or 1) if _is_list(kind) else None
-    width, *others = {width for _, width in chunks} or {unseen}
+def _of_lists(kind: pa.DataType, chunks: list[pa.Array]) -> _native.Column:
+    flat = [_flattened(chunk) for chunk in chunks]
+    width, *others = {width for _, width in flat} or {getattr(kind, "list_size", 1) or 1}
     if others:
-        raise _UnreadableError(_RAGGED)
-    return of_arrays(name, width, [array for array, _ in chunks])
+        raise UnreadableError(_RAGGED)
+    return of_arrays(_NAMES[kind.value_type], width, [array for array, _ in flat])
+
+
+def readable(values: pa.Array | pa.ChunkedArray, is_nullable: bool = False) -> _native.Column:
+    """A column that shares the chunks' memory. Bits are copied, since Arrow packs them."""
+    kind = values.type
+    chunks = [chunk for chunk in getattr(values, "chunks", [values]) if len(chunk)]
+    if is_list(kind) and kind.value_type in _NAMES:
+        return _of_lists(kind, chunks)
+    if (value_type := _value_type(kind)) is None:
+        raise UnreadableError(f"holds {kind}, which this step cannot read")
+    if value_type.name in TYPES:
+        column = of_arrays(
+            value_type.name, None, [_buffer(chunk, value_type.name) for chunk in chunks]
+        )
+    else:
+        integer = "int32" if value_type == DATE else "int64"
+        column = of_integers(value_type, [_buffer(chunk, integer) for chunk in chunks])
+    if not (is_nullable or values.null_count):
+        return column
+    valid = [chunk.is_valid().to_numpy(zero_copy_only=False) for chunk in chunks]
+    return column.with_validity(of_arrays("bool", None, valid))
+
+
+def _taken(values: pa.Array | pa.ChunkedArray, rows: Array) -> pa.Array | pa.ChunkedArray:
+    if len(rows) == len(values):
+        return values
+    try:
+        return values.take(rows)
+    except pa.ArrowNotImplementedError:
+        return values.cast(_strings.without_views(values.type)).take(rows).cast(values.type)
+
+
+class CarriedChunks(Carried):
+    """Arrow data in pieces of these lengths, which `read` gives by their index."""
+
+    def __init__(
+        self,
+        kind: pa.DataType,
+        lengths: Sequence[int],
+        read: Callable[[int], pa.Array | pa.ChunkedArray],
+    ) -> None:
+        self._type, self._read = kind, read
+        self._starts = np.array([0, *accumulate(lengths)])
+
+    def _joined(self, pieces: list[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+        chunks = [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])]
+        return pa.chunked_array(chunks, self._type)
+
+    def arrow_type(self) -> pa.DataType:
+        return self._type
+
+    def slice(self, start: int, stop: int) -> pa.ChunkedArray:
+        first, last = np.searchsorted(self._starts, [start, stop - 1], "right") - 1
+        pieces = [self._read(index) for index in range(first, last + 1)]
+        return self._joined(pieces).slice(start - self._starts[first], stop - start)
+
+    def take(self, rows: Array, fill: str | None) -> pa.ChunkedArray:
+        # One piece at a time, so a file is never in memory as a whole, and no offset overflows.
+        ends = np.searchsorted(rows, self._starts)
+        pieces = [
+            _taken(self._read(index), rows[ends[index] : ends[index + 1]] - self._starts[index])
+            for index in np.flatnonzero(np.diff(ends)).tolist()
+        ]
+        values = self._joined(pieces)
+        return values if fill is None else _strings.plain(values).fill_null(fill)
 
 
 def column_of(values: pa.Array | pa.ChunkedArray) -> _native.Column:
-    """A column that shares the chunks' memory. Booleans are copied, since Arrow packs them."""
     try:
-        return _readable(values)
-    except _UnreadableError as reason:
-        return _native.Column.carrying(str(reason), lambda: values, len(values))
+        return readable(values)
+    except UnreadableError as reason:
+        chunks = getattr(values, "chunks", [values])
+        carried = CarriedChunks(values.type, [len(chunk) for chunk in chunks], chunks.__getitem__)
+        return _native.Column.carrying(str(reason), carried, len(values))
 
 
-def from_numpy(values: Any) -> pa.Array | pa.ChunkedArray:
-    """Converts a result's column to Arrow, without copying its numbers."""
-    if not isinstance(values, np.ndarray):
-        return values
+def _from_numpy(values: Array, is_null: Array | None = None) -> pa.Array:
     if values.ndim == 1:
-        return pa.array(values)
-    return pa.FixedSizeListArray.from_arrays(
-        from_numpy(values.reshape(len(values) * values.shape[1], *values.shape[2:])),
-        values.shape[1],
+        return pa.array(values, mask=is_null)
+    flat = _from_numpy(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
+    return pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def to_arrow(column: _native.Column) -> pa.Array | pa.ChunkedArray:
+    """Converts a result's column to Arrow, without copying its numbers."""
+    values, is_null = np.asarray(column), nulls_of(column)
+    if column.original is not None:
+        taken = column.original.take(values, column.fill)
+        if not isinstance(taken, np.ndarray):
+            return taken
+        # An object that stands for a missing value, such as NaN among strings, becomes a null.
+        is_object = taken.dtype.kind == "O" and taken.ndim == 1
+        return pa.array(taken, from_pandas=True) if is_object else _from_numpy(taken)
+    if (value_type := ValueType(*column.value_type)).name in TYPES:
+        return _from_numpy(values, is_null)
+    valid = None if is_null is None else pa.array(~is_null).buffers()[1]
+    return pa.Array.from_buffers(
+        _arrow_type(value_type), len(values), [valid, pa.py_buffer(values)]
     )
 
 
-def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
-    """Converts to NumPy. Nulls among numbers are masked, since NaN would look like a value."""
-    if values.null_count and (values.type in _NAMES or pa.types.is_integer(values.type)):
+def to_numpy(values: pa.ChunkedArray) -> Array:
+    """Converts a carried column. Nulls among integers are masked, or they would become floats."""
+    if pa.types.is_dictionary(values.type) or values.type != _strings.without_views(values.type):
+        values = _strings.plain(values)
+    if values.null_count and pa.types.is_integer(values.type):
         filled = values.fill_null(pa.scalar(0).cast(values.type))
         return np.ma.masked_array(np.asarray(filled), np.asarray(values.is_null()))
     return np.asarray(values)
-
-
-class Parquet:
-    """A file that is read one column of one row group at a time."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.abspath(path)
-        self._metadata: Any = None
-        with self._open() as file:
-            self._metadata, self._schema = file.metadata, file.schema_arrow
-            self._groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-            self._leaves: dict[str, list[int]] = {}
-            for index, (name, *_) in enumerate(file.reader.column_paths):
-                self._leaves.setdefault(name, []).append(index)
-        self.lengths: list[int] = [group.num_rows for group in self._groups]
-
-    @contextmanager
-    def _named_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, UnicodeError, pa.ArrowException) as error:
-            reason = getattr(error, "strerror", None) or str(error).strip()
-            raise UsageError(f"{self._path!r}: {_escaped(reason)}") from None
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        """Opens the file. Each read has a reader of its own, since several threads read at once."""
-        import pyarrow.parquet as pq
-
-        with self._named_errors():
-            # Opening a pipe can wait for ever.
-            if not stat.S_ISREG(os.stat(self._path).st_mode):
-                raise OSError("it is not a regular file")
-            with pq.ParquetFile(self._path, metadata=self._metadata) as file:
-                yield file
-
-    def _read(self, name: str, groups: list[int]) -> pa.ChunkedArray:
-        with self._open() as file:
-            return file.read_row_groups(groups, [name], use_threads=False).column(name)
-
-    def _has_nulls(self, name: str) -> bool:
-        own = self._leaves.get(name, [])
-        with self._named_errors():
-            chunks = [group.column(index) for group in self._groups for index in own]
-            return any(chunk.statistics and chunk.statistics.null_count for chunk in chunks)
-
-    def _example(self, field: pa.Field) -> _native.Column:
-        # The schema does not give the lists' length, so the first rows are read to find it.
-        first = [index for index, rows in enumerate(self.lengths) if rows][:1]
-        try:
-            empty = _readable(pa.chunked_array([], field.type))
-            if self._has_nulls(field.name):
-                raise _UnreadableError(NULLS)
-            return _readable(self._read(field.name, first)) if _is_list(field.type) else empty
-        except _UnreadableError as reason:
-            whole: Callable[[], Any] = partial(self._read, field.name, [*range(len(self.lengths))])
-            return _native.Column.carrying(str(reason), whole, 0)
-
-    def examples(self) -> list[tuple[str, _native.Column]]:
-        """For each column, an example that has its type."""
-        return [(field.name, self._example(field)) for field in self._schema]
-
-    def read(self, group: int, name: str) -> _native.Column:
-        try:
-            return _readable(self._read(name, [group]))
-        except _UnreadableError as reason:
-            raise UsageError(f"{self._path!r}: column {name!r} {reason}") from None

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
-from ._columns import Array, array_of, column_of, is_arrow, values_of
+from ._columns import Array, array_of, column_of, is_arrow
 from ._expr import Aggregate
 from ._kernel import Kernel
 from ._runtime import Runtime, positive
 from ._steps import Number, Step, Steps, applied
+from ._values import result_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Path: TypeAlias = "str | os.PathLike[str]"
+Totals: TypeAlias = list[tuple[int, int, int, float]]
+"""The state of some aggregates after one part of a table."""
+
+
+def _unwrapped(wanted: list[Aggregate]) -> list[tuple[str, _native.Expr]]:
+    return [(aggregate.fold, aggregate.of._native) for aggregate in wanted]
 
 
 def _named_columns(data: Any) -> list[tuple[str, Any]]:
@@ -56,23 +65,44 @@ class Dataset(Steps):
         return dataset
 
     @classmethod
-    def from_parquet(
-        cls, path: str | os.PathLike[str], *, runtime: Runtime | None = None
+    def _of_schema(
+        cls, schema: pa.Schema, table: pa.Table | None = None, runtime: Runtime | None = None
     ) -> Dataset:
-        """Opens a file, with a partition for each row group. It needs pyarrow.
+        """One partition with the schema's columns. With no table it is empty and on the CPU.
 
-        A job reads only the columns that it needs, a group at a time.
+        The table may lack the columns that `_source_columns` does not list for the job.
         """
-        from ._arrow import Parquet
+        rows, given = (0, {}) if table is None else (len(table), dict(_named_columns(table)))
+        empty = _named_columns(schema.empty_table())
+        columns = [
+            (
+                name,
+                column_of(name, given[name])
+                if name in given
+                else column_of(name, values).without_values(rows),
+            )
+            for name, values in empty
+        ]
+        return cls._of(_native.Dataset(columns, 1, (runtime or Runtime("cpu"))._native))
 
-        file, runtime = Parquet(path), runtime or Runtime.shared()
-        return cls._of(
-            _native.Dataset.lazy(file.examples(), file.lengths, file.read, runtime._native)
-        )
+    @classmethod
+    def from_parquet(
+        cls, path: Path | Iterable[Path], *, runtime: Runtime | None = None
+    ) -> Dataset:
+        """Opens a file, a folder or a list of those, with a partition for each row group.
+
+        Folders named `key=value` within a folder become columns. A job reads only the columns that
+        it needs, a group at a time. It needs pyarrow.
+        """
+        from ._parquet import Parquet
+
+        files = Parquet([path] if isinstance(path, str | bytes | os.PathLike) else list(path))
+        native = (runtime or Runtime.shared())._native
+        return cls._of(_native.Dataset.lazy(files.examples(), files.lengths, files.read, native))
 
     @property
     def fields(self) -> dict[str, str]:
-        """What each column holds: `float32`, `int32[8]`, or `carried` if no step can read it."""
+        """Each type: `float32`, `int32[8]`, `date`, or `carried` if it stays on the host."""
         return dict(self._native.fields())
 
     @property
@@ -87,7 +117,24 @@ class Dataset(Steps):
         return self._of(applied(self._native, step))
 
     def _aggregate(self, wanted: list[Aggregate]) -> list[Number]:
-        return self._native.reduce([(aggregate.fold, aggregate.of._native) for aggregate in wanted])
+        return [result_of(result) for result in self._native.reduce(_unwrapped(wanted))]
+
+    def _checking_overflow(self) -> Dataset:
+        """The same rows, but integers that overflow in later steps or reductions are an error."""
+        return self._of(self._native.checking_overflow())
+
+    def _totals(self, wanted: list[Aggregate]) -> Totals:
+        """Aggregates these rows as one part of a larger table, for `_merged`."""
+        return self._native.totals(_unwrapped(wanted))
+
+    def _merged(self, wanted: list[Aggregate], parts: list[Totals]) -> list[Number]:
+        """The aggregates of these rows, if any, followed by parts that had the same steps."""
+        results = self._native.merge_totals(_unwrapped(wanted), parts)
+        return [result_of(result) for result in results]
+
+    def _source_columns(self, wanted: list[Aggregate] | None = None) -> list[str]:
+        """The input columns that these aggregates need, or else that `collect` does."""
+        return self._native.source_columns(None if wanted is None else _unwrapped(wanted))
 
     def _partial_rows(self, kernel: Kernel) -> list[tuple[Any, ...]]:
         built = kernel._built(self._native, rows=1)
@@ -117,17 +164,14 @@ class Dataset(Steps):
         self._native.uncache()
         return self
 
-    def _values(self) -> dict[str, Any]:
-        return {name: values_of(column) for name, column in self._native.collect()}
-
     def collect(self) -> dict[str, Array]:
         """Computes every column, as a NumPy array. An untouched input is a read-only view."""
-        return {name: array_of(values) for name, values in self._values().items()}
+        return {name: array_of(column) for name, column in self._native.collect()}
 
     def to_arrow(self) -> pa.Table:
         """Computes every column, as an Arrow table."""
         import pyarrow as pa
 
-        from ._arrow import from_numpy
+        from ._arrow import to_arrow
 
-        return pa.table({name: from_numpy(values) for name, values in self._values().items()})
+        return pa.table({name: to_arrow(column) for name, column in self._native.collect()})

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Callable
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from . import _native
+from ._values import Stored, stored
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-Operand: TypeAlias = "Expr | bool | int | float | np.generic"
+Operand: TypeAlias = (
+    "Expr | bool | int | float | np.generic | Decimal | dt.date | dt.timedelta | str | None"
+)
 """A Python number takes the type of the column it meets. A NumPy scalar keeps its own."""
 
 _DERIVED: dict[str, Callable[..., Expr]] = {
@@ -138,8 +143,19 @@ class Expr:
     maximum = _binary("maximum")
 
     def cast(self, dtype: DTypeLike) -> Expr:
-        """Converts to another type. Integers wrap, floats truncate and saturate, NaN gives 0."""
+        """Converts to another type. Integers wrap, floats truncate and saturate, NaN gives 0.
+
+        A date, a timestamp or a duration gives the number of its units.
+        """
         return Expr("cast", np.dtype(dtype).name, self)
+
+    def is_null(self) -> Expr:
+        """Whether the value is null. NaN is not."""
+        return Expr("is_null", None, self)
+
+    def fill_null(self, value: Operand) -> Expr:
+        """`value` in the rows where this is null."""
+        return Expr("fill_null", None, self, lit(value))
 
     def sum(self) -> Aggregate:
         """The sum, for `Dataset.reduce`."""
@@ -157,15 +173,19 @@ class Expr:
         """The maximum, for `Dataset.reduce`."""
         return Aggregate("max", self)
 
+    def mean(self) -> Aggregate:
+        """The mean, for `Dataset.reduce`."""
+        return Aggregate("mean", self)
+
     def count(self) -> Aggregate:
-        """The number of rows, for `Dataset.reduce`."""
+        """The number of values that are not null, for `Dataset.reduce`."""
         return Aggregate("count", self)
 
 
 class Aggregate(NamedTuple):
-    """One number from all the rows, such as `col("x").sum()`."""
+    """One value from all the rows, such as `col("x").sum()`. It skips nulls."""
 
-    fold: Literal["sum", "product", "min", "max", "count"]
+    fold: Literal["sum", "product", "min", "max", "mean", "count"]
     of: Expr
 
 
@@ -175,26 +195,33 @@ def col(name: str) -> Expr:
 
 
 def lit(value: Operand) -> Expr:
-    """The same number in every row."""
+    """The same value in every row: a number, a time, a decimal, a string, or `None` for null."""
     given: object = value
     if isinstance(given, Expr):
         return given
-    if (
-        isinstance(given, np.generic | np.ndarray)
-        and given.ndim == 0
-        and given.dtype.kind in "biuf"
-    ):
-        return Expr("lit", given.item()).cast(given.dtype)
+    if isinstance(given, np.generic | np.ndarray) and given.ndim == 0:
+        if given.dtype.kind in "biuf":
+            return Expr("lit", given.item()).cast(given.dtype)
+        if given.dtype.kind in "Mm":
+            return _of_stored(stored(given))
     if isinstance(given, int | float):
         return Expr("lit", given)
-    raise TypeError(f"expected an expression or a number, not {type(given).__name__}")
+    if isinstance(given, str):
+        return Expr("text", given)
+    if given is None or isinstance(given, Decimal | dt.date | dt.timedelta):
+        return _of_stored(None if given is None else stored(given))
+    raise TypeError(f"expected an expression or one value, not {type(given).__name__}")
+
+
+def _of_stored(value: Stored | None) -> Expr:
+    return Expr("null" if value is None else "stored", value)
 
 
 def where(condition: Operand, then: Operand, otherwise: Operand) -> Expr:
-    """`then` in the rows where the condition is true, and `otherwise` in the others."""
+    """`then` in the rows where the condition is true, and `otherwise` where it is false or null."""
     return Expr("where", None, lit(condition), lit(then), lit(otherwise))
 
 
-def expr_of(value: Operand | str) -> Expr:
+def expr_of(value: Operand) -> Expr:
     """Converts to an expression. A string is the name of a column."""
     return col(value) if isinstance(value, str) else lit(value)

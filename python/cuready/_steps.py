@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
 from . import _native
 from ._expr import Aggregate, Expr, Operand, expr_of, lit
 from ._kernel import Kernel
 from ._report import UsageError
 
-Number = int | float
+Number: TypeAlias = Any
+"""A reduction's result: a number, or a time, a decimal or `None`, according to the column."""
 _Self = TypeVar("_Self", bound="Steps")
 
 Step = dict[str, Expr] | Kernel | Expr | tuple[str, ...]
@@ -43,7 +44,7 @@ class Steps(ABC):
     def _partial_rows(self, kernel: Kernel) -> list[tuple[Any, ...]]:
         """Has the kernel fold each non-empty partition to one row, and returns those rows."""
 
-    def map(self: _Self, kernel: Kernel | None = None, /, **columns: Operand | str) -> _Self:
+    def map(self: _Self, kernel: Kernel | None = None, /, **columns: Operand) -> _Self:
         """Adds or replaces columns: a kernel's outputs, or expressions of the columns before."""
         if isinstance(kernel, Kernel) and not columns:
             return self._then(kernel)
@@ -52,7 +53,7 @@ class Steps(ABC):
         return self._then({name: expr_of(value) for name, value in columns.items()})
 
     def filter(self: _Self, condition: Expr | str) -> _Self:
-        """Keeps the rows for which the condition is true, in order."""
+        """Keeps the rows for which the condition is true, and so not null, in order."""
         return self._then(expr_of(condition))
 
     def select(self: _Self, *names: str) -> _Self:
@@ -93,7 +94,7 @@ class Steps(ABC):
         return dict(zip(aggregates, self._aggregate(wanted), strict=True))
 
     def sum(self, of: Expr | str) -> Number:
-        """The sum of a column or an expression. Floats add as float64, and the rest as int64."""
+        """The sum of a column or an expression. Floats add as float64, and integers as int64."""
         return self._aggregate([expr_of(of).sum()])[0]
 
     def product(self, of: Expr | str) -> Number:
@@ -101,12 +102,16 @@ class Steps(ABC):
         return self._aggregate([expr_of(of).product()])[0]
 
     def min(self, of: Expr | str) -> Number:
-        """The least value, which is NaN if any is. There must be a row."""
+        """The least value: NaN if any is, and `None` if all are null. There must be a row."""
         return self._aggregate([expr_of(of).min()])[0]
 
     def max(self, of: Expr | str) -> Number:
-        """The greatest value, which is NaN if any is. There must be a row."""
+        """The greatest value: NaN if any is, and `None` if all are null. There must be a row."""
         return self._aggregate([expr_of(of).max()])[0]
+
+    def mean(self, of: Expr | str) -> Number:
+        """The mean, which is a float except for times. It is `None` if there are no values."""
+        return self._aggregate([expr_of(of).mean()])[0]
 
     def count(self) -> int:
         """The number of rows."""

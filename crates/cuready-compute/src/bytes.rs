@@ -91,6 +91,11 @@ impl<'a> Rope<'a> {
         }
     }
 
+    /// The same bytes, which are copied only if they are in several pieces.
+    pub fn in_one_piece(&self) -> Result<Self> {
+        if self.whole().is_some() { Ok(self.clone()) } else { self.copied() }
+    }
+
     /// A contiguous copy, which nothing else holds.
     pub fn copied<'b>(&self) -> Result<Rope<'b>> {
         let mut buffer = HostBuffer::new(self.len)?;

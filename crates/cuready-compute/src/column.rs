@@ -4,12 +4,11 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Index, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{CheckedBitPattern, NoUninit, checked};
-use cuready_expr::{Complex32, Complex64, bf16, f16};
-use indexmap::IndexMap;
+use cuready_expr::{Complex32, Complex64, ValueType, bf16, f16};
 
 use crate::bytes::Rope;
 use crate::error::bail;
@@ -35,22 +34,60 @@ macro_rules! elements {
 }
 cuready_expr::element_types!(elements);
 
-/// A column that no step can read, such as one of strings, and that is only carried along. Its row
-/// numbers go through the steps in its place. At the end, whoever made it picks those rows from the
-/// original.
+/// A column that stays on the host, such as one of strings. Row numbers go through the steps in its
+/// place. At the end, whoever made it picks those rows from the original.
+#[derive(Clone)]
 pub struct Carried {
-    /// Why it cannot be read, as the words that follow the column's name in an error: "holds
-    /// strings".
+    /// Why a step cannot compute with it, as the words that follow the column's name in an error:
+    /// "holds strings".
     pub reason: String,
-    /// The original column, in whatever form its maker needs.
-    pub original: Box<dyn Any + Send + Sync>,
+    /// The original column.
+    pub original: Arc<dyn Original>,
+    /// The string that replaces its nulls, if a step has said so.
+    pub fill: Option<String>,
+    /// Its name in the dataset's source.
+    pub(crate) source: String,
+}
+
+/// What expressions can make of a column that stays on the host.
+pub enum Content {
+    /// They can only find its nulls.
+    Opaque,
+    /// They can also test it for equality.
+    Text,
+    /// They can read it as this type, to which [`Original::values`] converts it.
+    Convertible(ValueType),
+}
+
+/// A column that stays on the host, in whatever form its maker has it. Each answer is a column for
+/// the given rows, which are all in one partition.
+pub trait Original: Any + Send + Sync {
+    /// What the column holds.
+    fn content(&self) -> Result<Content>;
+    /// The values, if they are [`Content::Convertible`].
+    fn values(&self, rows: Range<usize>) -> Result<Column<'static>>;
+    /// Whether each value is not null.
+    fn is_valid(&self, rows: Range<usize>) -> Result<Column<'static>>;
+    /// Whether each string is this text. A null gives null.
+    fn equals_text(&self, rows: Range<usize>, text: &str) -> Result<Column<'static>>;
+    /// Whether each string equals that of another column of the same source. A null gives null.
+    fn equals(&self, rows: Range<usize>, other: &dyn Original) -> Result<Column<'static>>;
+}
+
+impl dyn Original {
+    /// The original in its maker's own type.
+    pub fn downcast<T: Original>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
 }
 
 /// What each row of a column holds.
 #[derive(Clone)]
 pub struct Field {
-    pub(crate) dtype: DType,
+    pub(crate) value_type: ValueType,
     pub(crate) width: Option<usize>,
+    /// Whether the column says for each row if it is null. A carried column never does.
+    pub(crate) is_nullable: bool,
     pub(crate) carried: Option<Arc<Carried>>,
 }
 
@@ -60,9 +97,20 @@ impl Field {
         Self { width: Some(width), ..dtype.into() }
     }
 
-    /// The type of the values.
+    /// The type of the values. For times and decimals it is that of the integers that hold them.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.value_type.dtype()
+    }
+
+    #[doc(hidden)]
+    pub fn value_type(&self) -> &ValueType {
+        &self.value_type
+    }
+
+    /// The same field, for a column that may or may not have nulls.
+    #[doc(hidden)]
+    pub fn nullable(self, is_nullable: bool) -> Self {
+        Self { is_nullable, ..self }
     }
 
     /// The length of each row's array; `None` if a row is one value.
@@ -71,8 +119,8 @@ impl Field {
     }
 
     #[doc(hidden)]
-    pub fn carrying(carried: Carried) -> Self {
-        Self { carried: Some(Arc::new(carried)), ..DType::I64.into() }
+    pub fn carrying(reason: String, original: impl Original) -> Self {
+        Carried { reason, original: Arc::new(original), fill: None, source: String::new() }.into()
     }
 
     #[doc(hidden)]
@@ -80,19 +128,38 @@ impl Field {
         self.carried.as_deref()
     }
 
+    /// A column holds a decimal in 16 bytes, as Arrow does.
+    fn value_size(&self) -> usize {
+        if self.value_type.is_decimal() { size_of::<i128>() } else { self.dtype().size() }
+    }
+
     pub(crate) fn row_size(&self) -> usize {
-        self.dtype.size().saturating_mul(self.width.unwrap_or(1))
+        self.value_size().saturating_mul(self.width.unwrap_or(1))
     }
 
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (self.dtype, self.width) == (other.dtype, other.width)
+        (&self.value_type, self.width) == (&other.value_type, other.width)
     }
 }
 
 /// A field with one value in each row.
 impl From<DType> for Field {
     fn from(dtype: DType) -> Self {
-        Self { dtype, width: None, carried: None }
+        ValueType::Number(dtype).into()
+    }
+}
+
+#[doc(hidden)]
+impl From<ValueType> for Field {
+    fn from(value_type: ValueType) -> Self {
+        Self { value_type, width: None, is_nullable: false, carried: None }
+    }
+}
+
+#[doc(hidden)]
+impl From<Carried> for Field {
+    fn from(carried: Carried) -> Self {
+        Self { carried: Some(Arc::new(carried)), ..DType::I64.into() }
     }
 }
 
@@ -100,8 +167,8 @@ impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.carried, self.width) {
             (Some(_), _) => write!(f, "carried"),
-            (_, Some(width)) => write!(f, "{}[{width}]", self.dtype),
-            _ => write!(f, "{}", self.dtype),
+            (_, Some(width)) => write!(f, "{}[{width}]", self.value_type),
+            _ => write!(f, "{}", self.value_type),
         }
     }
 }
@@ -118,6 +185,8 @@ pub struct Column<'a> {
     pub(crate) field: Field,
     pub(crate) rows: usize,
     pub(crate) bytes: Rope<'a>,
+    /// A byte for each row, which is 0 where it is null.
+    pub(crate) valid: Option<Rope<'a>>,
 }
 
 struct AsBytes<O, T>(O, PhantomData<T>);
@@ -131,7 +200,11 @@ impl<O: AsRef<[T]>, T: Element> AsRef<[u8]> for AsBytes<O, T> {
 impl<'a> Column<'a> {
     fn of<T: Element>(values: impl AsRef<[T]> + Send + Sync + 'a) -> Self {
         let rows = values.as_ref().len();
-        Self { field: T::DTYPE.into(), rows, bytes: Rope::of(AsBytes(values, PhantomData)) }
+        Self::new(T::DTYPE.into(), rows, Rope::of(AsBytes(values, PhantomData)))
+    }
+
+    pub(crate) fn new(field: Field, rows: usize, bytes: Rope<'a>) -> Self {
+        Self { field, rows, bytes, valid: None }
     }
 
     /// A column over the bytes of these pieces, each of which must be aligned and hold a whole
@@ -143,27 +216,48 @@ impl<'a> Column<'a> {
     ) -> Result<Self> {
         let mut bytes = Rope::default();
         pieces.into_iter().for_each(|piece| bytes.append(Rope::of(piece)));
-        if bytes.parts().any(|part| (part.as_ptr().addr() | part.len()) % field.dtype.size() != 0) {
+        let (alignment, size) = (field.dtype().size(), field.value_size());
+        if bytes.parts().any(|part| part.as_ptr().addr() % alignment != 0 || part.len() % size != 0)
+        {
             bail!("the values of a {field} column are not aligned");
         }
         if bytes.len().checked_rem(field.row_size()) != Some(0) {
-            bail!(
-                "{} values cannot be divided into rows of {field}",
-                bytes.len() / field.dtype.size()
-            );
+            bail!("{} values cannot be divided into rows of {field}", bytes.len() / size);
         }
-        Ok(Self { rows: bytes.len() / field.row_size(), field, bytes })
+        let rows = bytes.len() / field.row_size();
+        Ok(Self::new(field, rows, bytes))
     }
 
+    /// A column whose values are not here. It is one that is carried, or that no job will read.
     #[doc(hidden)]
-    pub fn carrying(carried: Carried, rows: usize) -> Self {
-        Self { field: Field::carrying(carried), rows, bytes: Rope::default() }
+    pub fn without_values(field: Field, rows: usize) -> Self {
+        Self::new(field, rows, Rope::default())
+    }
+
+    /// The same column, with nulls where this column of booleans is false.
+    #[doc(hidden)]
+    pub fn with_validity(self, valid: Self) -> Result<Self> {
+        if valid.rows != self.rows || !valid.field.is_like(&DType::Bool.into()) {
+            bail!("{valid:?} cannot say which of {self:?} are null");
+        }
+        Ok(Self { field: self.field.nullable(true), valid: Some(valid.bytes), ..self })
+    }
+
+    /// Whether each row is not null, if any is.
+    #[doc(hidden)]
+    pub fn validity(&self) -> Option<Self> {
+        let valid =
+            self.valid.clone().filter(|valid| valid.parts().any(|part| part.contains(&0)))?;
+        Some(Self::new(DType::Bool.into(), self.rows, valid))
     }
 
     /// The same values, regrouped into rows that are each an array of `width`.
     pub fn with_width(self, width: usize) -> Result<Self> {
-        let (field, count) =
-            (Field::array(self.field.dtype, width), self.bytes.len() / self.field.dtype.size());
+        let (dtype, is_plain) = (self.field.dtype(), self.valid.is_none());
+        if !is_plain || self.field.value_type != ValueType::Number(dtype) {
+            bail!("only plain numbers without nulls can be regrouped into arrays");
+        }
+        let (field, count) = (Field::array(dtype, width), self.bytes.len() / dtype.size());
         if count.checked_rem(width) != Some(0) {
             bail!("{count} values are not rows of {field}");
         }
@@ -181,10 +275,15 @@ impl<'a> Column<'a> {
     }
 
     /// The values, row after row. They are borrowed if they are contiguous, as those of a result
-    /// are.
+    /// are. Times are the numbers of their units. Decimals and nulls are errors here, and can be
+    /// read from [`Table::to_arrow`](crate::Table).
     pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
-        if T::DTYPE != self.field.dtype || self.field.carried.is_some() {
+        let Field { value_type, carried, .. } = &self.field;
+        if T::DTYPE != value_type.dtype() || value_type.is_decimal() || carried.is_some() {
             bail!("the column holds {}, not {}", self.field, T::DTYPE);
+        }
+        if self.validity().is_some() {
+            bail!("the column has nulls; fill or drop them first");
         }
         let not_bool =
             |_| Error::Invalid("a bool column holds a byte other than 0 and 1".to_owned());
@@ -216,7 +315,8 @@ impl<'a> Column<'a> {
     pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
         let size = self.field.row_size();
         let bytes = self.bytes.slice(rows.start * size..rows.end * size);
-        Self { field: self.field.clone(), rows: rows.len(), bytes }
+        let valid = self.valid.as_ref().map(|valid| valid.slice(rows.clone()));
+        Self { field: self.field.clone(), rows: rows.len(), bytes, valid }
     }
 }
 
@@ -235,44 +335,5 @@ impl<T: Element> From<Vec<T>> for Column<'_> {
 impl fmt::Debug for Column<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rows of {}", self.rows, self.field)
-    }
-}
-
-/// Named columns, in order.
-#[derive(Clone, Debug)]
-pub struct Table<'a>(pub(crate) IndexMap<String, Column<'a>>);
-
-impl<'a> Table<'a> {
-    /// The column with this name. Indexing gives it too, and panics if there is none.
-    pub fn get(&self, name: &str) -> Option<&Column<'a>> {
-        self.0.get(name)
-    }
-
-    /// Each name and column.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Column<'a>)> {
-        self.0.iter().map(|(name, column)| (name.as_str(), column))
-    }
-
-    /// The number of rows.
-    pub fn rows(&self) -> usize {
-        self.0.values().next().map_or(0, Column::rows)
-    }
-
-    pub(crate) fn row(&self, row: usize) -> Self {
-        self.iter().map(|(name, column)| (name, column.slice(row..row + 1))).collect()
-    }
-}
-
-impl<'a> Index<&str> for Table<'a> {
-    type Output = Column<'a>;
-
-    fn index(&self, name: &str) -> &Column<'a> {
-        self.get(name).unwrap_or_else(|| panic!("there is no column {name:?}"))
-    }
-}
-
-impl<'a, N: Into<String>, C: Into<Column<'a>>> FromIterator<(N, C)> for Table<'a> {
-    fn from_iter<I: IntoIterator<Item = (N, C)>>(columns: I) -> Self {
-        Self(columns.into_iter().map(|(name, column)| (name.into(), column.into())).collect())
     }
 }

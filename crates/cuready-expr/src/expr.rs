@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::{fmt, ops};
 
-use crate::{Binary, Compare, DType, Scalar, Unary};
+use crate::{Binary, Compare, DType, Scalar, Unary, Value};
 
 /// A value for each row, computed from that row's columns. Cloning one is cheap.
 ///
-/// Types combine as in NumPy 2: a plain number takes the type of the column that it meets.
+/// Types combine as in NumPy 2: a plain number takes the type of the column that it meets. Nulls
+/// follow SQL: an operation on a null gives null, unless the other side of `&` or `|` decides.
 #[derive(Clone)]
 pub struct Expr(pub(crate) Arc<ExprNode>);
 
@@ -19,12 +20,31 @@ pub(crate) struct ExprNode {
 #[derive(Debug)]
 pub(crate) enum Kind {
     Column(String),
-    Literal(Scalar),
+    Literal(Value),
+    Apply(Operation),
+    Select,
+    IsNull,
+    FillNull,
+}
+
+/// An operation whose result is null where an operand is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Operation {
     Cast(DType),
     Unary(Unary),
     Binary(Binary),
     Compare(Compare),
-    Select,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cast(dtype) => write!(f, "a cast to {dtype}"),
+            Self::Unary(op) => f.write_str(op.name()),
+            Self::Binary(op) => f.write_str(op.name()),
+            Self::Compare(op) => f.write_str(op.name()),
+        }
+    }
 }
 
 /// The column with this name.
@@ -34,7 +54,7 @@ pub fn col(name: impl Into<String>) -> Expr {
 
 /// The same number in every row.
 pub fn lit(value: impl Into<Scalar>) -> Expr {
-    Expr::new(Kind::Literal(value.into()), [])
+    Value::Number(value.into()).into()
 }
 
 macro_rules! methods {
@@ -59,17 +79,17 @@ impl Expr {
 
     #[doc(hidden)]
     pub fn unary(self, op: Unary) -> Self {
-        Self::new(Kind::Unary(op), [self])
+        Self::new(Kind::Apply(Operation::Unary(op)), [self])
     }
 
     #[doc(hidden)]
     pub fn binary(self, op: Binary, other: Self) -> Self {
-        Self::new(Kind::Binary(op), [self, other])
+        Self::new(Kind::Apply(Operation::Binary(op)), [self, other])
     }
 
     #[doc(hidden)]
     pub fn compare(self, op: Compare, other: Self) -> Self {
-        Self::new(Kind::Compare(op), [self, other])
+        Self::new(Kind::Apply(Operation::Compare(op)), [self, other])
     }
 
     /// The column's name, if this is a bare column.
@@ -78,14 +98,24 @@ impl Expr {
     }
 
     /// Converts to another type. Integers wrap. Floats are rounded toward zero and saturate at the
-    /// bounds of `i32` or `i64`, and NaN gives 0.
+    /// bounds of `i32` or `i64`, and NaN gives 0. A time gives the number of its units.
     pub fn cast(self, dtype: DType) -> Self {
-        Self::new(Kind::Cast(dtype), [self])
+        Self::new(Kind::Apply(Operation::Cast(dtype)), [self])
     }
 
-    /// `then` where this is true, and `otherwise` elsewhere.
+    /// `then` where this is true, and `otherwise` where it is false or null.
     pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
         Self::new(Kind::Select, [self, then.into(), otherwise.into()])
+    }
+
+    /// Whether the value is null. NaN is not.
+    pub fn is_null(self) -> Self {
+        Self::new(Kind::IsNull, [self])
+    }
+
+    /// `other` where the value is null.
+    pub fn fill_null(self, other: impl Into<Self>) -> Self {
+        Self::new(Kind::FillNull, [self, other.into()])
     }
 
     /// Whether the value is NaN.
@@ -146,7 +176,13 @@ impl<T: Into<Scalar>> From<T> for Expr {
     }
 }
 
-/// A string is the name of a column.
+impl From<Value> for Expr {
+    fn from(value: Value) -> Self {
+        Self::new(Kind::Literal(value), [])
+    }
+}
+
+/// A string is the name of a column. [`Value::Text`] is a string itself.
 impl From<&str> for Expr {
     fn from(name: &str) -> Self {
         col(name)

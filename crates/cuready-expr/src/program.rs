@@ -1,6 +1,6 @@
 //! The typed graph that the back ends run.
 
-use crate::{Binary, Compare, DType, Fold, Unary};
+use crate::{Binary, Compare, DType, Fold, Part, Unary};
 
 /// A value in a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,8 +80,8 @@ impl Program {
 pub struct Fused {
     /// The operations.
     pub program: Program,
-    /// The name of each input.
-    pub inputs: Vec<String>,
+    /// The array that each input reads.
+    pub inputs: Vec<Part>,
     /// The bits of each scalar.
     pub scalars: Vec<u64>,
 }

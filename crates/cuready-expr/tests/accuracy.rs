@@ -3,7 +3,7 @@
 //! `f64` results with wider ones.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use cuready_expr::{Binary, Builder, DType, Expr, Unary, col, cpu};
+use cuready_expr::{Binary, Builder, ColumnId, DType, Expr, Unary, ValueType, col, cpu};
 
 trait Float: Pod + Into<f64> + std::fmt::Debug {
     const DTYPE: DType;
@@ -41,7 +41,10 @@ impl Float for f64 {
 
 fn evaluate<T: Float>(expr: &Expr, x: &[T], y: &[T]) -> Vec<T> {
     let mut builder = Builder::default();
-    let id = builder.add(expr, |builder, name| Ok(builder.input(name, T::DTYPE))).unwrap();
+    let read = |builder: &mut Builder, name: &str| {
+        Ok(builder.column(&ColumnId::Named(name.into()), ValueType::Number(T::DTYPE), false).into())
+    };
+    let id = builder.add(expr, read).and_then(|result| builder.computed(&result)).unwrap().id;
     let mut out = x.to_vec();
     let inputs = [cast_slice(x), cast_slice(y)];
     cpu::map(&builder.finish(&[id]), x.len(), &inputs, &mut [cast_slice_mut(&mut out)]);

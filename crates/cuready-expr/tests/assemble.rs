@@ -8,7 +8,8 @@ use cuready_expr::DType::*;
 use cuready_expr::ptx::Generation;
 use cuready_expr::ptx::primitives::{Kernel, accumulate, compact, fourier, matrices, scan, sort};
 use cuready_expr::{
-    Binary, Builder, Call, Compare, DType, Expr, Fold, Id, Source, Unary, col, complex, lit, ptx,
+    Binary, Builder, Call, ColumnId, Compare, DType, Expr, Fold, Id, Part, Source, Unary,
+    ValueType, col, complex, lit, ptx,
 };
 
 const TYPES: [DType; 8] = [Bool, U8, I8, I16, I32, I64, F32, F64];
@@ -16,7 +17,11 @@ const TYPES: [DType; 8] = [Bool, U8, I8, I16, I32, I64, F32, F64];
 /// Those of the expressions that have a meaning for columns of this type.
 fn typed(exprs: impl Iterator<Item = Expr>, dtype: DType) -> (Builder, Vec<Id>) {
     let mut builder = Builder::default();
-    let add = |expr| builder.add(&expr, |builder, name| Ok(builder.input(name, dtype))).ok();
+    let read = |builder: &mut Builder, name: &str| {
+        Ok(builder.column(&ColumnId::Named(name.into()), ValueType::Number(dtype), false).into())
+    };
+    let add =
+        |expr| Some(builder.add(&expr, read).and_then(|result| builder.computed(&result)).ok()?.id);
     let outputs = exprs.filter_map(add).collect();
     (builder, outputs)
 }
@@ -139,7 +144,10 @@ fn kernels(generation: Generation) -> Vec<String> {
         kernels.push(ptx::map(&builder.finish(&outputs).program));
 
         let folds = [Fold::Sum, Fold::Product, Fold::Min, Fold::Max];
-        let (value, mask) = (builder.input("x", dtype), builder.input("mask", Bool));
+        let (value, mask) = (
+            builder.input(Part::values_of("x"), dtype),
+            builder.input(Part::values_of("mask"), Bool),
+        );
         let terms = folds.map(|fold| builder.term(fold, value, Some(mask)));
         kernels.push(ptx::reduce(&builder.finish(&terms).program, &folds));
     }

@@ -1,14 +1,18 @@
 //! Converts NumPy arrays to columns and back, without a copy. The stable ABI of Python 3.10 has no
 //! buffer protocol, so this uses `__array_interface__`.
 
-use cuready_compute::bindings::Carried;
+use std::ops::Range;
+
+use cuready_compute::bindings::{Content, Original};
 use cuready_compute::{self as compute, Field};
+use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::dtype::{column_type, kind_letter};
-use crate::error::{to_exception, usage};
+use crate::error::{in_python, to_exception, usage};
 use crate::threads::KeptAlive;
+use crate::value::Type;
 
 #[pyclass(frozen, from_py_object, module = "cuready._native")]
 #[derive(Clone)]
@@ -72,27 +76,119 @@ pub fn field(name: &str, width: Option<usize>) -> PyResult<Field> {
     column_type(name).map(|dtype| width.map_or(dtype.into(), |width| Field::array(dtype, width)))
 }
 
+/// A column that stays on the host, as an object with the methods of `_carried.Carried`.
+struct PythonOriginal(Py<PyAny>);
+
+impl PythonOriginal {
+    fn ask(
+        &self,
+        method: &str,
+        arguments: impl for<'py> PyCallArgs<'py>,
+    ) -> compute::Result<compute::Column<'static>> {
+        in_python(|py| Ok(self.0.call_method1(py, method, arguments)?.extract::<Column>(py)?.0))
+    }
+}
+
+impl Original for PythonOriginal {
+    fn content(&self) -> compute::Result<Content> {
+        in_python(|py| {
+            let Some(method) = self.0.bind(py).getattr_opt("content")? else {
+                return Ok(Content::Opaque);
+            };
+            Ok(match method.call0()?.extract::<Option<Type>>()? {
+                None => Content::Opaque,
+                Some(found) if found.is_text() => Content::Text,
+                Some(found) => Content::Convertible(found.value_type()?),
+            })
+        })
+    }
+
+    fn values(&self, rows: Range<usize>) -> compute::Result<compute::Column<'static>> {
+        self.ask("values", (rows.start, rows.end))
+    }
+
+    fn is_valid(&self, rows: Range<usize>) -> compute::Result<compute::Column<'static>> {
+        self.ask("is_valid", (rows.start, rows.end))
+    }
+
+    fn equals_text(
+        &self,
+        rows: Range<usize>,
+        text: &str,
+    ) -> compute::Result<compute::Column<'static>> {
+        self.ask("equals", (rows.start, rows.end, text))
+    }
+
+    fn equals(
+        &self,
+        rows: Range<usize>,
+        other: &dyn Original,
+    ) -> compute::Result<compute::Column<'static>> {
+        let other: &Self = other.downcast().expect("Python made every column of this source");
+        self.ask("equals", (rows.start, rows.end, &other.0))
+    }
+}
+
+fn borrowed(field: Field, arrays: Vec<Bound<PyAny>>) -> PyResult<Column> {
+    // SAFETY: the package passes only plain NumPy arrays, and documents that they must not
+    // change during a job.
+    #[allow(unsafe_code)]
+    let borrow = |array| unsafe { NumpyBytes::new(array) };
+    let pieces = arrays.into_iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
+    compute::Column::from_pieces(field, pieces).map(Column).map_err(to_exception)
+}
+
 #[pymethods]
 impl Column {
     #[new]
     fn new(dtype: &str, width: Option<usize>, arrays: Vec<Bound<PyAny>>) -> PyResult<Self> {
-        // SAFETY: the package passes only plain NumPy arrays, and documents that they must not
-        // change during a job.
-        #[allow(unsafe_code)]
-        let borrow = |array| unsafe { NumpyBytes::new(array) };
-        let pieces = arrays.into_iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
-        compute::Column::from_pieces(field(dtype, width)?, pieces).map(Self).map_err(to_exception)
+        borrowed(field(dtype, width)?, arrays)
+    }
+
+    /// A column of times or decimals, over the integers that hold them.
+    #[staticmethod]
+    fn typed(value_type: Type, arrays: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        borrowed(value_type.value_type()?.into(), arrays)
     }
 
     #[staticmethod]
     fn carrying(reason: String, original: Py<PyAny>, rows: usize) -> Self {
-        Self(compute::Column::carrying(Carried { reason, original: Box::new(original) }, rows))
+        Self(compute::Column::without_values(
+            Field::carrying(reason, PythonOriginal(original)),
+            rows,
+        ))
     }
 
-    /// For a column that is only carried along, the function that returns the original.
+    fn with_validity(&self, valid: Self) -> PyResult<Self> {
+        self.0.clone().with_validity(valid.0).map(Self).map_err(to_exception)
+    }
+
+    /// A column of the same type, for a job that does not read it.
+    fn without_values(&self, rows: usize) -> Self {
+        Self(compute::Column::without_values(self.0.field().clone(), rows))
+    }
+
+    #[getter]
+    fn value_type(&self) -> Type {
+        Type::of(self.0.field().value_type())
+    }
+
+    /// Whether each row is not null, if any is.
+    #[getter]
+    fn validity(&self) -> Option<Self> {
+        self.0.validity().map(Self)
+    }
+
+    /// For a column that is only carried along, the original.
     #[getter]
     fn original(&self, py: Python) -> Option<Py<PyAny>> {
-        Some(self.0.field().carried()?.original.downcast_ref::<Py<PyAny>>()?.clone_ref(py))
+        Some(self.0.field().carried()?.original.downcast::<PythonOriginal>()?.0.clone_ref(py))
+    }
+
+    /// For carried strings, the one that replaces their nulls.
+    #[getter]
+    fn fill(&self) -> Option<&str> {
+        self.0.field().carried()?.fill.as_deref()
     }
 
     /// A result is writable, because the runtime keeps no reference to it. A column that is still
@@ -103,7 +199,9 @@ impl Column {
             self.0.as_bytes().ok_or_else(|| usage("the column is not contiguous".to_owned()))?;
         let (field, interface) = (self.0.field(), PyDict::new(py));
         let kind = kind_letter(field.dtype());
-        let shape = [self.0.rows()].into_iter().chain(field.width()).collect::<Vec<_>>();
+        // A decimal is two words.
+        let width = field.width().or(field.value_type().is_decimal().then_some(2));
+        let shape = [self.0.rows()].into_iter().chain(width).collect::<Vec<_>>();
         interface.set_item("version", 3)?;
         interface.set_item("shape", pyo3::types::PyTuple::new(py, shape)?)?;
         interface.set_item("typestr", format!("<{kind}{}", field.dtype().size()))?;

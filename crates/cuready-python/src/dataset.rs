@@ -1,7 +1,9 @@
 //! Datasets. Other Python threads run during a job.
 
-use cuready_compute::{self as compute, Aggregate, Scalar};
-use pyo3::IntoPyObjectExt;
+use std::path::PathBuf;
+
+use cuready_compute::bindings::{TableFiles, Total};
+use cuready_compute::{self as compute, Aggregate};
 use pyo3::prelude::*;
 
 use crate::column::Column;
@@ -10,6 +12,7 @@ use crate::expr::Expr;
 use crate::kernel::Kernel;
 use crate::runtime::Runtime;
 use crate::threads::WithoutGil;
+use crate::value::results;
 
 #[pyclass(frozen, module = "cuready._native")]
 pub struct Dataset(compute::Dataset<'static>);
@@ -24,10 +27,30 @@ fn aggregate((name, Expr(of)): (String, Expr)) -> PyResult<Aggregate> {
         "product" => Aggregate::Product(of),
         "min" => Aggregate::Min(of),
         "max" => Aggregate::Max(of),
-        "count" => Aggregate::Count,
+        "mean" => Aggregate::Mean(of),
+        "count" => Aggregate::CountOf(of),
         _ => return Err(usage(format!("there is no aggregate {name:?}"))),
     })
 }
+
+fn aggregates(wanted: Vec<(String, Expr)>) -> PyResult<Vec<Aggregate>> {
+    wanted.into_iter().map(aggregate).collect()
+}
+
+/// Each key in the names of a table's folders, with its value for each file.
+type FolderKeys = Vec<(String, Vec<Py<PyAny>>)>;
+
+/// The files at or under these paths, and the keys of their folders.
+#[pyfunction]
+pub fn table_files(py: Python, paths: Vec<PathBuf>) -> PyResult<(Vec<PathBuf>, FolderKeys)> {
+    let TableFiles { files, keys } =
+        py.without_gil(|| TableFiles::find(&paths)).map_err(to_exception)?;
+    let keys = keys.into_iter().map(|(name, values)| Ok((name, results(py, values)?)));
+    Ok((files, keys.collect::<PyResult<_>>()?))
+}
+
+/// The fields of a [`Total`], which Python can pickle.
+type PlainTotal = (u64, u64, i128, f64);
 
 #[pymethods]
 impl Dataset {
@@ -88,6 +111,10 @@ impl Dataset {
         wrap(self.0.select(names))
     }
 
+    fn checking_overflow(&self) -> Self {
+        Self(self.0.checking_overflow())
+    }
+
     fn cache(&self) {
         self.0.cache();
     }
@@ -106,12 +133,30 @@ impl Dataset {
     }
 
     fn reduce(&self, py: Python, wanted: Vec<(String, Expr)>) -> PyResult<Vec<Py<PyAny>>> {
-        let wanted = wanted.into_iter().map(aggregate).collect::<PyResult<Vec<_>>>()?;
-        let results = py.without_gil(|| self.0.reduce(&wanted)).map_err(to_exception)?;
-        let number = |result: Scalar| match result.as_i64() {
-            Some(integer) => integer.into_py_any(py),
-            None => result.as_f64().into_py_any(py),
-        };
-        results.into_iter().map(number).collect()
+        let wanted = aggregates(wanted)?;
+        results(py, py.without_gil(|| self.0.reduce_to_values(&wanted)).map_err(to_exception)?)
+    }
+
+    fn totals(&self, py: Python, wanted: Vec<(String, Expr)>) -> PyResult<Vec<PlainTotal>> {
+        let wanted = aggregates(wanted)?;
+        let totals = py.without_gil(|| self.0.totals(&wanted)).map_err(to_exception)?;
+        Ok(totals.iter().map(|total| (total.rows, total.count, total.exact, total.float)).collect())
+    }
+
+    fn merge_totals(
+        &self,
+        py: Python,
+        wanted: Vec<(String, Expr)>,
+        parts: Vec<Vec<PlainTotal>>,
+    ) -> PyResult<Vec<Py<PyAny>>> {
+        let total = |&(rows, count, exact, float): &PlainTotal| Total { rows, count, exact, float };
+        let parts: Vec<_> = parts.iter().map(|totals| totals.iter().map(total).collect()).collect();
+        let wanted = aggregates(wanted)?;
+        results(py, py.without_gil(|| self.0.merge_totals(&wanted, &parts)).map_err(to_exception)?)
+    }
+
+    fn source_columns(&self, wanted: Option<Vec<(String, Expr)>>) -> PyResult<Vec<String>> {
+        let wanted = wanted.map(aggregates).transpose()?;
+        self.0.source_columns(wanted.as_deref()).map_err(to_exception)
     }
 }

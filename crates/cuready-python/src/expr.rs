@@ -1,12 +1,13 @@
 //! Expressions, built from NumPy's names for the operations.
 
 use cuready_compute::bindings::{Binary, Compare, Unary};
-use cuready_compute::{self as compute, Scalar};
+use cuready_compute::{self as compute, Scalar, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat};
 
 use crate::dtype::column_type;
 use crate::error::usage;
+use crate::value::Stored;
 
 #[pyclass(frozen, from_py_object, module = "cuready._native")]
 #[derive(Clone)]
@@ -33,6 +34,11 @@ impl Expr {
         let expr = match (operation, operands.len()) {
             ("col", 0) => Some(compute::col(detail.extract::<String>()?)),
             ("lit", 0) => Some(compute::lit(scalar(&detail)?)),
+            ("null", 0) => Some(Value::Null.into()),
+            ("text", 0) => Some(Value::Text(detail.extract()?).into()),
+            ("stored", 0) => Some(detail.extract::<Stored>()?.value()?.into()),
+            ("is_null", 1) => Some(operand(0).is_null()),
+            ("fill_null", 2) => Some(operand(0).fill_null(operand(1))),
             ("cast", 1) => Some(operand(0).cast(column_type(&detail.extract::<String>()?)?)),
             ("isnan", 1) => Some(operand(0).is_nan()),
             ("isfinite", 1) => Some(operand(0).is_finite()),

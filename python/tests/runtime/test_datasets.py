@@ -194,12 +194,11 @@ def test_arrow_and_parquet(backend, source, tmp_path):
     pq.write_table(table, tmp_path / "t.parquet", row_group_size=300)
     rows = Dataset.from_parquet(tmp_path / "t.parquet", runtime=runtime)
     rows = rows if source == "parquet" else Dataset(table, 4, runtime=runtime)
-    assert [*rows.fields.values()] == ["int32", "bool", "int64[2]", "carried", "carried", "carried"]
+    assert [*rows.fields.values()] == ["int32", "bool", "int64[2]", "carried", "float64", "carried"]
     result = rows.filter("odd").map(x=col("x") + 1).to_arrow().to_pylist()
     assert result == [{**row, "x": row["x"] + 1} for row in table.to_pylist() if row["odd"]]
     assert (rows.partitions, rows.sum("x")) == (4, sum(range(3, 1000)))
-    with pytest.raises(UsageError, match='column "gaps" has nulls'):
-        rows.sum("gaps")
+    assert rows.sum("gaps") == 498
 
 
 @pytest.mark.parametrize("library", ["arrow", "pandas"])
@@ -211,14 +210,14 @@ def test_integers_with_nulls_stay_exact_and_masked(library):
         {"n": column if library == "pandas" else pa.array(values)}, runtime=Runtime("cpu")
     )
     assert rows.collect()["n"].tolist() == rows.to_arrow()["n"].to_pylist() == values
-    with pytest.raises(UsageError, match='"n" has nulls'):
-        rows.sum("n")
+    assert rows.sum("n") == 2**60 + 1
 
 
-def test_nulls_without_statistics_are_refused_when_they_are_read(tmp_path):
-    pq.write_table(TABLE, tmp_path / "t.parquet", write_statistics=False)
-    with pytest.raises(UsageError, match=r"t\.parquet': column 'gaps' has nulls"):
-        Dataset.from_parquet(tmp_path / "t.parquet", runtime=Runtime("cpu")).sum("gaps")
+def test_nulls_in_arrays_without_statistics_are_refused_when_they_are_read(tmp_path):
+    table = pa.table({"v": [[1], [None]]})
+    pq.write_table(table, tmp_path / "t.parquet", write_statistics=False, row_group_size=1)
+    with pytest.raises(UsageError, match=r"t\.parquet': column 'v' has nulls"):
+        Dataset.from_parquet(tmp_path / "t.parquet", runtime=Runtime("cpu")).collect()
 
 
 @pytest.mark.parametrize(
@@ -231,7 +230,7 @@ def test_nulls_without_statistics_are_refused_when_they_are_read(tmp_path):
         (lambda: Dataset({"a": [1]}, 0), "partitions must be a positive"),
         (lambda: Dataset({"a": [1]}, 10**12), "from 1 to 1048576 partitions"),
         (lambda: Dataset({"a": [1]}).filter("a"), "a filter needs a condition"),
-        (lambda: Dataset({"a": np.ma.masked_equal([1, 2], 2)}).sum("a"), '"a" has nulls'),
+        (lambda: Dataset({"a": np.ma.masked_equal([[1, 2]], 2)}).sum("a"), '"a" has nulls'),
         (lambda: Dataset({"a\x1b[2J": [1]}).select("b"), r"a\\u\{1b\}"),
         (lambda: Dataset.from_parquet("missing.parquet"), "missing.parquet': No such file"),
         (lambda: Dataset.from_parquet(__file__), "test_datasets.py': .*magic bytes"),

@@ -3,27 +3,34 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use cuready_expr::Part;
+use indexmap::IndexMap;
+
+use super::fusion::Origin;
 use super::job::{Job, run};
+use super::parts;
 use super::pipeline::Pipeline;
-use super::plan::{Goal, Origin};
-use super::stage::{fuse, values};
+use super::plan::Goal;
+use super::stage::fuse;
 use super::step::StepKind;
 use crate::bytes::{HostBuffer, Rope};
 use crate::sync::locked;
-use crate::{Column, Field, Result, Table, host_memory, parallel};
+use crate::{Result, Table, host_memory, parallel};
 
-/// The columns of a result, to be filled by several threads.
+/// The arrays of a result, each with the size of its rows.
+type Layout = IndexMap<Part, usize>;
+
+/// The arrays of a result, to be filled by several threads.
 struct Output<'d> {
-    fields: &'d [(&'d str, &'d Field)],
+    layout: &'d Layout,
     rows: usize,
     buffers: Vec<HostBuffer>,
 }
 
 impl<'d> Output<'d> {
-    fn new(fields: &'d [(&str, &Field)], rows: usize) -> Result<Self> {
-        let buffers =
-            fields.iter().map(|(_, field)| HostBuffer::new(rows.saturating_mul(field.row_size())));
-        Ok(Self { fields, rows, buffers: buffers.collect::<Result<_>>()? })
+    fn new(layout: &'d Layout, rows: usize) -> Result<Self> {
+        let buffers = layout.values().map(|&size| HostBuffer::new(rows.saturating_mul(size)));
+        Ok(Self { layout, rows, buffers: buffers.collect::<Result<_>>()? })
     }
 
     /// Divides the buffers into runs of these many rows. For each run it returns the bytes in each
@@ -32,20 +39,22 @@ impl<'d> Output<'d> {
         &mut self,
         runs: impl ExactSizeIterator<Item = usize>,
     ) -> Result<Vec<Mutex<Vec<&mut [u8]>>>> {
-        let sizes = self.fields.iter().map(|(_, field)| field.row_size());
+        let sizes = self.layout.values().copied();
         let mut rest: Vec<_> = self.buffers.iter_mut().map(AsMut::as_mut).zip(sizes).collect();
         let mut places = host_memory::vector(runs.len())?;
         for rows in runs {
             let parts =
                 rest.iter_mut().filter_map(|(rest, size)| rest.split_off_mut(..rows * *size));
-            places.push(Mutex::new(host_memory::collect(self.fields.len(), parts)?));
+            places.push(Mutex::new(host_memory::collect(self.layout.len(), parts)?));
         }
         Ok(places)
     }
 
-    fn into_table(self) -> Table<'static> {
-        let columns = self.fields.iter().zip(self.buffers).map(|(&(name, field), buffer)| {
-            (name, Column { field: field.clone(), rows: self.rows, bytes: Rope::own(buffer) })
+    fn into_table(self, pipeline: &Pipeline) -> Result<Table<'static>> {
+        let arrays = self.buffers.into_iter().map(Rope::own);
+        let arrays: HashMap<_, _> = self.layout.keys().zip(arrays).collect();
+        let columns = pipeline.fields().map(|(name, field)| {
+            Ok((name, parts::join(name, field, self.rows, |part| arrays[part].clone())?))
         });
         columns.collect()
     }
@@ -61,7 +70,7 @@ fn renamed_inputs<'d>(pipeline: &'d Pipeline) -> Option<HashMap<&'d str, Option<
         let changes: Vec<_> = match &step.kind {
             _ if step.cache.lock().is_some() => return None,
             StepKind::Filter(_) => return None,
-            StepKind::Read | StepKind::Select => continue,
+            StepKind::Read | StepKind::Select | StepKind::CheckOverflow => continue,
             StepKind::Map(columns) => columns
                 .iter()
                 .map(|(name, expr)| (&**name, expr.as_column().and_then(input_of)))
@@ -89,17 +98,19 @@ pub fn collect<'a>(pipeline: &Pipeline<'a>) -> Result<Table<'a>> {
 }
 
 pub fn compute(pipeline: &Pipeline) -> Result<Table<'static>> {
-    let fields: Vec<_> = pipeline.fields().collect();
-    run(pipeline, Goal::Columns, |job| {
-        if job.plan.keeps_rows() { in_place(job, &fields) } else { in_pieces(job, &fields) }
-    })
+    let layout = pipeline.last.schema.parts();
+    let output = run(pipeline, Goal::Columns, |job| {
+        let is_direct = job.plan.keeps_rows() && job.plan.last.fault.is_none();
+        if is_direct { in_place(job, &layout) } else { in_pieces(job, &layout) }
+    })?;
+    output.into_table(pipeline)
 }
 
 /// Collects a job that keeps every row. Each batch's place in the result is known, so it is written
 /// there directly.
-fn in_place(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
+fn in_place<'d>(job: &Job, layout: &'d Layout) -> Result<Output<'d>> {
     let lengths = job.tasks.iter().map(|task| task.rows.len());
-    let mut output = Output::new(fields, lengths.clone().sum())?;
+    let mut output = Output::new(layout, lengths.clone().sum())?;
     let (places, last) = (output.split(lengths)?, &job.plan.last);
     job.each_batch(|(task, first), batch, worker| {
         let (mut place, mut computed) = (locked(&places[task]), Vec::new());
@@ -108,37 +119,36 @@ fn in_place(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
             let out = &mut all[first * size..][..batch.rows * size];
             match origin {
                 Origin::Passed(name) => worker.read(&batch.columns[name], out)?,
-                Origin::Computed(_) => computed.push(out),
+                Origin::Computed => computed.push(out),
             }
         }
         match last.computes() {
             true => worker.map_into(
                 &last.fused,
                 batch.rows,
-                &values(&batch, &last.fused.inputs),
+                &batch.parts(&last.fused.inputs),
                 &mut computed,
             ),
             false => Ok(()),
         }
     })?;
     drop(places);
-    Ok(output.into_table())
+    Ok(output)
 }
 
 /// Collects a job whose number of rows is not known in advance. Each batch is collected by itself,
 /// and the pieces are then joined.
-fn in_pieces(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
+fn in_pieces<'d>(job: &Job, layout: &'d Layout) -> Result<Output<'d>> {
     let pieces = job.each_batch(|_, batch, worker| {
         let batch = fuse(batch, &job.plan.last, worker)?;
-        let mut piece = Output::new(fields, batch.rows)?;
-        for ((name, _), buffer) in fields.iter().zip(&mut piece.buffers).filter(|_| batch.rows > 0)
-        {
-            worker.read(&batch.columns[*name], buffer.as_mut())?;
+        let mut piece = Output::new(layout, batch.rows)?;
+        for (part, buffer) in layout.keys().zip(&mut piece.buffers).filter(|_| batch.rows > 0) {
+            worker.read(&batch.columns[part], buffer.as_mut())?;
         }
         Ok((batch.rows, Mutex::new(piece.buffers)))
     })?;
     let lengths = pieces.iter().map(|(rows, _)| *rows);
-    let mut output = Output::new(fields, lengths.clone().sum())?;
+    let mut output = Output::new(layout, lengths.clone().sum())?;
     let places = output.split(lengths)?;
     parallel::on_host(&|| job.pipeline.runtime.client().poll(), pieces.len(), |index| {
         // Each piece is freed as it is copied, so the result is never held twice.
@@ -150,5 +160,5 @@ fn in_pieces(job: &Job, fields: &[(&str, &Field)]) -> Result<Table<'static>> {
         Ok(())
     })?;
     drop(places);
-    Ok(output.into_table())
+    Ok(output)
 }

@@ -6,9 +6,10 @@ use cuready_expr::{TILE, cut};
 
 use super::pipeline::Pipeline;
 use super::plan::{Goal, JobPlan, Stage};
+use super::source::Task;
 use super::stage::advance;
 use crate::worker::{Batch, ColumnData, Engine, Worker, schedule};
-use crate::{Cause, Result, host_memory};
+use crate::{Cause, Error, Result, host_memory};
 
 /// The bytes in a batch on the CPU: few enough that its intermediate columns stay in a core's
 /// cache.
@@ -22,11 +23,6 @@ const BATCHES_IN_BUDGET: usize = 16;
 /// About how many bytes it takes to keep track of one column of a batch.
 const COLUMN_OVERHEAD: usize = 512;
 
-pub struct Task {
-    partition: usize,
-    pub rows: Range<usize>,
-}
-
 pub struct Job<'d, 'a> {
     pub pipeline: &'d Pipeline<'a>,
     pub plan: &'d JobPlan,
@@ -35,13 +31,25 @@ pub struct Job<'d, 'a> {
     pub tasks: Vec<Task>,
 }
 
-/// Plans a job and passes it to `work`. If the driver turns out to lack a PTX compiler, the job is
-/// run again on the CPU.
+/// Plans a job and passes it to `work`. Decimals are first computed in 64 bits, and the job is run
+/// again with 128 if some do not fit.
 pub fn run<T>(pipeline: &Pipeline, goal: Goal, work: impl Fn(&Job) -> Result<T>) -> Result<T> {
-    let (plan, runtime) = (JobPlan::new(&pipeline.last.chain(), goal)?, &pipeline.runtime);
+    let steps = pipeline.last.chain();
+    let plan = JobPlan::new(&steps, goal, false)?;
+    match run_plan(pipeline, &plan, &work) {
+        Err(Error::Overflow(_)) if plan.assumes_narrow() => {
+            run_plan(pipeline, &JobPlan::new(&steps, goal, true)?, &work)
+        }
+        result => result,
+    }
+}
+
+/// If the driver turns out to lack a PTX compiler, the job is run again on the CPU.
+fn run_plan<T>(pipeline: &Pipeline, plan: &JobPlan, work: impl Fn(&Job) -> Result<T>) -> Result<T> {
+    let runtime = &pipeline.runtime;
     let budget = runtime.client().options.memory_budget.unwrap_or(usize::MAX);
     let on_gpu = GPU_BATCH.min(budget / BATCHES_IN_BUDGET);
-    let cut_for = |engine, size| Job::new(pipeline, &plan, engine, size);
+    let cut_for = |engine, size| Job::new(pipeline, plan, engine, size);
     let mut job = cut_for(Engine::Cpu(None), on_gpu)?;
     match runtime.engine(job.tasks.len())? {
         engine @ Engine::Cuda(_) => job.engine = engine,
@@ -92,7 +100,7 @@ impl<'d, 'a> Job<'d, 'a> {
                 host_memory::ensure_available(all.columns.len() * COLUMN_OVERHEAD)?;
                 let mut batch = part(&all, rows.clone());
                 for stage in &self.plan.stages[done..] {
-                    batch = advance(batch, stage, task.partition, worker)?;
+                    batch = advance(batch, stage, (&self.pipeline.source, task), worker)?;
                 }
                 if batch.rows > 0 {
                     results.push(finish((index, rows.start), batch, worker)?);
@@ -100,15 +108,53 @@ impl<'d, 'a> Job<'d, 'a> {
             }
             Ok(results)
         };
-        let runtime = &self.pipeline.runtime;
-        let results = schedule::run(
-            runtime.client(),
-            runtime.host_cache(),
-            &self.engine,
-            self.tasks.len(),
-            do_task,
-        )?;
+        let results = self.schedule(self.tasks.len(), do_task)?;
         host_memory::collect(results.iter().map(Vec::len).sum(), results.into_iter().flatten())
+    }
+
+    /// Like [`Job::each_batch`], for work that needs little memory. If all the batches are cached
+    /// on GPUs, each worker gets its whole share of them in one call, and so need wait only once.
+    pub fn in_groups<T: Send + Sync>(
+        &self,
+        finish: impl Fn(&[&Batch], &mut dyn Worker) -> Result<Vec<T>> + Sync,
+    ) -> Result<Vec<T>> {
+        let Some((batches, groups)) = self.cached_on_gpus() else {
+            let results = self.each_batch(|_, batch, worker| finish(&[&batch], worker))?;
+            return host_memory::collect(results.len(), results.into_iter().flatten());
+        };
+        let results = self.schedule(groups, |group, worker| {
+            let share = batches.iter().skip(group).step_by(groups);
+            let share: Vec<_> = share.filter(|batch| batch.rows > 0).collect();
+            if share.is_empty() { Ok(Vec::new()) } else { finish(&share, worker) }
+        })?;
+        let mut results: Vec<_> = results.into_iter().map(Vec::into_iter).collect();
+        let filled = batches.iter().enumerate().filter(|(_, batch)| batch.rows > 0);
+        Ok(filled.filter_map(|(index, _)| results[index % groups].next()).collect())
+    }
+
+    /// Each task's batch, if all of them are cached on GPUs and past the last stage, and the number
+    /// of groups to deal them to. Each group's batches are then on the GPU that it runs on.
+    fn cached_on_gpus(&self) -> Option<(Vec<Batch<'static>>, usize)> {
+        let (Engine::Cuda(gpus), Some(Stage::Store(cache))) =
+            (&self.engine, self.plan.stages.last())
+        else {
+            return None;
+        };
+        let workers = gpus[0].share.gpu.threads.current_num_threads();
+        let tasks = self.tasks.iter().zip(gpus.iter().cycle());
+        let batches = tasks.map(|(task, gpu)| gpu.cache.get((cache.id, task.partition)));
+        let batches: Vec<_> = batches.collect::<Option<_>>()?;
+        let groups = batches.len().min(gpus.len() * workers);
+        Some((batches, groups))
+    }
+
+    fn schedule<T: Send + Sync>(
+        &self,
+        count: usize,
+        task: impl Fn(usize, &mut dyn Worker) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let runtime = &self.pipeline.runtime;
+        schedule::run(runtime.client(), runtime.host_cache(), &self.engine, count, task)
     }
 
     /// Fetches a task's rows from the last cache that has them, or else from the source. It also
@@ -121,11 +167,9 @@ impl<'d, 'a> Job<'d, 'a> {
                 return Ok((index + 1, batch));
             }
         }
-        let read = |name: &String| {
-            let bytes = self.pipeline.source.read(task.partition, task.rows.clone(), name)?;
-            Ok((name.clone(), ColumnData::Host(bytes)))
-        };
-        let columns = self.plan.read.iter().map(read).collect::<Result<_>>()?;
+        let read = self.pipeline.source.read(task.partition, task.rows.clone(), &self.plan.read)?;
+        let columns =
+            read.into_iter().map(|(part, bytes)| (part, ColumnData::Host(bytes))).collect();
         Ok((0, Batch { rows: task.rows.len(), columns }))
     }
 }

@@ -1,7 +1,9 @@
 //! Datasets: partitioned columns, and the steps to be done on them.
 
 mod collect;
+mod fusion;
 mod job;
+mod parts;
 mod pipeline;
 mod plan;
 mod reduce;
@@ -13,13 +15,14 @@ mod step;
 use std::fmt;
 use std::sync::Arc;
 
-use cuready_expr::Fold;
+use cuready_expr::{Fold, Reduction, Total};
 
 use self::pipeline::Pipeline;
+use self::plan::{Goal, JobPlan};
 use self::source::DataSource;
 use self::step::{CacheHandle, Step, StepKind};
 use crate::error::bail;
-use crate::{Column, Expr, Field, Kernel, Result, Runtime, Scalar, Table};
+use crate::{Column, Expr, Field, Kernel, Result, Runtime, Scalar, Table, Value, lit};
 
 /// Columns in partitions. A step is checked at once and done only when a result is asked for.
 /// Neighbouring expressions become one kernel, and what a step makes stays on the device for the
@@ -27,8 +30,9 @@ use crate::{Column, Expr, Field, Kernel, Result, Runtime, Scalar, Table};
 #[derive(Clone)]
 pub struct Dataset<'a>(Pipeline<'a>);
 
-/// A reduction of all the rows to one number. Floats are folded as `f64` and other types as `i64`,
-/// in an order that depends only on the partitions and the steps. Any NaN makes the result NaN.
+/// A reduction of all the rows to one value, which skips nulls. Floats are folded as `f64` and
+/// integers as `i64`, in an order that depends only on the partitions and the steps. Any NaN makes
+/// the result NaN. Sums of decimals and durations are exact.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Aggregate {
@@ -36,22 +40,28 @@ pub enum Aggregate {
     Sum(Expr),
     /// The product.
     Product(Expr),
-    /// The minimum. It is an error if there are no rows.
+    /// The minimum. It is an error if there are no rows, and null if they are all null.
     Min(Expr),
-    /// The maximum. It is an error if there are no rows.
+    /// The maximum. It is an error if there are no rows, and null if they are all null.
     Max(Expr),
     /// The number of rows.
     Count,
+    /// The mean, which is an `f64` except for times. It is null if there are no values.
+    Mean(Expr),
+    /// The number of values that are not null.
+    CountOf(Expr),
 }
 
 impl Aggregate {
-    fn parts(&self) -> Option<(Fold, &Expr)> {
-        match self {
-            Self::Sum(expr) => Some((Fold::Sum, expr)),
-            Self::Product(expr) => Some((Fold::Product, expr)),
-            Self::Min(expr) => Some((Fold::Min, expr)),
-            Self::Max(expr) => Some((Fold::Max, expr)),
-            Self::Count => None,
+    fn parts(&self) -> (Reduction, Expr) {
+        match self.clone() {
+            Self::Sum(expr) => (Reduction::Fold(Fold::Sum), expr),
+            Self::Product(expr) => (Reduction::Fold(Fold::Product), expr),
+            Self::Min(expr) => (Reduction::Fold(Fold::Min), expr),
+            Self::Max(expr) => (Reduction::Fold(Fold::Max), expr),
+            Self::Count => (Reduction::Count, lit(true)),
+            Self::Mean(expr) => (Reduction::Mean, expr),
+            Self::CountOf(expr) => (Reduction::Count, expr),
         }
     }
 }
@@ -143,6 +153,12 @@ impl<'a> Dataset<'a> {
         Ok(self.then(self.0.last.select(names.into_iter().map(Into::into))?))
     }
 
+    /// Makes it an error if integers overflow in the later steps or in a reduction.
+    #[doc(hidden)]
+    pub fn checking_overflow(&self) -> Self {
+        self.then(Step::new(StepKind::CheckOverflow, self.0.last.schema.clone()))
+    }
+
     /// Keeps each partition on its device once it has been computed, for this dataset and those
     /// derived from it. A partition that is evicted to free memory is computed again when it is
     /// next needed.
@@ -168,25 +184,64 @@ impl<'a> Dataset<'a> {
         collect::collect(&self.0)
     }
 
-    /// Computes the aggregates in one pass.
+    /// Computes aggregates of plain numbers in one pass. Any other result is an error here, and is
+    /// given by [`Dataset::reduce_to_values`].
     pub fn reduce(&self, aggregates: &[Aggregate]) -> Result<Vec<Scalar>> {
-        let folded: Vec<_> = aggregates.iter().filter_map(Aggregate::parts).collect();
-        let (rows, totals) = reduce::reduce(&self.0, &folded)?;
-        if rows == 0 && folded.iter().any(|(fold, _)| matches!(fold, Fold::Min | Fold::Max)) {
-            bail!("there are no rows, so there is no minimum or maximum");
-        }
-        let mut totals = totals.into_iter();
-        let result = |aggregate: &Aggregate| {
-            aggregate.parts().and_then(|_| totals.next()).unwrap_or(Scalar::Int(rows as i64))
+        let number = |value| {
+            let Value::Number(number) = value else {
+                bail!("the result is {value:?}, which is no plain number; use reduce_to_values")
+            };
+            Ok(number)
         };
-        Ok(aggregates.iter().map(result).collect())
+        self.reduce_to_values(aggregates)?.into_iter().map(number).collect()
     }
 
-    aggregates!(sum Sum, product Product, min Min, max Max);
+    /// Computes aggregates of any type in one pass.
+    pub fn reduce_to_values(&self, aggregates: &[Aggregate]) -> Result<Vec<Value>> {
+        let totals = reduce::totals(&self.0, aggregates.iter().map(Aggregate::parts))?;
+        totals.into_iter().map(|(reducer, total)| Ok(reducer.finish(total)?)).collect()
+    }
+
+    /// The aggregates' states after these rows, which are one part of a larger table.
+    #[doc(hidden)]
+    pub fn totals(&self, aggregates: &[Aggregate]) -> Result<Vec<Total>> {
+        let totals = reduce::totals(&self.0, aggregates.iter().map(Aggregate::parts))?;
+        Ok(totals.into_iter().map(|(_, total)| total).collect())
+    }
+
+    /// The aggregates of these rows and then of other parts, from the [`Dataset::totals`] of each.
+    #[doc(hidden)]
+    pub fn merge_totals(
+        &self,
+        aggregates: &[Aggregate],
+        parts: &[Vec<Total>],
+    ) -> Result<Vec<Value>> {
+        let own = reduce::totals(&self.0, aggregates.iter().map(Aggregate::parts))?;
+        let merged = own.into_iter().enumerate().map(|(index, (reducer, own))| {
+            let mut others = parts.iter().filter_map(|totals| totals.get(index));
+            Ok(reducer
+                .finish(others.try_fold(own, |total, &other| reducer.merge(total, other))?)?)
+        });
+        merged.collect()
+    }
+
+    /// The columns of the source that a job needs: that of these aggregates, or else `collect`.
+    #[doc(hidden)]
+    pub fn source_columns(&self, aggregates: Option<&[Aggregate]>) -> Result<Vec<String>> {
+        let wanted = aggregates.map(|all| reduce::first_pass(all.iter().map(Aggregate::parts)));
+        let goal = wanted.as_deref().map_or(Goal::Columns, Goal::Reductions);
+        let plan = JobPlan::new(&self.0.last.chain(), goal, false)?;
+        let mut needed = plan.source_columns();
+        let collected = self.fields().filter(|_| aggregates.is_none());
+        needed.extend(collected.filter_map(|(_, field)| Some(&field.carried()?.source)));
+        Ok(self.0.source.schema.names().filter(|name| needed.contains(name)).collect())
+    }
+
+    aggregates!(sum Sum, product Product, min Min, max Max, mean Mean);
 
     /// The number of rows.
     pub fn count(&self) -> Result<usize> {
-        Ok(reduce::reduce(&self.0, &[])?.0)
+        Ok(self.totals(&[Aggregate::Count])?[0].count as usize)
     }
 
     /// Reduces with a user's kernel, which folds each partition to one row. `merge` then folds

@@ -2,143 +2,42 @@
 //! between two kernels or caches are fused into one program, and only the columns that something
 //! later reads are kept.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use cuready_expr::{Builder, Fold, Fused, Id, TypeError};
-use indexmap::IndexSet;
+use cuready_expr::{ColumnId, Mode, Part};
 
+use super::fusion::{Fuser, Fusion, Parts, Reductions, Wanted};
 use super::schema::Schema;
-use super::step::{CacheHandle, Step, StepKind, operand_type};
+use super::step::{CacheHandle, Step, StepKind};
+use crate::Result;
 use crate::worker::KernelCall;
-use crate::{DType, Expr, Result, lit};
-
-type Names = IndexSet<String>;
 
 pub struct JobPlan {
-    /// The columns that are read from the source.
-    pub read: Names,
+    /// The arrays that are read from the source.
+    pub read: Parts,
     pub stages: Vec<Stage>,
     /// The expressions that follow the last stage.
     pub last: Fusion,
+    pub reductions: Reductions,
     /// Roughly how many bytes a row needs while it is being processed.
     pub row_size: usize,
 }
 
 pub enum Stage {
     Fused(Fusion),
-    /// A user's kernel, and the columns that later stages need beside its results.
-    Call(Arc<KernelCall>, Names),
+    /// A user's kernel, and the arrays that later stages need beside its results.
+    Call(Arc<KernelCall>, Parts),
     Store(Arc<CacheHandle>),
-}
-
-/// A run of maps and filters as one program, with the origin of each column that comes out.
-pub struct Fusion {
-    pub fused: Fused,
-    pub columns: Vec<(String, Origin)>,
-    /// Whether the program's last output says which rows are kept.
-    pub is_filtered: bool,
-}
-
-#[derive(Clone)]
-pub enum Origin {
-    /// The column of this name in the incoming batch, unchanged.
-    Passed(String),
-    /// The program's next output.
-    Computed(Id),
+    /// Questions about the columns that stay on the host, whose answers the next program reads.
+    LookUp(Vec<Part>),
 }
 
 /// What a job makes of the rows after the last step.
 #[derive(Clone, Copy)]
 pub enum Goal<'g> {
     Columns,
-    /// These reductions. The last program's outputs are then their terms, followed by those of the
-    /// row count if there is a filter.
-    Folds(&'g [(Fold, &'g Expr)]),
-}
-
-#[derive(Default)]
-struct Fuser {
-    builder: Builder,
-    /// The columns that the fused steps have set so far.
-    scope: HashMap<String, Origin>,
-    mask: Option<Id>,
-}
-
-impl Fuser {
-    fn origin(scope: &HashMap<String, Origin>, name: &str) -> Origin {
-        scope.get(name).cloned().unwrap_or_else(|| Origin::Passed(name.to_owned()))
-    }
-
-    fn add(&mut self, expr: &Expr, schema: &Schema) -> Result<Id, TypeError> {
-        self.builder.add(expr, |builder, name| {
-            let dtype = operand_type(schema, name)?;
-            Ok(match Self::origin(&self.scope, name) {
-                Origin::Passed(source) => builder.input(&source, dtype),
-                Origin::Computed(id) => id,
-            })
-        })
-    }
-
-    fn map(&mut self, columns: &[(String, Expr)], schema: &Schema) -> Result<()> {
-        let origins = columns.iter().map(|(name, expr)| match expr.as_column() {
-            Some(other) => Ok((name.clone(), Self::origin(&self.scope, other))),
-            None => Ok((name.clone(), Origin::Computed(self.add(expr, schema)?))),
-        });
-        let origins: Vec<_> = origins.collect::<Result<_>>()?;
-        self.scope.extend(origins);
-        Ok(())
-    }
-
-    fn filter(&mut self, condition: &Expr, schema: &Schema) -> Result<()> {
-        let condition = self.add(condition, schema)?;
-        self.mask = Some(self.mask.map_or(condition, |mask| self.builder.both(mask, condition)));
-        Ok(())
-    }
-
-    fn columns(&self, wanted: &Names) -> Fusion {
-        let columns: Vec<_> =
-            wanted.iter().map(|name| (name.clone(), Self::origin(&self.scope, name))).collect();
-        let computed = columns.iter().filter_map(|(_, origin)| match origin {
-            Origin::Computed(id) => Some(*id),
-            Origin::Passed(_) => None,
-        });
-        let fused = self.builder.finish(&computed.chain(self.mask).collect::<Vec<_>>());
-        Fusion { fused, columns, is_filtered: self.mask.is_some() }
-    }
-
-    /// Ends the run in reductions. A filter needs no pass of its own here, because the rows that
-    /// fail it give the fold's neutral element.
-    fn folds(mut self, folds: &[(Fold, &Expr)], schema: &Schema) -> Result<Fusion> {
-        let one = lit(true).cast(DType::Bool);
-        let mut terms = Vec::new();
-        for &(fold, expr) in folds.iter().chain(self.mask.and(Some(&(Fold::Sum, &one)))) {
-            let value = self.add(expr, schema)?;
-            terms.push(self.builder.term(fold, value, self.mask));
-        }
-        Ok(Fusion {
-            fused: self.builder.finish(&terms),
-            columns: Vec::new(),
-            is_filtered: self.mask.is_some(),
-        })
-    }
-}
-
-impl Fusion {
-    pub fn passed(&self) -> impl Iterator<Item = &String> {
-        self.columns.iter().filter_map(|(_, origin)| match origin {
-            Origin::Passed(name) => Some(name),
-            Origin::Computed(_) => None,
-        })
-    }
-
-    fn needs(&self) -> Names {
-        self.fused.inputs.iter().chain(self.passed()).cloned().collect()
-    }
-
-    pub fn computes(&self) -> bool {
-        self.fused.program.output_types().len() > 0
-    }
+    Reductions(&'g [Wanted]),
 }
 
 /// A step across which expressions cannot be fused.
@@ -148,53 +47,94 @@ enum Barrier<'s> {
 }
 
 impl JobPlan {
-    pub fn new(steps: &[&Step], goal: Goal) -> Result<Self> {
-        let (mut fuser, mut runs, mut schema) = (Fuser::default(), Vec::new(), &steps[0].schema);
+    /// See [`Mode::is_wide`].
+    pub fn new(steps: &[&Step], goal: Goal, is_wide: bool) -> Result<Self> {
+        let mut fuser = Fuser::new(Mode { is_wide, checks_overflow: false });
+        let (mut runs, mut schema) = (Vec::new(), &steps[0].schema);
+        let mut end_run = |fuser: &mut Fuser, barrier| {
+            let next = Fuser::new(fuser.builder.mode);
+            runs.push((std::mem::replace(fuser, next), barrier));
+        };
         for step in steps {
             match &step.kind {
                 StepKind::Read | StepKind::Select => {}
-                StepKind::Map(columns) => fuser.map(columns, schema)?,
+                StepKind::CheckOverflow => fuser.builder.mode.checks_overflow = true,
+                StepKind::Map(columns) => fuser.map(columns, schema, &step.schema)?,
                 StepKind::Filter(condition) => fuser.filter(condition, schema)?,
                 StepKind::Call(call) => {
-                    runs.push((std::mem::take(&mut fuser), Barrier::Call(call)))
+                    call.kernel
+                        .inputs
+                        .iter()
+                        .try_for_each(|name| fuser.refuse_nulls(name, schema))?;
+                    end_run(&mut fuser, Barrier::Call(call));
                 }
             }
             schema = &step.schema;
             if let Some(cache) = step.cache.lock().clone() {
-                runs.push((std::mem::take(&mut fuser), Barrier::Store(cache, schema)));
+                end_run(&mut fuser, Barrier::Store(cache, schema));
             }
         }
-        let last = match goal {
-            Goal::Columns => fuser.columns(&schema.names().collect()),
-            Goal::Folds(folds) => fuser.folds(folds, schema)?,
+        let (last, reductions) = match goal {
+            Goal::Columns => (fuser.columns(schema.parts().into_keys()), Reductions::default()),
+            Goal::Reductions(wanted) => fuser.reductions(wanted, schema)?,
         };
 
         let (mut needed, mut stages) = (last.needs(), Vec::new());
         for (fuser, barrier) in runs.into_iter().rev() {
+            let is_lookup = |part: &Part| matches!(part.column, ColumnId::Lookup(_));
+            let lookups: Vec<_> = needed.iter().filter(|part| is_lookup(part)).cloned().collect();
+            needed.retain(|part| !is_lookup(part));
+            if !lookups.is_empty() {
+                stages.push(Stage::LookUp(lookups));
+                needed.insert(Part::row_numbers());
+            }
             match barrier {
                 Barrier::Call(call) => {
-                    call.results.iter().for_each(|(name, _)| _ = needed.swap_remove(name));
+                    call.results
+                        .iter()
+                        .for_each(|(name, _)| _ = needed.swap_remove(&Part::values_of(name)));
                     stages.push(Stage::Call(call.clone(), needed.clone()));
-                    needed.extend(call.kernel.inputs.iter().cloned());
+                    needed.extend(call.kernel.inputs.iter().map(|name| Part::values_of(name)));
                 }
                 Barrier::Store(cache, schema) => {
                     stages.push(Stage::Store(cache));
-                    needed = schema.names().collect();
+                    needed = schema.parts().into_keys().collect();
                 }
             }
-            let fusion = fuser.columns(&needed);
+            let fusion = fuser.columns(needed);
             needed = fusion.needs();
             stages.push(Stage::Fused(fusion));
         }
         stages.reverse();
 
-        let read: usize = needed.iter().map(|name| steps[0].schema[name.as_str()].row_size()).sum();
-        let made: usize =
-            last.columns.iter().map(|(name, _)| schema[name.as_str()].row_size()).sum();
+        let read: usize = needed.iter().map(|part| steps[0].schema.row_size(part)).sum();
+        let made: usize = last.columns.iter().map(|(part, _)| schema.row_size(part)).sum();
         // A filter needs a byte of mask and 8 bytes of row number, and holds the columns both
         // before and after it.
         let filtering = if last.is_filtered && made > 0 { 9 + made } else { 0 };
-        Ok(Self { read: needed, stages, last, row_size: (read + made + filtering).max(1) })
+        let row_size = (read + made + filtering).max(1);
+        Ok(Self { read: needed, stages, last, reductions, row_size })
+    }
+
+    /// Whether a fault may mean only that decimals need 128 bits.
+    pub fn assumes_narrow(&self) -> bool {
+        let fusions = self.stages.iter().filter_map(|stage| match stage {
+            Stage::Fused(fusion) => Some(fusion),
+            Stage::Call(..) | Stage::Store(_) | Stage::LookUp(_) => None,
+        });
+        fusions
+            .chain([&self.last])
+            .flat_map(|fusion| &fusion.fault)
+            .any(|fault| fault.assumes_narrow)
+    }
+
+    /// The names of the source's columns that are read or looked up.
+    pub fn source_columns(&self) -> HashSet<&String> {
+        let later = self.stages.iter().flat_map(|stage| match stage {
+            Stage::LookUp(parts) => &parts[..],
+            Stage::Fused(_) | Stage::Call(..) | Stage::Store(_) => &[],
+        });
+        self.read.iter().chain(later).flat_map(|part| part.column.names()).collect()
     }
 
     /// Whether every input row gives exactly one output row.
@@ -203,7 +143,7 @@ impl JobPlan {
             && self.stages.iter().all(|stage| match stage {
                 Stage::Fused(fusion) => !fusion.is_filtered,
                 Stage::Call(call, _) => call.kernel.rows.is_none(),
-                Stage::Store(_) => true,
+                Stage::Store(_) | Stage::LookUp(_) => true,
             })
     }
 }

@@ -2,8 +2,11 @@
 
 use std::ops::Index;
 
+use cuready_expr::{ColumnId, Part};
+use indexmap::IndexMap;
 use rpds::HashTrieMapSync;
 
+use super::parts;
 use crate::error::bail;
 use crate::{Field, Result};
 
@@ -63,6 +66,19 @@ impl Schema {
 
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.fields().map(|(name, _)| name.to_owned())
+    }
+
+    /// The arrays that hold all the columns during a job, each with the size of its rows.
+    pub fn parts(&self) -> IndexMap<Part, usize> {
+        self.fields().flat_map(|(name, field)| parts::of(name, field)).collect()
+    }
+
+    /// The size of a row of one part. It is a guess for the answers to a lookup.
+    pub fn row_size(&self, part: &Part) -> usize {
+        match &part.column {
+            ColumnId::Named(name) => parts::row_size(&self[name.as_str()], part.kind),
+            ColumnId::RowNumber | ColumnId::Lookup(_) => size_of::<i64>(),
+        }
     }
 }
 

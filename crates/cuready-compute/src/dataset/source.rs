@@ -3,8 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use cuready_expr::{ColumnId, Lookup, Part};
+use indexmap::IndexMap;
+
+use super::parts;
 use super::schema::Schema;
 use crate::bytes::Rope;
+use crate::column::{Carried, Original};
 use crate::error::bail;
 use crate::{Column, Field, Result, host_memory};
 
@@ -12,6 +17,12 @@ const PARTITION_SIZE: usize = 64 << 20;
 const MAX_PARTITIONS: usize = 1 << 20;
 
 type ReadFn = dyn Fn(usize, &str) -> Result<Column<'static>> + Send + Sync;
+
+/// Some rows of one partition, by their numbers in the whole source.
+pub struct Task {
+    pub partition: usize,
+    pub rows: Range<usize>,
+}
 
 pub struct DataSource<'a> {
     pub schema: Schema,
@@ -25,6 +36,14 @@ enum Data<'a> {
     Lazy(Box<ReadFn>),
 }
 
+/// Tells each carried column its name here, by which it is found after steps have renamed it.
+fn schema_of(fields: impl IntoIterator<Item = (String, Field)>) -> Result<Schema> {
+    Schema::of(fields.into_iter().map(|(name, field)| match field.carried() {
+        Some(carried) => (name.clone(), Carried { source: name, ..carried.clone() }.into()),
+        None => (name, field),
+    }))
+}
+
 impl<'a> DataSource<'a> {
     pub fn in_memory(
         columns: impl IntoIterator<Item = (impl Into<String>, impl Into<Column<'a>>)>,
@@ -33,7 +52,7 @@ impl<'a> DataSource<'a> {
         let columns: Vec<(String, Column)> =
             columns.into_iter().map(|(name, column)| (name.into(), column.into())).collect();
         let schema =
-            Schema::of(columns.iter().map(|(name, column)| (name.clone(), column.field.clone())))?;
+            schema_of(columns.iter().map(|(name, column)| (name.clone(), column.field.clone())))?;
         let (first, rows) = (&columns[0].0, columns[0].1.rows);
         if let Some((name, other)) = columns.iter().find(|(_, column)| column.rows != rows) {
             bail!("column {name:?} has {} rows, and {first:?} has {rows}", other.rows);
@@ -62,7 +81,7 @@ impl<'a> DataSource<'a> {
             };
             bounds.push(end);
         }
-        Ok(Self { schema: Schema::of(fields)?, bounds, data: Data::Lazy(read) })
+        Ok(Self { schema: schema_of(fields)?, bounds, data: Data::Lazy(read) })
     }
 
     /// The range of rows in each partition.
@@ -78,29 +97,77 @@ impl<'a> DataSource<'a> {
     /// The whole column, if it is readable and contiguous in memory.
     pub fn whole(&self, name: &str) -> Option<Column<'a>> {
         let Data::Memory(columns) = &self.data else { return None };
-        let column = columns
-            .get(name)
-            .filter(|column| column.field.carried.is_none() && column.bytes.whole().is_some())?;
-        Some(column.slice(0..column.rows))
+        let column = columns.get(name).filter(|column| has_values(column))?;
+        let is_contiguous =
+            column.valid.iter().chain([&column.bytes]).all(|bytes| bytes.whole().is_some());
+        (column.field.carried.is_none() && is_contiguous).then(|| column.slice(0..column.rows))
     }
 
-    pub fn read(&self, partition: usize, rows: Range<usize>, name: &str) -> Result<Rope<'a>> {
-        let field = &self.schema[name];
-        match &self.data {
-            _ if field.carried.is_some() => {
-                Ok(Column::from(host_memory::collect(rows.len(), rows.map(|row| row as i64))?)
-                    .bytes)
+    /// Reads some parts for these rows of a partition. Each column is read only once.
+    pub fn read<'p>(
+        &self,
+        partition: usize,
+        rows: Range<usize>,
+        wanted: impl IntoIterator<Item = &'p Part>,
+    ) -> Result<Vec<(Part, Rope<'a>)>> {
+        let mut by_column: IndexMap<_, Vec<_>> = IndexMap::new();
+        wanted.into_iter().for_each(|part| by_column.entry(&part.column).or_default().push(part));
+        let mut read = Vec::new();
+        for (id, wanted) in by_column {
+            let column = match id {
+                ColumnId::Named(name) => self.named(partition, rows.clone(), name)?,
+                ColumnId::Lookup(lookup) => self.look_up(rows.clone(), lookup)?,
+                ColumnId::RowNumber => {
+                    host_memory::collect(rows.len(), rows.clone().map(|row| row as i64))?.into()
+                }
+            };
+            if column.rows != rows.len() {
+                bail!(
+                    "partition {partition} of {:?} has {column:?}, but should have {} rows",
+                    id.names()[0],
+                    rows.len()
+                );
             }
-            Data::Memory(columns) => Ok(columns[name].slice(rows).bytes),
+            for part in wanted {
+                read.push((part.clone(), parts::split(&column, part)?));
+            }
+        }
+        Ok(read)
+    }
+
+    fn named(&self, partition: usize, rows: Range<usize>, name: &str) -> Result<Column<'a>> {
+        match &self.data {
+            Data::Memory(columns) if has_values(&columns[name]) => Ok(columns[name].slice(rows)),
+            Data::Memory(_) => bail!("the values of column {name:?} were left out"),
             Data::Lazy(read) => {
-                let (column, rows) = (read(partition, name)?, rows.len());
-                if column.rows != rows || !column.field.is_like(field) {
+                let (column, field) = (read(partition, name)?, &self.schema[name]);
+                if !column.field.is_like(field) {
                     bail!(
-                        "partition {partition} of {name:?} has {column:?}, but should have {rows} rows of {field}"
+                        "partition {partition} of {name:?} has {column:?}, but should have {field}"
                     );
                 }
-                Ok(column.bytes)
+                if !field.is_nullable && column.validity().is_some() {
+                    bail!("partition {partition} of {name:?} has nulls, though its file says not");
+                }
+                Ok(column)
             }
         }
     }
+
+    fn original(&self, name: &str) -> &dyn Original {
+        &*self.schema[name].carried().expect("only a carried column is looked up").original
+    }
+
+    fn look_up(&self, rows: Range<usize>, lookup: &Lookup) -> Result<Column<'static>> {
+        match lookup {
+            Lookup::Values(column) => self.original(column).values(rows),
+            Lookup::IsValid(column) => self.original(column).is_valid(rows),
+            Lookup::EqualsText { column, text } => self.original(column).equals_text(rows, text),
+            Lookup::EqualsColumn(a, b) => self.original(a).equals(rows, self.original(b)),
+        }
+    }
+}
+
+fn has_values(column: &Column) -> bool {
+    column.rows == 0 || column.bytes.len() > 0
 }

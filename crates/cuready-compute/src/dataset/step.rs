@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use cuready_expr::{Builder, Id, TypeError};
+use cuready_expr::{Builder, ColumnId, Lookup, Operand, TypeError, Unreadable, ValueType};
 
 use super::schema::Schema;
+use crate::column::{Carried, Content};
 use crate::error::bail;
 use crate::sync::BriefLock;
 use crate::worker::KernelCall;
@@ -17,6 +18,8 @@ pub enum StepKind {
     Map(Vec<(String, Expr)>),
     Filter(Expr),
     Select,
+    /// From here on, integers that overflow are an error.
+    CheckOverflow,
     Call(Arc<KernelCall>),
 }
 
@@ -67,22 +70,61 @@ fn field<'s>(schema: &'s Schema, name: &str) -> Result<&'s Field, TypeError> {
     })
 }
 
-fn readable<'s>(schema: &'s Schema, name: &str) -> Result<&'s Field, TypeError> {
+/// The field of a kernel's input. If it has nulls, that is an error once the kernel runs.
+fn kernel_input(schema: &Schema, name: &str) -> Result<Field> {
     let field = field(schema, name)?;
-    field
-        .carried()
-        .map_or(Ok(field), |carried| Err(TypeError(format!("column {name:?} {}", carried.reason))))
+    if let Some(carried) = field.carried() {
+        bail!("column {name:?} {}", carried.reason);
+    }
+    if !matches!(field.value_type, ValueType::Number(_)) {
+        bail!(
+            "column {name:?} holds {field}, but a kernel reads only plain numbers; cast it first"
+        );
+    }
+    Ok(field.clone().nullable(false))
 }
 
-/// The type in which an expression reads the column.
-pub fn operand_type(schema: &Schema, name: &str) -> Result<DType, TypeError> {
-    let field = readable(schema, name)?;
-    match field.width {
-        None => Ok(field.dtype),
-        Some(_) => {
-            Err(TypeError(format!("column {name:?} holds arrays, which only a kernel can read")))
+/// How an expression reads a column. `in_batch` is the name under which its values arrive.
+pub fn operand(
+    builder: &mut Builder,
+    schema: &Schema,
+    name: &str,
+    in_batch: &str,
+) -> Result<Operand, TypeError> {
+    let field = field(schema, name)?;
+    let unreadable = |reason: &str| Unreadable {
+        message: format!("column {name:?} {reason}"),
+        source: None,
+        is_text: false,
+        fill: None,
+    };
+    let Some(Carried { reason, original, fill, source }) = field.carried() else {
+        if field.width.is_some() {
+            return Ok(Operand::Unreadable(unreadable(
+                "holds arrays, which only a kernel can read",
+            )));
         }
-    }
+        let column = ColumnId::Named(in_batch.to_owned());
+        return Ok(builder.column(&column, field.value_type.clone(), field.is_nullable).into());
+    };
+    let on_host = |reason| Unreadable { source: Some(source.clone()), ..unreadable(reason) };
+    Ok(
+        match original.content().map_err(|error| TypeError(format!("column {name:?}: {error}")))? {
+            Content::Opaque => Operand::Unreadable(on_host(reason)),
+            Content::Text => {
+                let reason =
+                    &format!("{reason}; strings can only be tested for equality with strings");
+                Operand::Unreadable(Unreadable {
+                    is_text: true,
+                    fill: fill.clone(),
+                    ..on_host(reason)
+                })
+            }
+            Content::Convertible(value_type) => builder
+                .column(&ColumnId::Lookup(Lookup::Values(source.clone())), value_type, true)
+                .into(),
+        },
+    )
 }
 
 impl Step {
@@ -98,29 +140,35 @@ impl Step {
         steps
     }
 
-    fn type_of(&self, expr: &Expr) -> Result<DType> {
-        let input = |builder: &mut Builder, name: &str| -> Result<Id, TypeError> {
-            Ok(builder.input(name, operand_type(&self.schema, name)?))
-        };
+    /// The field of an expression's result.
+    fn field_of(&self, expr: &Expr) -> Result<Field> {
         let mut builder = Builder::default();
-        let id = builder.add(expr, input)?;
-        Ok(builder.dtype(id))
+        let result =
+            builder.add(expr, |builder, name| operand(builder, &self.schema, name, name))?;
+        if let Operand::Unreadable(Unreadable { source: Some(source), fill, .. }) = &result
+            && let mut carried = self.schema.fields().filter_map(|(_, field)| field.carried())
+            && let Some(unfilled) = carried.find(|carried| carried.source == *source)
+        {
+            return Ok(Carried { fill: fill.clone(), ..unfilled.clone() }.into());
+        }
+        let result = builder.computed(&result)?;
+        Ok(Field::from(result.value_type).nullable(result.valid.is_some()))
     }
 
     pub fn map(&self, columns: Vec<(String, Expr)>) -> Result<Self> {
         let typed = |(name, expr): &(String, Expr)| match expr.as_column() {
             Some(other) => Ok((name.clone(), field(&self.schema, other)?.clone())),
-            None => Ok((name.clone(), self.type_of(expr)?.into())),
+            None => Ok((name.clone(), self.field_of(expr)?)),
         };
         let new = Schema::of(columns.iter().map(typed).collect::<Result<Vec<_>>>()?)?;
         Ok(Self::new(StepKind::Map(columns), self.schema.with(&new)))
     }
 
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let dtype = self.type_of(&condition)?;
-        if dtype != DType::Bool {
+        let field = self.field_of(&condition)?;
+        if !field.is_like(&DType::Bool.into()) {
             bail!(
-                "a filter needs a condition of type bool, but this expression has the type {dtype}"
+                "a filter needs a condition of type bool, but this expression has the type {field}"
             );
         }
         Ok(Self::new(StepKind::Filter(condition), self.schema.clone()))
@@ -143,7 +191,7 @@ impl Step {
         if let Some(signature) = kernel.module.signature(&kernel.name)? {
             kernel.bind(signature, 1, 0, [].into_iter())?;
         }
-        let inputs = kernel.inputs.iter().map(|name| readable(&self.schema, name).cloned());
+        let inputs = kernel.inputs.iter().map(|name| kernel_input(&self.schema, name));
         let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
         let results = match kernel.outputs.is_empty() {
             true => kernel.inputs.iter().cloned().zip(inputs.clone()).collect(),

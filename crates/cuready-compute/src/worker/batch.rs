@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use cuready_expr::Part;
+
 use crate::bytes::Rope;
 use crate::cuda::Allocation;
 
-/// The bytes of one column of a batch. Nothing writes to them while they are shared.
+/// The bytes of one part of a column of a batch. Nothing writes to them while they are shared.
 #[derive(Clone)]
 pub enum ColumnData<'a> {
     Host(Rope<'a>),
@@ -25,5 +27,12 @@ impl ColumnData<'_> {
 #[derive(Clone)]
 pub struct Batch<'a> {
     pub rows: usize,
-    pub columns: HashMap<String, ColumnData<'a>>,
+    pub columns: HashMap<Part, ColumnData<'a>>,
+}
+
+impl<'a> Batch<'a> {
+    /// The data of these parts, in order.
+    pub fn parts(&self, wanted: &[Part]) -> Vec<ColumnData<'a>> {
+        wanted.iter().map(|part| self.columns[part].clone()).collect()
+    }
 }

@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn room_is_made_from_other_caches_and_the_least_recently_used_goes_first() {
-        let column = ("x".to_owned(), ColumnData::Host(Rope::of([0; 10])));
+        let column = (cuready_expr::Part::values_of("x"), ColumnData::Host(Rope::of([0; 10])));
         let (cache, batch) =
             (PartitionCache::new(30), Batch { rows: 10, columns: [column].into() });
         let put = |key| cache.put(key, batch.clone());

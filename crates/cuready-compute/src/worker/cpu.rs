@@ -1,7 +1,7 @@
 //! The CPU back end's worker.
 
 use bytemuck::try_zeroed_vec;
-use cuready_expr::{Fold, Fused, TILE, cpu};
+use cuready_expr::{Fold, Fused, Part, TILE, cpu};
 
 use super::batch::{Batch, ColumnData};
 use super::cache::PartitionCache;
@@ -23,13 +23,9 @@ fn host<'v, 'a>(value: &'v ColumnData<'a>) -> &'v Rope<'a> {
     }
 }
 
-fn in_one_piece<'a>(value: &ColumnData<'a>) -> Result<Rope<'a>> {
-    let bytes = host(value);
-    if bytes.whole().is_some() { Ok(bytes.clone()) } else { bytes.copied() }
-}
-
 fn with_slices<T>(values: &[ColumnData], work: impl FnOnce(&[&[u8]]) -> T) -> Result<T> {
-    let ropes = values.iter().map(in_one_piece).collect::<Result<Vec<_>>>()?;
+    let ropes =
+        values.iter().map(|value| host(value).in_one_piece()).collect::<Result<Vec<_>>>()?;
     Ok(work(&ropes.iter().filter_map(Rope::whole).collect::<Vec<_>>()))
 }
 
@@ -50,7 +46,7 @@ fn gather(from: &[u8], size: usize, kept: &[usize], to: &mut [u8]) {
 
 impl Worker for CpuWorker<'_> {
     fn place<'a>(&mut self, value: &ColumnData<'a>) -> Result<ColumnData<'a>> {
-        in_one_piece(value).map(ColumnData::Host)
+        host(value).in_one_piece().map(ColumnData::Host)
     }
 
     fn keep(&mut self, value: &ColumnData) -> Result<ColumnData<'static>> {
@@ -91,12 +87,16 @@ impl Worker for CpuWorker<'_> {
         &mut self,
         fused: &Fused,
         folds: &[Fold],
-        rows: usize,
-        inputs: &[ColumnData],
-    ) -> Result<Vec<u64>> {
-        let results = rows.div_ceil(TILE) * folds.len() * size_of::<u64>();
-        host_memory::ensure_available(cpu::working_size(fused, rows) + results)?;
-        with_slices(inputs, |inputs| cpu::reduce(fused, folds, rows, inputs))
+        batches: &[&Batch],
+    ) -> Result<Vec<Vec<u64>>> {
+        let reduce = |batch: &&Batch| {
+            let results = batch.rows.div_ceil(TILE) * folds.len() * size_of::<u64>();
+            host_memory::ensure_available(cpu::working_size(fused, batch.rows) + results)?;
+            with_slices(&batch.parts(&fused.inputs), |inputs| {
+                cpu::reduce(fused, folds, batch.rows, inputs)
+            })
+        };
+        batches.iter().map(reduce).collect()
     }
 
     fn compact(&mut self, batch: &Batch, mask: &ColumnData) -> Result<Batch<'static>> {
@@ -110,7 +110,7 @@ impl Worker for CpuWorker<'_> {
             kept[count] = row;
             count += usize::from(byte);
         }
-        let column = |(name, value): (&String, &ColumnData)| {
+        let column = |(name, value): (&Part, &ColumnData)| {
             let size = value.len() / batch.rows;
             let mut to = HostBuffer::new(count * size)?;
             with_slices(std::slice::from_ref(value), |inputs| {
@@ -136,7 +136,7 @@ impl Worker for CpuWorker<'_> {
             }
         };
         let private = |(value, field): (&ColumnData, &Field)| {
-            Ok(Column { field: field.clone(), rows, bytes: host(value).copied()? })
+            Ok(Column::new(field.clone(), rows, host(value).copied()?))
         };
         let results = twin(inputs.iter().zip(&call.inputs).map(private).collect::<Result<_>>()?)?;
         if results.len() != call.results.len() {

@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use cuready_driver::{CallError, Context, Launch, Queue};
-use cuready_expr::{Builder, Fold, Fused, TILE, ptx};
+use cuready_expr::{Fold, Fused, TILE, ptx};
 
 use super::batch::{Batch, ColumnData};
 use super::cache::PartitionCache;
@@ -14,7 +14,7 @@ use super::interface::{KernelCall, Worker};
 use crate::client::Client;
 use crate::cuda::{Allocation, GpuModule, GpuShare};
 use crate::error::bail;
-use crate::{Argument, DType, Kernel, Module, Result, host_memory};
+use crate::{Argument, Kernel, Module, Result, host_memory};
 
 /// The status codes for a launch whose sizes the GPU does not allow.
 const BAD_LAUNCH: [i32; 2] = [1, 701];
@@ -129,15 +129,16 @@ impl<'a> GpuWorker<'a> {
     /// Enqueues the kernel of a program.
     ///
     /// # Safety
-    /// `outputs` must be in `in_use`. Without `folds` there must be one of `rows` values for each
-    /// of the program's outputs, and with them one of a word for each fold and each tile.
+    /// `outputs` must be addresses within allocations in `in_use`. Without `folds` there must be
+    /// one with room for `rows` values for each of the program's outputs, and with them one with
+    /// room for a word for each fold and each tile.
     unsafe fn launch_program(
         &mut self,
         fused: &Fused,
         folds: Option<&[Fold]>,
         rows: usize,
         inputs: &[ColumnData],
-        outputs: &[Arc<Allocation>],
+        outputs: &[u64],
     ) -> Result<()> {
         let sizes = fused.program.input_types().map(|dtype| rows * dtype.size());
         assert!(sizes.eq(inputs.iter().map(ColumnData::len)), "an input has the wrong size");
@@ -147,7 +148,7 @@ impl<'a> GpuWorker<'a> {
             words.push(self.address(input)?);
         }
         words.extend(&fused.scalars);
-        words.extend(outputs.iter().map(|output| output.buffer().address()));
+        words.extend(outputs);
         if words.len() > ptx::MAX_DIRECT_WORDS {
             words = vec![self.upload_words(&words)?];
         }
@@ -238,39 +239,40 @@ impl Worker for GpuWorker<'_> {
     ) -> Result<Vec<ColumnData<'static>>> {
         let outputs = fused.program.output_types().map(|dtype| self.allocate(rows * dtype.size()));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let addresses: Vec<_> = outputs.iter().map(|output| output.buffer().address()).collect();
         // SAFETY: the outputs were just allocated for this many rows.
-        unsafe { self.launch_program(fused, None, rows, inputs, &outputs) }?;
+        unsafe { self.launch_program(fused, None, rows, inputs, &addresses) }?;
         self.wait()?;
         Ok(outputs.into_iter().map(ColumnData::Device).collect())
     }
 
+    /// All the batches are launched before the one copy of their results, and its wait.
     fn reduce(
         &mut self,
         fused: &Fused,
         folds: &[Fold],
-        rows: usize,
-        inputs: &[ColumnData],
-    ) -> Result<Vec<u64>> {
-        let count = rows.div_ceil(TILE) * folds.len();
+        batches: &[&Batch],
+    ) -> Result<Vec<Vec<u64>>> {
+        let words = |batch: &&Batch| batch.rows.div_ceil(TILE) * folds.len();
+        let count = batches.iter().map(words).sum();
         let mut tiles = host_memory::collect(count, std::iter::repeat_n(0, count))?;
-        let results = [self.allocate(size_of_val(&tiles[..]))?];
-        // SAFETY: the results were just allocated, with a word for each fold and each tile.
-        unsafe { self.launch_program(fused, Some(folds), rows, inputs, &results) }?;
-        let [results] = results.map(ColumnData::Device);
-        self.read(&results, bytemuck::cast_slice_mut(&mut tiles))?;
-        Ok(tiles)
+        let results = self.allocate(size_of_val(&tiles[..]))?;
+        let mut address = results.buffer().address();
+        for batch in batches {
+            let inputs = batch.parts(&fused.inputs);
+            // SAFETY: the results were just allocated, with a word for each fold and each tile of
+            // each batch, and the address is past those of the earlier batches.
+            unsafe { self.launch_program(fused, Some(folds), batch.rows, &inputs, &[address]) }?;
+            address += (words(batch) * size_of::<u64>()) as u64;
+        }
+        self.read(&ColumnData::Device(results), bytemuck::cast_slice_mut(&mut tiles))?;
+        let mut tiles = tiles.into_iter();
+        let own = |batch| host_memory::collect(words(batch), tiles.by_ref().take(words(batch)));
+        batches.iter().map(own).collect()
     }
 
     fn compact(&mut self, batch: &Batch, mask: &ColumnData) -> Result<Batch<'static>> {
-        let mut builder = Builder::default();
-        let byte = builder.input("mask", DType::U8);
-        let count = builder.term(Fold::Sum, byte, None);
-        let mut starts = self.reduce(
-            &builder.finish(&[count]),
-            &[Fold::Sum],
-            batch.rows,
-            std::slice::from_ref(mask),
-        )?;
+        let mut starts = self.count(mask)?;
         let rows =
             starts.iter_mut().fold(0, |before, tile| before + std::mem::replace(tile, before))
                 as usize;

@@ -1,10 +1,10 @@
 //! What a back end can do with a batch of rows, on one thread.
 
-use cuready_expr::{Fold, Fused};
+use cuready_expr::{Builder, Fold, Fused, Part};
 
 use super::batch::{Batch, ColumnData};
 use super::cache::PartitionCache;
-use crate::{Field, Kernel, Result};
+use crate::{DType, Field, Kernel, Result};
 
 /// A user's kernel, with the fields of the columns that it was checked against.
 pub struct KernelCall {
@@ -46,14 +46,22 @@ pub trait Worker {
         values.iter().zip(outputs).try_for_each(|(value, out)| self.read(value, out))
     }
 
-    /// See [`cuready_expr::cpu::reduce`].
+    /// For each batch, the results of [`cuready_expr::cpu::reduce`].
     fn reduce(
         &mut self,
         fused: &Fused,
         folds: &[Fold],
-        rows: usize,
-        inputs: &[ColumnData],
-    ) -> Result<Vec<u64>>;
+        batches: &[&Batch],
+    ) -> Result<Vec<Vec<u64>>>;
+
+    /// For each tile of a column of booleans, how many are true.
+    fn count(&mut self, booleans: &ColumnData) -> Result<Vec<u64>> {
+        let (mut builder, part) = (Builder::default(), Part::values_of("booleans"));
+        let byte = builder.input(part.clone(), DType::U8);
+        let count = builder.term(Fold::Sum, byte, None);
+        let batch = Batch { rows: booleans.len(), columns: [(part, booleans.clone())].into() };
+        Ok(self.reduce(&builder.finish(&[count]), &[Fold::Sum], &[&batch])?.concat())
+    }
 
     /// Keeps the rows whose byte in the mask is 1.
     fn compact(&mut self, batch: &Batch, mask: &ColumnData) -> Result<Batch<'static>>;
