@@ -48,12 +48,16 @@ mod parquet;
 mod python_kernel;
 mod runtime;
 mod sync;
+mod table;
+mod table_files;
 mod toolkit;
 mod worker;
 
-pub use column::{Column, Element, Field, Table};
+pub use column::{Column, Element, Field};
 pub use cuready_driver::Launch;
-pub use cuready_expr::{Complex32, Complex64, DType, Expr, Scalar, bf16, col, f16, lit};
+pub use cuready_expr::{
+    Complex32, Complex64, DType, Expr, Scalar, TimeUnit, Value, bf16, col, f16, lit,
+};
 pub use cuready_finding::plain::{Finding, Fix};
 pub use cuready_finding::{Cause, Confidence, Scope, Severity};
 pub use dataset::{Aggregate, Dataset};
@@ -62,19 +66,23 @@ pub use kernel::{Argument, Kernel};
 pub use module::Module;
 pub use options::{Backend, Options};
 pub use runtime::{Runtime, Usage};
+pub use table::Table;
 
 /// What the Python package needs beyond the public interface. It is not stable.
 #[doc(hidden)]
 pub mod bindings {
     pub use cuready_driver::ForkGuard;
-    pub use cuready_expr::{Binary, Compare, ElementType, Fold, NumberKind, Unary};
+    pub use cuready_expr::{
+        Binary, Compare, ElementType, Fold, NumberKind, Total, Unary, ValueType,
+    };
     pub use cuready_jit::log::Failure;
     pub use cuready_jit::{ArgumentType, CompileError};
 
     pub use crate::array::bindings::*;
-    pub use crate::column::Carried;
+    pub use crate::column::{Carried, Content, Original};
     use crate::cuda::GpuRegistry;
     pub use crate::python_kernel::{PythonKernel, StepShape};
+    pub use crate::table_files::TableFiles;
     use crate::{Result, Runtime};
 
     /// The index of the GPU whose memory is at this address.

@@ -17,13 +17,17 @@ mod fold;
 mod maths;
 mod nest;
 mod op;
+mod part;
 mod philox;
 mod program;
 pub mod promotion;
 pub mod ptx;
 mod scalar;
+mod value;
 
-pub use builder::{Builder, TypeError};
+pub use builder::{
+    Builder, Computed, Mode, Operand, Reducer, Reduction, Terms, Total, TypeError, Unreadable,
+};
 pub use dtype::{
     Complex32, Complex64, DType, ElementType, FloatType, NumberKind, Width, bf16, f16,
 };
@@ -31,5 +35,7 @@ pub use expr::{Expr, col, lit};
 pub use fold::{Fold, TILE, cut, total_type};
 pub use nest::{Call, Dims, LoopNest, Place, Source};
 pub use op::{Binary, Compare, Unary};
+pub use part::{ColumnId, Lookup, Part, PartKind};
 pub use program::{Fused, Id, Program};
 pub use scalar::Scalar;
+pub use value::{TimeUnit, Value, ValueType};

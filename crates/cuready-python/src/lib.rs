@@ -19,6 +19,7 @@ mod primitives;
 mod python_kernel;
 mod runtime;
 mod threads;
+mod value;
 
 use pyo3::pymodule;
 
@@ -31,7 +32,7 @@ mod _native {
         array::Array,
         capture::{Captured, Generator},
         column::Column,
-        dataset::Dataset,
+        dataset::{Dataset, table_files},
         dlpack::{from_address, from_capsule, to_address, to_capsule},
         dtype::{array_types, column_types},
         expr::Expr,
