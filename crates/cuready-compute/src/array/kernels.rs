@@ -139,7 +139,7 @@ impl Kernel {
             let copy = |((field, rows), region): &((Field, usize), Region)| {
                 // SAFETY: a command runs in a session, while its memory is allocated.
                 let bytes = Rope::of(unsafe { bytes_at(region.address, region.size) }).copied()?;
-                Ok(Column { field: field.clone(), rows: *rows, bytes })
+                Ok(Column::new(field.clone(), *rows, bytes))
             };
             let written = if outputs.is_empty() { inputs } else { outputs };
             let wanted: Vec<_> = written.iter().map(|(column, _)| column.clone()).collect();

@@ -131,7 +131,7 @@ impl PythonKernel {
         });
         Ok(results
             .into_iter()
-            .map(|(field, rows, buffer)| Column { field, rows, bytes: Rope::of(buffer) })
+            .map(|(field, rows, buffer)| Column::new(field, rows, Rope::of(buffer)))
             .collect())
     }
 }
