@@ -23,12 +23,12 @@ from .._steps import Step
 from ._executor import (
     Work,
     assigned_gpus,
-    batches_for_spark,
     encode_failure,
     executor_process,
     noting_findings,
 )
 from ._keeper_client import Level, Request, ask
+from ._schema import batches_for_spark
 
 
 class Label(NamedTuple):

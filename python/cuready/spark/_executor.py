@@ -22,6 +22,7 @@ from .._kernel import Kernel
 from .._report import Finding, FindingWarning, NotReadyError, UsageError, error_of
 from .._runtime import Backend, Runtime
 from .._steps import Step
+from ._schema import batches_for_spark
 
 # Spark passes on only the text of a task's exception, so the details are encoded in that text.
 _MARK = "cuready-failure:"
@@ -127,13 +128,26 @@ class Work:
     backend: Backend | None = None
     memory_budget: int | None = None
     batch_bytes: int = 256 << 20
-    names: tuple[str, ...] | None = None
-    """What the steps call the columns that Spark sends, if that is not what Spark calls them."""
+    checks_overflow: bool = False
+    schema: pa.Schema | None = None
+    """All the DataFrame's columns. Without it, they are those that Spark sends."""
+    sent: tuple[str, ...] = ()
+    """The names in the schema of the columns that Spark sends, in order."""
+
+    def source(self, table: pa.Table | None, runtime: Runtime) -> Dataset:
+        """The rows from Spark as one partition, before any step. With no table it is empty."""
+        schema = self.schema
+        if table is not None and schema is None:
+            schema = table.schema
+        elif table is not None:
+            # A job that reads no column is still sent one, so that its rows can be counted.
+            table = table.rename_columns(self.sent) if self.sent else table.select([])
+        dataset = Dataset._of_schema(schema, table, runtime)
+        return dataset._checking_overflow() if self.checks_overflow else dataset
 
     def dataset(self, table: pa.Table, gpus: tuple[str, ...]) -> Dataset:
-        """The rows from Spark as one partition, before any step."""
-        runtime = _runtime(self.backend, gpus, self.memory_budget)
-        return Dataset(table.rename_columns(self.names or table.column_names), 1, runtime=runtime)
+        """The rows from Spark, on this process's runtime for these GPUs."""
+        return self.source(table, _runtime(self.backend, gpus, self.memory_budget))
 
     def _coalesced(self, batches: Iterable[pa.RecordBatch], is_whole: bool) -> Iterator[pa.Table]:
         """Joins Spark's batches, which are too small to be worth a launch. This copies nothing."""
@@ -170,18 +184,3 @@ class Work:
         with noting_findings() as findings:
             results = list(self._results(batches, finish, is_whole))
         yield pa.record_batch([pa.array([pickle.dumps((results, findings))])], ["partial"])
-
-
-def batches_for_spark(table: pa.Table) -> Iterator[pa.RecordBatch]:
-    """A result in the types and sizes that Spark takes."""
-    columns = [column.cast(_for_spark(column.type)) for column in table.columns]
-    # The JVM refuses a batch of 2 GiB.
-    rows = max(1, (64 << 20) * len(table) // max(1, table.nbytes))
-    yield from pa.table(columns, table.column_names).to_batches(rows)
-
-
-def _for_spark(kind: pa.DataType) -> pa.DataType:
-    """Spark has no lists of a fixed size, and no unsigned type."""
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(pa.field("element", _for_spark(kind.value_type)))
-    return pa.int16() if pa.types.is_uint8(kind) else kind

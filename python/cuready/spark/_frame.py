@@ -5,13 +5,10 @@ from __future__ import annotations
 import dataclasses
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from .. import _native
 from .._columns import Array
 from .._dataset import Dataset
 from .._expr import Aggregate
@@ -21,57 +18,12 @@ from .._runtime import Backend, Runtime, positive, warn
 from .._steps import Number, Step, Steps
 from ._cache import Cache, Snapshot
 from ._executor import Work, reraising
-from ._pruning import columns_in, pruned
+from ._schema import arrow_schema, spark_schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-    from pyspark.sql.types import DataType
 
 _CACHES_LOCK = threading.Lock()
-_FOLDS: dict[str, np.ufunc] = {"product": np.multiply, "min": np.minimum, "max": np.maximum}
-
-
-_SPARK_TYPES = {
-    "bool": "boolean",
-    "int8": "tinyint",
-    "int16": "smallint",
-    "int32": "int",
-    "int64": "bigint",
-    "float32": "float",
-    "float64": "double",
-}
-_TYPES = {theirs: ours for ours, theirs in _SPARK_TYPES.items()}
-
-
-def _empty_column(kind: DataType) -> _native.Column:
-    """An empty column of a Spark type. One that no step can read carries the type along."""
-    element = getattr(kind, "elementType", None)
-    if dtype := _TYPES.get((element or kind).simpleString()):
-        return _native.Column(dtype, None if element is None else 1, [])
-    reason = f"holds {kind.simpleString()}, which no step can read"
-    return _native.Column.carrying(reason, lambda: kind, 0)
-
-
-def _spark_type(column: _native.Column) -> DataType:
-    from pyspark.sql.types import DataType
-
-    if column.original:
-        carried: DataType = column.original()
-        return carried
-    values = np.asarray(column)
-    # Spark has no unsigned type.
-    name = _SPARK_TYPES.get(values.dtype.name, "smallint")
-    return DataType.fromDDL(name if values.ndim == 1 else f"array<{name}>")
-
-
-def _aggregate_any(wanted: list[Aggregate], dataset: Dataset) -> list[Number] | None:
-    """Aggregates one part. An empty part has no minimum or maximum, and then gives None."""
-    try:
-        return dataset._aggregate(wanted)
-    except UsageError:
-        if not any(aggregate.fold in ("min", "max") for aggregate in wanted) or dataset.count():
-            raise
-        return None
 
 
 def _warn_of(answers: list[tuple[list[Any], list[Finding]]]) -> None:
@@ -100,10 +52,12 @@ class SparkDataset(Steps):
         Runtime(backend, memory_budget=memory_budget)
         positive("batch_bytes", batch_bytes)
         self._frame = frame
-        self._work = Work((), backend, memory_budget, batch_bytes)
+        # As for Spark's own expressions, the setting counts when they are written.
+        is_ansi = str(frame.sparkSession.conf.get("spark.sql.ansi.enabled")).lower() == "true"
+        schema = arrow_schema(frame.schema)
+        self._work = Work((), backend, memory_budget, batch_bytes, is_ansi, schema)
         # An empty dataset checks each step on Spark's driver, and gives the columns after it.
-        columns = [(field.name, _empty_column(field.dataType)) for field in frame.schema]
-        self._model = Dataset._of(_native.Dataset(columns, None, Runtime("cpu")._native))
+        self._model = self._work.source(None, Runtime("cpu"))
         # The dataset before this one, and the step from there.
         self._origin: tuple[SparkDataset, Step] | None = None
         self._wants_cache = False
@@ -124,10 +78,15 @@ class SparkDataset(Steps):
             steps.append(origin[1])
         return datasets[::-1], tuple(reversed(steps))
 
-    def _uncached_job(self, wanted: Sequence[str]) -> tuple[DataFrame, Work]:
-        """What Spark must send to give these columns, and what the tasks do with it."""
-        frame, names, steps = pruned(self._frame, self._lineage()[1], wanted)
-        return frame, dataclasses.replace(self._work, steps=steps, names=names)
+    def _uncached_job(self, sent: list[str]) -> tuple[DataFrame, Work]:
+        """These columns of the DataFrame, and what the tasks do with them."""
+        from pyspark.sql import functions
+
+        # Columns go by their position, since Spark would parse `a.b`, and take `x` for `X`.
+        aliases = {name: f"c{index}" for index, name in enumerate(self._frame.columns)}
+        chosen = [functions.col(aliases[name]) for name in sent] or [functions.lit(True).alias("c")]
+        frame = self._frame.toDF(*aliases.values()).select(chosen)
+        return frame, dataclasses.replace(self._work, steps=self._lineage()[1], sent=tuple(sent))
 
     def _cached_job(self) -> tuple[Cache, tuple[Step, ...]] | None:
         """The last cache on the way to this dataset, if there is one, and the steps after it."""
@@ -145,7 +104,7 @@ class SparkDataset(Steps):
             if self._cache is None and before:
                 self._cache = Cache(before.snapshot, steps_since, before)
             elif self._cache is None:
-                frame, work = self._uncached_job(list(self._model.fields))
+                frame, work = self._uncached_job(self._model._source_columns())
                 self._cache = Cache(Snapshot(frame, work), work.steps, None)
             return self._cache
 
@@ -174,9 +133,9 @@ class SparkDataset(Steps):
         return self
 
     def _partials(
-        self, finish: Callable[[Dataset], Any], reads: Sequence[str], is_whole: bool
+        self, finish: Callable[[Dataset], Any], reads: list[str], is_whole: bool
     ) -> list[Any]:
-        """What `finish` makes of each part of these columns, in the order of the partitions."""
+        """What `finish` makes of each part of the rows, in order. Spark sends only `reads`."""
         finish(self._model)
         with reraising():
             if cached := self._cached_job():
@@ -190,35 +149,26 @@ class SparkDataset(Steps):
         return [result for results, _ in answers for result in results]
 
     def _aggregate(self, wanted: list[Aggregate]) -> list[Number]:
-        reads = sorted(columns_in(aggregate.of for aggregate in wanted))
-        partials = self._partials(partial(_aggregate_any, wanted), reads, False)
-        parts = [part for part in partials if part]
-        if not parts:
-            return self._model._aggregate(wanted)
-        with np.errstate(all="ignore"):
-            return [
-                _FOLDS.get(aggregate.fold, np.add).reduce(values).item()
-                for aggregate, values in zip(wanted, zip(*parts, strict=True), strict=True)
-            ]
+        reads = self._model._source_columns(wanted)
+        parts = self._partials(partial(Dataset._totals, wanted=wanted), reads, False)
+        return self._model._merged(wanted, parts)
 
     def _partial_rows(self, kernel: Kernel) -> list[tuple[Any, ...]]:
-        reads = sorted(set(kernel._inputs))
+        model, inputs = self._model, set(kernel._inputs)
+        reads = model.select(*inputs)._source_columns() if inputs else model._source_columns([])
         parts = self._partials(partial(Dataset._partial_rows, kernel=kernel), reads, True)
         return [row for rows in parts for row in rows]
 
     def to_spark(self) -> DataFrame:
         """The rows as a DataFrame. `finding_of` reads the exception if an action on that fails."""
-        from pyspark.sql.types import StructField, StructType
-
-        columns = self._model._native.collect()
-        schema = StructType([StructField(name, _spark_type(column)) for name, column in columns])
+        schema = spark_schema(self._frame.schema, self._lineage()[1], self._model.to_arrow().schema)
         if cached := self._cached_job():
             cache, steps = cached
             # A DataFrame cannot build the cache again if a lost partition has changed. This can.
             with reraising():
                 _warn_of(cache.partials((), Dataset.count))
             return cache.rows(steps, schema)
-        frame, work = self._uncached_job(schema.names)
+        frame, work = self._uncached_job(self._model._source_columns())
         return frame.mapInArrow(partial(work.rows), schema)
 
     def collect(self) -> dict[str, Array]:

@@ -104,7 +104,8 @@ def _connect(folder: Path, owner: int) -> Connection:
             client.setblocking(True)
             if client.connect_ex(address):
                 _start(address, owner)
-                client.connect(address)
+                if client.connect_ex(address):
+                    continue
             connection = Connection(client.detach())
         try:
             # A keeper that has greeted a task does not end for being idle.

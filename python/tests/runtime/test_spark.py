@@ -5,6 +5,8 @@ import shutil
 import signal
 import sys
 from contextlib import contextmanager
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from operator import add
 from pathlib import Path
 
@@ -117,7 +119,7 @@ class TestWithoutGpus:
         total = scale(cpu=lambda x, by: x.sum() * by)
         assert numbers(spark, 101, 16).map(x=2 * col("x")).reduce(total, add) == 30_300
 
-    def test_other_columns_pass_and_nulls_are_refused(self, spark):
+    def test_columns_pass_with_their_types(self, spark):
         frame = spark.range(6, numPartitions=2).selectExpr(
             "id",
             "string(id) as s",
@@ -126,16 +128,99 @@ class TestWithoutGpus:
             "timestamp_seconds(id) as t",
             "decimal(id) as d",
             "named_struct('a', id) as n",
+            "collate(string(id), 'UTF8_LCASE') as caseless",
+            "cast(id as interval day) as days",
         )
         rows = cuready.spark.SparkDataset(frame).filter(col("id") > 1).map(odd=col("id") % 2 == 1)
         expected = frame.where("id > 1").selectExpr("*", "id % 2 = 1 as odd")
         assert rows.to_spark().dtypes == expected.dtypes
         assert rows.to_spark().collect() == expected.collect()
         assert rows.collect()["v"].tolist() == [[it, -it] for it in range(2, 6)]
-        with pytest.raises(UsageError, match='column "gaps" has nulls'):
-            rows.sum("gaps")
-        with pytest.raises(UsageError, match='column "s" holds string'):
-            rows.sum("s")
+        assert rows.map(s=col("days")).select("s").to_spark().dtypes == [("s", "interval day")]
+        with pytest.raises(UsageError, match='column "n" holds struct'):
+            rows.sum("n")
+
+    def test_tables_give_what_spark_gives(self, spark):
+        # Only the last partition has nulls among its numbers, and there it has nothing else.
+        frame = spark.range(6, numPartitions=3).selectExpr(
+            "if(id < 4, int(id), null) as x",
+            "if(id = 1, null, if(id % 2 = 0, 'even', 'odd')) as s",
+            "cast(id / 8 as decimal(9, 3)) as d",
+            "date_add(date'2020-02-27', int(id)) as day",
+            "timestamp_seconds(id) as t",
+            "interval 1 month as unread",
+        )
+        x, rows = col("x"), cuready.spark.SparkDataset(frame)
+        found = rows.reduce(
+            n=x.count(),
+            mean=x.mean(),
+            least=x.min(),
+            filled=x.fill_null(10).sum(),
+            nulls=col("s").is_null().sum(),
+            odd=(col("s") == "odd").sum(),
+            squares=(col("d") * col("d")).sum(),
+            day=col("day").max(),
+            t=col("t").max(),
+        )
+        last = datetime.fromtimestamp(5, timezone.utc)
+        expected = [4, 1.5, 0, 26, 1, 2, Decimal("0.859375"), date(2020, 3, 3), last]
+        assert list(found.values()) == expected
+        nulls = rows.filter(x.is_null())
+        assert nulls.reduce(a=x.max(), b=x.mean()) == {"a": None, "b": None}
+
+        made = rows.filter(col("day") > date(2020, 2, 27)).map(
+            y=x + 1,
+            s=col("s").fill_null("none"),
+            d=col("d") + 1,
+            gap=col("day") - date(2020, 1, 1),
+            t=col("t") + timedelta(hours=1),
+        )
+        made = made.select("y", "s", "d", "gap", "t")
+        same = frame.where("day > '2020-02-27'").selectExpr(
+            "x + 1", "nvl(s, 'none')", "d + 1", "day - date'2020-01-01'", "t + interval 1 hour"
+        )
+        assert made.to_spark().collect() == same.collect()
+        assert made.load().collect()["y"].tolist() == [2, 3, 4, None, None]
+        assert made.filter(col("s") != "odd").sum("d") == Decimal("3.875")
+        made.uncache()
+
+    def test_tpch_query_6(self, spark):
+        frame = spark.range(20_000, numPartitions=2).selectExpr(
+            "cast(1 + id % 50 as decimal(15, 2)) as l_quantity",
+            "cast(900 + id * 5.17 as decimal(15, 2)) as l_extendedprice",
+            "cast(id % 11 / 100 as decimal(15, 2)) as l_discount",
+            "date_add(date'1992-01-02', int(id % 2526)) as l_shipdate",
+            "string(id) as l_comment",
+        )
+        expected = frame.where(
+            "year(l_shipdate) = 1994 and l_discount between 0.05 and 0.07 and l_quantity < 24"
+        ).selectExpr("sum(l_extendedprice * l_discount)")
+        day, discount = col("l_shipdate"), col("l_discount")
+        rows = cuready.spark.SparkDataset(frame).filter(
+            (day >= date(1994, 1, 1))
+            & (day < date(1995, 1, 1))
+            & (discount >= Decimal("0.05"))
+            & (discount <= Decimal("0.07"))
+            & (col("l_quantity") < 24)
+        )
+        assert rows.sum(col("l_extendedprice") * discount) == expected.collect()[0][0] > 0
+
+    def test_integers_overflow_as_sparks_setting_says(self, spark):
+        frame = spark.range(2, numPartitions=2).selectExpr("2147483647 as x", f"{2**62} as big")
+        checked = cuready.spark.SparkDataset(frame)
+        spark.conf.set("spark.sql.ansi.enabled", False)
+        wrapping = cuready.spark.SparkDataset(frame)
+        spark.conf.unset("spark.sql.ansi.enabled")
+        # Each partition's sum fits, and only the driver's total does not.
+        wanted = {"y": (col("x") + 1).max(), "total": col("big").sum()}
+        assert wrapping.reduce(**wanted) == {"y": -(2**31), "total": -(2**63)}
+        for aggregate in wanted.values():
+            with pytest.raises(UsageError, match="overflow"):
+                checked.reduce(result=aggregate)
+        with pytest.raises(UsageError, match="overflow"):
+            checked.cache().map(y=col("x") + 1).collect()
+        assert checked.sum("x") == 2**32 - 2
+        checked.uncache()
 
     def test_only_the_columns_that_are_read_are_computed(self, spark):
         frame = spark.range(10, numPartitions=2).selectExpr(
