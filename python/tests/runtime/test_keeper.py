@@ -74,7 +74,7 @@ class Executor:
             table = pa.table({"x": rows, "name": rows.astype(str)})
             with pa.ipc.new_stream(file, table.schema) as stream:
                 stream.write_table(table, 3_000)
-        work = Work(tuple(steps), self.backend)
+        work = Work(tuple(steps), self.backend, checks_overflow=True)
         return pickle.dumps(Request(tuple(levels), work, finish, checksum, str(file)))
 
     def ask(self, *args, **options):
@@ -155,8 +155,8 @@ def test_other_rows_are_never_answered_from_what_is_held(start):
     assert executor.ask([Level((), None)], SUM, rows=X, checksum=3) == [TOTAL]
     assert executor.ask([Level((), None)], SUM, checksum=3) == []
 
-    with pytest.raises(UsageError, match='no column "z"'):
-        executor.ask(levels, partial(Dataset.sum, of="z"), checksum=2)
+    with pytest.raises(UsageError, match="overflow"):
+        executor.ask(levels, partial(Dataset.sum, of=col("x") * 2**20), checksum=2)
     with pytest.raises(TaskError, match="TypeError: int"):
         executor.ask(levels, int, checksum=2)
     assert executor.ask(levels, SUM, checksum=2) == [-TOTAL]
