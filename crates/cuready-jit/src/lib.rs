@@ -17,5 +17,5 @@ mod syntax;
 pub use arguments::{ArgumentType, SMALL};
 pub use cpu::{HostKernel, HostLaunch, Stop};
 pub use ir::{MAX_BLOCK, MAX_GRID, MAX_THREADS};
-pub use lower::{CompileError, Lowered, Target};
+pub use lower::{CompileError, Lowered, Sum, Target};
 pub use syntax::Program;

@@ -62,7 +62,7 @@ from ._intrinsics import (
     threadIdx,
     warpsize,
 )
-from ._jit import jit
+from ._jit import compile_ptx, jit
 from ._library.numbers import brev, match_all_sync, match_any_sync, nanosleep
 from ._library.special import cbrt
 from ._memory import (
@@ -71,6 +71,8 @@ from ._memory import (
     device_array,
     device_array_like,
     is_cuda_array,
+    pinned_array,
+    pinned_array_like,
     to_device,
 )
 from ._reduce import Reduce
@@ -112,6 +114,7 @@ __all__ = [
     "cbrt",
     "cg",
     "clz",
+    "compile_ptx",
     "complex128",
     "complex64",
     "const",
@@ -145,6 +148,8 @@ __all__ = [
     "match_all_sync",
     "match_any_sync",
     "nanosleep",
+    "pinned_array",
+    "pinned_array_like",
     "popc",
     "random",
     "reduce",

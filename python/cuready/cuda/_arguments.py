@@ -55,7 +55,7 @@ class Converted:
 
     def _converted(self, value: Any) -> Any:
         if isinstance(value, enum.Enum):
-            value = value.value
+            return value.value
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             raise OverflowError(f"an argument of kernel {self._kernel!r} does not fit in 64 bits")
         if isinstance(value, ndarray | int | float | complex | None) or type(value) in NUMBER_TYPES:

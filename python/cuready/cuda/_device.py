@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from .. import _api
-from .._report import FindingWarning, NotReadyError, UsageError
+from .._report import FindingWarning, NotReadyError
 from .._runtime import Runtime
 from ..array import _exchange, wait, zeros
 
 _selected: Runtime | None = None
-# The numbers of the driver's attributes, under the names that Numba gives them.
+# Numba's names for the driver's attributes, with the number of each and its value on the CPU.
 _ATTRIBUTES = {
-    "MAX_THREADS_PER_BLOCK": 1,
-    **{f"MAX_BLOCK_DIM_{axis}": number for number, axis in enumerate("XYZ", 2)},
-    **{f"MAX_GRID_DIM_{axis}": number for number, axis in enumerate("XYZ", 5)},
-    "MAX_SHARED_MEMORY_PER_BLOCK": 8,
-    "WARP_SIZE": 10,
-    "MULTIPROCESSOR_COUNT": 16,
-    "MAX_THREADS_PER_MULTI_PROCESSOR": 39,
-    "COMPUTE_CAPABILITY_MAJOR": 75,
-    "COMPUTE_CAPABILITY_MINOR": 76,
-    "COOPERATIVE_LAUNCH": 95,
+    "MAX_THREADS_PER_BLOCK": (1, 1024),
+    "MAX_BLOCK_DIM_X": (2, 1024),
+    "MAX_BLOCK_DIM_Y": (3, 1024),
+    "MAX_BLOCK_DIM_Z": (4, 64),
+    "MAX_GRID_DIM_X": (5, 2**31 - 1),
+    "MAX_GRID_DIM_Y": (6, 65535),
+    "MAX_GRID_DIM_Z": (7, 65535),
+    "MAX_SHARED_MEMORY_PER_BLOCK": (8, 48 << 10),
+    "WARP_SIZE": (10, 32),
+    "MULTIPROCESSOR_COUNT": (16, os.cpu_count()),
+    "MAX_THREADS_PER_MULTI_PROCESSOR": (39, 1024),
+    # On the CPU a warp's threads are scheduled apart, as they are from Volta on.
+    "COMPUTE_CAPABILITY_MAJOR": (75, 7),
+    "COMPUTE_CAPABILITY_MINOR": (76, 0),
+    "COOPERATIVE_LAUNCH": (95, 1),
 }
 
 
@@ -59,18 +65,16 @@ def synchronize() -> None:
 
 
 class Device:
-    """A GPU. It has the driver's usual attributes under Numba's names, such as `WARP_SIZE`."""
+    """A GPU or the CPU, with the driver's usual attributes, such as `WARP_SIZE`."""
 
     def __init__(self, runtime: Runtime) -> None:
-        location = runtime._native.location()
-        if location is None:
-            raise UsageError("kernels run on the CPU here, so there is no current GPU")
-        self._runtime, self.id = runtime, location[0]
+        self._runtime, self._location = runtime, runtime._native.location()
+        self.id = self._location[0] if self._location else 0
 
     @property
     def name(self) -> str | None:
         """The name of the product."""
-        return _api.devices()[self.id].name
+        return _api.devices()[self.id].name if self._location else "CPU"
 
     @property
     def compute_capability(self) -> tuple[int, int]:
@@ -80,17 +84,20 @@ class Device:
     def __getattr__(self, name: str) -> Any:
         if name not in _ATTRIBUTES:
             raise AttributeError(f"a device has no attribute {name!r}")
-        return self._runtime._native.gpu_attribute(_ATTRIBUTES[name])
+        number, on_cpu = _ATTRIBUTES[name]
+        return self._runtime._native.gpu_attribute(number) if self._location else on_cpu
 
 
 def get_current_device() -> Device:
-    """The GPU that kernels run on."""
+    """The device that kernels run on."""
     return Device(current_runtime())
 
 
 def select_device(device_id: int) -> Device:
     """Puts later arrays and kernels on this GPU, in all threads."""
     global _selected
+    if device_id == 0 and not is_available():
+        return get_current_device()
     runtime = _exchange.device_on_gpu(device_id)
     device = Device(runtime)
     _selected = runtime

@@ -15,13 +15,14 @@ from .._kernel import Kernel, Launch, _field
 from .._report import UsageError
 from .._runtime import Runtime, positive
 from ..array import asarray, ndarray
+from ..array._dtypes import type_name
 from ._arguments import Converted
 from ._device import current_runtime
 from ._program import Decorated, Options, Program, ProgramWriter
 from ._signatures import example_of, signature_of
 from ._source import Source
 from ._step import PythonStep, native_kernel
-from .types import Signature, Type
+from .types import Signature, Type, void
 
 _BLOCK = 256
 # Numba's options that change nothing here: all code is optimised, inlined and cached.
@@ -34,6 +35,8 @@ class Dispatcher(Decorated):
     It is compiled for the types of its arguments when it is first given them.
     """
 
+    __name__: str
+
     def __init__(
         self, function: FunctionType, signatures: list[Signature], options: Options
     ) -> None:
@@ -43,11 +46,12 @@ class Dispatcher(Decorated):
         self._globals_on: dict[Runtime, tuple[Any, ...]] = {}
 
     def __repr__(self) -> str:
-        return f"<kernel {self._program.name!r}>" if "_program" in vars(self) else "<kernel>"
+        return f"<kernel {self.__name__!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process may not have the source, so it is sent as the compiler reads it."""
-        return {"_program": self._program, "_signatures": self._signatures, "_globals_on": {}}
+        kept = {name: getattr(self, name) for name in ("__name__", "_program", "_signatures")}
+        return {**kept, "_globals_on": {}}
 
     @functools.cached_property
     def _program(self) -> Program:
@@ -98,14 +102,11 @@ class Dispatcher(Decorated):
         return Converted(self._program.name, self._globals_on[device], device).arguments
 
     def _examples(self, signature: Any) -> tuple[Any, ...]:
-        hidden = (
-            [array.dtype.name, array.ndim] for array in self._global_arrays(current_runtime())
+        arrays = (
+            a if isinstance(a, np.ndarray) else asarray(a) for a in self._program.global_arrays
         )
+        hidden = ([type_name(array.dtype), array.ndim] for array in arrays)
         return (*map(example_of, signature_of(signature).args), *hidden)
-
-    def ptx(self, signature: Any, capability: tuple[int, int] = (3, 0)) -> str:
-        """The PTX that a GPU of this capability gets for a signature. It needs no GPU."""
-        return self._native.ptx(self._examples(signature), capability >= (7, 0))
 
     @property
     def overloads(self) -> dict[tuple[Type, ...], Overload]:
@@ -176,7 +177,7 @@ def jit(
     `boundscheck` checks indexes on a GPU too. `debug` also enables `raise`, `assert` and
     `ZeroDivisionError`. `fastmath` uses a GPU's rough functions for float32, and `fma=False` keeps
     it from fusing a product with a sum. Any function can be called from a kernel, so `device`
-    changes nothing.
+    is not needed.
     """
     if unknown := [name for name, value in ignored.items() if name not in _IGNORED and value]:
         raise UsageError(f"jit does not support the option {unknown[0]}")
@@ -192,6 +193,19 @@ def jit(
         function = getattr(function, "py_func", function)
         if not inspect.isfunction(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
-        return Dispatcher(function, signatures, options)
+        kernel = Dispatcher(function, signatures, options)
+        # As in Numba, a kernel whose types are declared shows its errors at once.
+        for signature in signatures:
+            if not device and signature.return_type == void:
+                kernel._native.ptx(kernel._examples(signature), False)
+        return kernel
 
     return decorate
+
+
+def compile_ptx(
+    pyfunc: Callable[..., Any], sig: Any, *, cc: tuple[int, int] = (3, 0), **options: Any
+) -> tuple[str, Type]:
+    """The PTX that a GPU of capability `cc` gets for a kernel, and `void`. It needs no GPU."""
+    kernel = jit(pyfunc, **options) if options or not isinstance(pyfunc, Dispatcher) else pyfunc
+    return kernel._native.ptx(kernel._examples(sig), cc >= (7, 0)), void

@@ -81,6 +81,11 @@ class DeviceNDArray(ndarray):
         """The same, with the first axis changing fastest."""
         return _exchange.is_packed(self.T)
 
+    @property
+    def flags(self) -> dict[str, bool]:
+        """Both of those, under NumPy's names."""
+        return {"C_CONTIGUOUS": self.is_c_contiguous(), "F_CONTIGUOUS": self.is_f_contiguous()}
+
 
 def device_array(
     shape: Shape,
@@ -98,12 +103,13 @@ def device_array(
 
 
 def _order_of(array: Any) -> str:
-    return "F" if isinstance(array, np.ndarray) and np.isfortran(array) else "C"
+    is_ours = isinstance(array, np.ndarray | DeviceNDArray)
+    return "F" if is_ours and array.flags["F_CONTIGUOUS"] > array.flags["C_CONTIGUOUS"] else "C"
 
 
 def device_array_like(ary: Any, stream: object = 0) -> DeviceNDArray:
     """A new array with another's shape and type."""
-    ary = asarray(ary) if _exchange.is_on_gpu(ary) else ary
+    ary = to_device(ary) if is_cuda_array(ary) else ary
     return device_array(ary.shape, ary.dtype, order=_order_of(ary))
 
 
@@ -117,7 +123,7 @@ def to_device(
         if copy:
             to.copy_to_device(obj)
         return to
-    if _order_of(obj) == "F":
+    if isinstance(obj, np.ndarray) and _order_of(obj) == "F":
         return to_device(obj.T).transpose()
     return DeviceNDArray._of(asarray(obj, device=None if is_cuda_array(obj) else current_runtime()))
 
@@ -132,3 +138,15 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     if not is_cuda_array(obj):
         raise TypeError(f"a {type(obj).__name__} is not an array on a GPU")
     return to_device(obj)
+
+
+def pinned_array(
+    shape: Shape, dtype: DType = np.float64, strides: None = None, order: Any = "C"
+) -> Host:
+    """An ordinary NumPy array, since every copy goes through pinned memory of the runtime's own."""
+    return np.empty(shape, number_name(dtype) or dtype, order)
+
+
+def pinned_array_like(ary: Any) -> Host:
+    """The same, with another array's shape and type."""
+    return pinned_array(ary.shape, ary.dtype, order=_order_of(ary))

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
+import enum
 import math
 from collections.abc import Iterable
 from types import ModuleType
@@ -162,14 +164,17 @@ class FunctionWriter:
                     fixed = {"shape": sizes, "size": math.prod(sizes), "ndim": len(sizes)}
                     return fixed.get(name, _UNKNOWN)
                 return _UNKNOWN if owner is _UNKNOWN else getattr(owner, name, _UNKNOWN)
+            case ast.Subscript(table, key, ast.Load()):
+                table, key = self._known(table), self._known(key)
+                if isinstance(table, dict | enum.EnumMeta):
+                    with contextlib.suppress(KeyError, TypeError):
+                        return table[key]
             case ast.Call(function, [argument], []):
                 function = self._known(function)
                 if any(function is evaluated for evaluated in _EVALUATED):
-                    try:
-                        argument = self._known(argument)
+                    argument = self._known(argument)
+                    with contextlib.suppress(TypeError, ValueError):
                         return _UNKNOWN if argument is _UNKNOWN else function(argument)
-                    except (TypeError, ValueError):
-                        pass
         return _UNKNOWN
 
     def _refuse(self, node: ast.AST) -> int:

@@ -85,6 +85,15 @@ def is_double(backend):
 
 
 @pytest.fixture
+def default(monkeypatch, backend):
+    """Makes the back end that of the default runtime."""
+    monkeypatch.setenv("CUREADY_BACKEND", backend)
+    Runtime.shared.cache_clear()
+    yield
+    Runtime.shared.cache_clear()
+
+
+@pytest.fixture
 def dataset(backend):
     return functools.partial(Dataset, runtime=Runtime(backend))
 

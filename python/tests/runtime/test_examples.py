@@ -12,14 +12,6 @@ from cuready import Runtime
 ROOT = Path(__file__).resolve().parents[3]
 
 
-@pytest.fixture
-def default(monkeypatch, backend):
-    monkeypatch.setenv("CUREADY_BACKEND", backend)
-    Runtime.shared.cache_clear()
-    yield
-    Runtime.shared.cache_clear()
-
-
 def printed_number(name, capsys):
     runpy.run_path(str(ROOT / f"examples/{name}.py"), run_name="__main__")
     return float(re.search(r"[\d.]+", capsys.readouterr().out)[0])

@@ -11,6 +11,7 @@ use crate::command::{Command, UserLaunch};
 use crate::cuda::ArrayDevice;
 use crate::error::bail;
 use crate::graph::strided::{bytes_at, bytes_at_mut};
+use crate::parallel::Poll;
 use crate::{Argument, Column, DType, Field, Kernel, Launch, Result};
 
 impl Kernel {
@@ -134,7 +135,7 @@ impl Kernel {
         let (columns, kernel): (Vec<_>, _) =
             (arrays.iter().map(describe).zip(regions).collect(), self.clone());
         let cause = work.session.runtime.fallback_cause();
-        let run = move |_: crate::parallel::Poll| {
+        let run = move |_: Poll| {
             let (inputs, outputs) = columns.split_at(kernel.inputs.len());
             let copy = |((field, rows), region): &((Field, usize), Region)| {
                 // SAFETY: a command runs in a session, while its memory is allocated.

@@ -14,7 +14,10 @@ use super::session::Session;
 use crate::command::{Command, UserKernel, UserLaunch};
 use crate::cuda::ArrayDevice;
 use crate::error::bail;
-use crate::python_kernel::{Code, Compiled, MAX_COOPERATIVE_THREADS, PythonKernel, check_sizes};
+use crate::parallel::Poll;
+use crate::python_kernel::{
+    Code, Compiled, MAX_COOPERATIVE_THREADS, PythonKernel, Span, check_sizes,
+};
 use crate::{DType, Error, Launch, Module, Result, Runtime};
 
 /// An argument of a [`PythonKernel`].
@@ -47,6 +50,18 @@ impl KernelArgument {
                     .axes()
                     .all(|(size, stride)| size.max(stride.unsigned_abs()) < SMALL),
             },
+        }
+    }
+
+    /// Appends the span of each of its arrays, which are in memory.
+    fn add_spans(&self, spans: &mut Vec<Span>) {
+        match self {
+            Self::Nothing | Self::Number(..) => {}
+            Self::Tuple(items, _) => items.iter().for_each(|item| item.add_spans(spans)),
+            Self::Array(array) => spans.push(Span {
+                bytes: array.bytes().unwrap_or(0..0),
+                is_packed: array.layout.is_packed(),
+            }),
         }
     }
 
@@ -148,11 +163,12 @@ impl PythonKernel {
         match work.session.gpu {
             Some(gpu) => launch_on_gpu(work, gpu, &compiled, sizes, words)?,
             None => {
+                let mut spans = Vec::new();
+                arguments.iter().for_each(|argument| argument.add_spans(&mut spans));
                 // SAFETY: the words are of the types that the kernel was compiled for, the sizes have
                 // been checked, and a command runs in a session, while its memory is allocated.
-                let run = move |poll: crate::parallel::Poll| unsafe {
-                    compiled.run_on_host(sizes, &words, poll)
-                };
+                let run =
+                    move |poll: Poll| unsafe { compiled.run_on_host(sizes, &words, &spans, poll) };
                 // SAFETY: the session is on the host, and has given each of the arrays.
                 unsafe { work.submit(Command::OnHost(Box::new(run))) }?;
             }

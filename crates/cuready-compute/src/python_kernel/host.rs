@@ -2,30 +2,49 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
-use cuready_jit::{HostKernel, HostLaunch, Stop};
+use cuready_expr::{Binary, DType, cpu};
+use cuready_jit::log::Failure;
+use cuready_jit::{HostLaunch, Stop, Sum};
 
 use super::{Code, Compiled};
+use crate::bytes::{HostBuffer, pointer};
 use crate::error::bail;
 use crate::parallel::{self, POLL_INTERVAL, Poll};
 use crate::{Error, Launch, Result, host_memory};
 
 /// Fewer instructions than this take less time than it does to start a thread.
 const SMALL_TASK: u64 = 400_000;
-/// Blocks can differ much in their work, so each core gets many tasks.
-const TASKS_PER_CORE: u64 = 32;
+/// Blocks can differ much in their work, so each core takes its share in many pieces.
+const PIECES_PER_CORE: u64 = 64;
+/// Each core gets its own copy of an array that is only added to, if that has no more bytes.
+const MAX_PRIVATE: u64 = 1 << 20;
 /// A grid that synchronises keeps the state of all its threads at once. No GPU runs as many.
 pub const MAX_COOPERATIVE_THREADS: u32 = 1 << 20;
+
+/// The bytes from the lowest to the highest of an array's values.
+pub struct Span {
+    pub bytes: Range<u64>,
+    pub is_packed: bool,
+}
 
 impl Compiled {
     /// Runs a launch on the CPU, and reports what it logs.
     ///
     /// # Safety
-    /// The conditions of [`HostKernel::run`] apply, but `arguments` do not include the log.
-    pub unsafe fn run_on_host(&self, sizes: Launch, arguments: &[u64], poll: Poll) -> Result<()> {
+    /// The conditions of [`cuready_jit::HostKernel::run`] apply, but `arguments` do not include the log. There
+    /// must be a true span for each array among them.
+    pub unsafe fn run_on_host(
+        &self,
+        sizes: Launch,
+        arguments: &[u64],
+        spans: &[Span],
+        poll: Poll,
+    ) -> Result<()> {
         let Code::Host(kernel) = &self.code else {
             unreachable!("the kernel was compiled for the CPU")
         };
@@ -43,64 +62,119 @@ impl Compiled {
         let address = self.reader.as_ref().map(|_| log.as_mut_ptr().expose_provenance() as u64);
         let (words, is_stopped) =
             (Vec::from_iter(arguments.iter().copied().chain(address)), &AtomicBool::new(false));
-        let launch = HostLaunch { grid, block, shared, words: &words, is_stopped };
+        let launch =
+            HostLaunch { grid, block, shared, words: &words, private_arrays: 0, is_stopped };
 
         let work =
             kernel.cost.map_or(u64::MAX, |cost| blocks.saturating_mul(threads * (cost as u64 + 4)));
-        let most = if kernel.is_serial { 1 } else { parallel::cores() as u64 * TASKS_PER_CORE };
-        let tasks = work.div_ceil(SMALL_TASK).min(most).min(blocks);
-        // SAFETY: the caller guarantees the arguments, and the log has the length that is needed.
-        let run = |poll: Poll| unsafe { self.run_tasks(kernel, launch, [blocks, tasks], poll) };
-        let outcome =
-            if work < 1000 * SMALL_TASK { run(poll) } else { watched(poll, is_stopped, run) };
+        let most = if kernel.is_serial { 1 } else { parallel::cores() as u64 };
+        let workers = work.div_ceil(SMALL_TASK).clamp(1, most.min(blocks).max(1));
+        let (next, piece) = (AtomicU64::new(0), blocks.div_ceil(workers * PIECES_PER_CORE).max(1));
+        let share = || {
+            let starts = std::iter::repeat_with(|| next.fetch_add(piece, Ordering::Relaxed));
+            starts
+                .take_while(|&start| start < blocks)
+                .flat_map(|start| start..blocks.min(start + piece))
+        };
+        let sums = self.private_sums(spans);
+        let run = || {
+            let worker = |_| {
+                let (mut launch, mut words) = (launch, words.clone());
+                let mut copies = Vec::new();
+                for (sum, bytes) in sums.iter().filter(|_| workers > 1) {
+                    let mut copy = HostBuffer::new((bytes.end - bytes.start) as usize)?;
+                    words[sum.word] = copy.as_mut().as_mut_ptr().expose_provenance() as u64;
+                    launch.private_arrays |= 1 << sum.array;
+                    copies.push(copy);
+                }
+                let private_arrays = if workers == 1 { u64::MAX } else { launch.private_arrays };
+                // SAFETY: the caller guarantees the arguments, each copy is as long as the array that
+                // it stands for, and the log has the length that is needed.
+                let outcome = unsafe {
+                    kernel.run(HostLaunch { words: &words, private_arrays, ..launch }, share())
+                };
+                self.explain(outcome.inspect_err(|_| is_stopped.store(true, Ordering::Relaxed)))
+                    .map(|()| copies)
+            };
+            for copies in parallel::on_host(&|| Ok(()), workers as usize, worker)? {
+                for ((sum, bytes), copy) in sums.iter().zip(copies) {
+                    // SAFETY: the span is that of a contiguous array, and the workers have ended.
+                    add_to(
+                        unsafe {
+                            std::slice::from_raw_parts_mut(
+                                pointer(bytes.start as isize),
+                                copy.as_ref().len(),
+                            )
+                        },
+                        copy.as_ref(),
+                        sum.dtype,
+                    )?;
+                }
+            }
+            Ok(())
+        };
+        let outcome = if work < 1000 * SMALL_TASK { run() } else { watched(poll, is_stopped, run) };
         self.reader.iter().try_for_each(|reader| reader.read(&log)).and(outcome)
     }
 
-    /// # Safety
-    /// The conditions of [`HostKernel::run`] apply.
-    unsafe fn run_tasks(
-        &self,
-        kernel: &HostKernel,
-        launch: HostLaunch,
-        [blocks, tasks]: [u64; 2],
-        poll: Poll,
-    ) -> Result<()> {
-        let start = |task: usize| (u128::from(blocks) * task as u128 / u128::from(tasks)) as u64;
-        let task = |task| {
-            // SAFETY: the caller guarantees the launch.
-            let outcome = unsafe { kernel.run(launch, start(task)..start(task + 1)) };
-            match outcome.inspect_err(|_| launch.is_stopped.store(true, Ordering::Relaxed)) {
-                // The log or the watcher says why.
-                Ok(()) | Err(Stop::Failed) => Ok(()),
-                Err(Stop::Deadlock(places)) => {
-                    Err(Error::Callback(Box::new(cuready_jit::log::Failure {
-                        class: "RuntimeError".to_owned(),
-                        text: format!(
-                            "the threads of {} wait for each other for ever, at these lines:\n{places}",
-                            self.label
-                        ),
-                    })))
-                }
-                Err(Stop::OutOfMemory(size)) => Err(Error::HostMemory(size)),
-            }
+    /// The arrays of which each core can have its own copy, and their bytes.
+    fn private_sums(&self, spans: &[Span]) -> Vec<(Sum, Range<u64>)> {
+        let is_possible = |sum: &Sum| {
+            let Span { bytes, is_packed } = &spans[sum.array];
+            let overlapping = spans
+                .iter()
+                .filter(|other| other.bytes.start < bytes.end && bytes.start < other.bytes.end);
+            *is_packed && bytes.end - bytes.start <= MAX_PRIVATE && overlapping.count() == 1
         };
-        parallel::on_host(poll, tasks as usize, task).map(drop)
+        self.lowered
+            .sums
+            .iter()
+            .copied()
+            .filter(is_possible)
+            .map(|sum| (sum, spans[sum.array].bytes.clone()))
+            .collect()
     }
+
+    fn explain(&self, outcome: Result<(), Stop>) -> Result<()> {
+        match outcome {
+            // The log or the watcher says why.
+            Ok(()) | Err(Stop::Failed) => Ok(()),
+            Err(Stop::Deadlock(places)) => Err(Error::Callback(Box::new(Failure {
+                class: "RuntimeError".to_owned(),
+                text: format!(
+                    "the threads of {} wait for each other for ever, at these lines:\n{places}",
+                    self.label
+                ),
+            }))),
+            Err(Stop::OutOfMemory(size)) => Err(Error::HostMemory(size)),
+        }
+    }
+}
+
+fn add_to(totals: &mut [u8], more: &[u8], dtype: DType) -> Result<()> {
+    let mut sums = HostBuffer::new(totals.len())?;
+    // Integers wrap alike with and without a sign.
+    cpu::binary(
+        Binary::Add,
+        if dtype == DType::U32 { DType::I32 } else { dtype },
+        totals,
+        more,
+        sums.as_mut(),
+    );
+    totals.copy_from_slice(sums.as_ref());
+    Ok(())
 }
 
 /// Runs work that may be long on another thread, so that this one can stop it after Ctrl-C.
 fn watched(
     poll: Poll,
     is_stopped: &AtomicBool,
-    work: impl Fn(Poll) -> Result<()> + Sync,
+    work: impl Fn() -> Result<()> + Sync,
 ) -> Result<()> {
     thread::scope(|scope| {
         let ((sender, receiver), work) = (mpsc::channel(), &work);
-        if thread::Builder::new()
-            .spawn_scoped(scope, move || sender.send(work(&|| Ok(()))))
-            .is_err()
-        {
-            return work(poll);
+        if thread::Builder::new().spawn_scoped(scope, move || sender.send(work())).is_err() {
+            return work();
         }
         loop {
             match receiver.recv_timeout(POLL_INTERVAL) {

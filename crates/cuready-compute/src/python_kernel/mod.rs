@@ -12,7 +12,7 @@ use cuready_jit::{
 };
 use rustc_hash::FxHashMap;
 
-pub use self::host::MAX_COOPERATIVE_THREADS;
+pub use self::host::{MAX_COOPERATIVE_THREADS, Span};
 pub use self::step::StepShape;
 use crate::error::bail;
 use crate::kernel_log::{LogReader, Print};

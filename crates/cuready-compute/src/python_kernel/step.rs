@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cuready_expr::ptx::{Generation, THREADS};
 use cuready_jit::{ArgumentType, Target};
 
-use super::{PythonKernel, check_sizes};
+use super::{PythonKernel, Span, check_sizes};
 use crate::bytes::{HostBuffer, Rope};
 use crate::error::bail;
 use crate::{Argument, Column, Field, Kernel, Launch, Module, Result};
@@ -23,6 +23,12 @@ pub struct StepShape {
 
 fn column_type(field: &Field, rows: Option<usize>) -> ArgumentType {
     ArgumentType::Column(field.dtype(), [rows].into_iter().chain(field.width().map(Some)).collect())
+}
+
+fn copy_of(column: &Column) -> Result<HostBuffer> {
+    let mut buffer = HostBuffer::new(column.bytes.len())?;
+    column.bytes.copy_to(buffer.as_mut());
+    Ok(buffer)
 }
 
 impl PythonKernel {
@@ -86,9 +92,7 @@ impl PythonKernel {
             (self.compile(types, Target::Cpu)?, inputs.first().map_or(0, Column::rows));
         let mut columns = Vec::new();
         for input in inputs {
-            let mut buffer = HostBuffer::new(input.bytes.len())?;
-            input.bytes.copy_to(buffer.as_mut());
-            columns.push((input.field, rows, buffer));
+            columns.push((input.field.clone(), rows, copy_of(&input)?));
         }
         for (_, field) in &kernel.outputs {
             let rows = kernel.rows.unwrap_or(rows);
@@ -98,21 +102,19 @@ impl PythonKernel {
                 HostBuffer::new(rows.saturating_mul(field.row_size()))?,
             ));
         }
-        let mut words = vec![rows as u64];
-        words.extend(
-            columns
-                .iter_mut()
-                .map(|(.., buffer)| buffer.as_mut().as_mut_ptr().expose_provenance() as u64),
-        );
-        let mut tables = Vec::new();
+        let (mut words, mut spans, mut tables) = (vec![rows as u64], Vec::new(), Vec::new());
+        let mut address_of = |buffer: &mut HostBuffer| {
+            let start = buffer.as_mut().as_mut_ptr().expose_provenance() as u64;
+            spans
+                .push(Span { bytes: start..start + buffer.as_ref().len() as u64, is_packed: true });
+            start
+        };
+        words.extend(columns.iter_mut().map(|(.., buffer)| address_of(buffer)));
         for argument in &kernel.arguments {
             words.push(match argument {
                 Argument::Array(table) => {
-                    tables.push(table.bytes.copied()?);
-                    tables
-                        .last()
-                        .and_then(Rope::whole)
-                        .map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)
+                    tables.push(copy_of(table)?);
+                    tables.last_mut().map_or(0, &mut address_of)
                 }
                 Argument::Int(bits) => *bits as u64,
                 Argument::Float(_) | Argument::Bytes(..) => {
@@ -121,9 +123,9 @@ impl PythonKernel {
             });
         }
         let sizes = kernel.sizes.as_ref().expect("the step has set them")(rows, 0)?;
-        // SAFETY: the words are of `types`: the columns' buffers were just made with the sizes that
-        // those give, and the tables are only read. The sizes have been checked.
-        unsafe { compiled.run_on_host(sizes, &words, &|| Ok(())) }?;
+        // SAFETY: the words are of `types`: the buffers were just made with the sizes that those
+        // give. The sizes have been checked.
+        unsafe { compiled.run_on_host(sizes, &words, &spans, &|| Ok(())) }?;
         let results = columns.split_off(if kernel.outputs.is_empty() {
             0
         } else {

@@ -14,8 +14,9 @@ pub mod context {
     pub const SHARED: usize = 10;
     /// The address of the flag that stops the launch.
     pub const IS_STOPPED: usize = 11;
+    pub const PRIVATE_ARRAYS: usize = 12;
     /// The kernel's own words start here.
-    pub const WORDS: usize = 12;
+    pub const WORDS: usize = 13;
 }
 
 /// Only a kernel that waits uses these. Its saved values follow, and then any kernel's local arrays.

@@ -30,7 +30,7 @@ pub struct HostKernel {
     /// The kind of each wait and where it is in the source, by its number.
     waits: Vec<(Wait, String)>,
     words: usize,
-    /// The number of its instructions, if it has no loop that may be long.
+    /// A bound on the instructions that a thread runs, if it has no loop that may be long.
     pub cost: Option<usize>,
     /// Whether one call of [`HostKernel::run`] must be given all the blocks.
     pub is_serial: bool,
@@ -49,6 +49,9 @@ pub struct HostLaunch<'a> {
     pub shared: u32,
     /// The kernel's arguments.
     pub words: &'a [u64],
+    /// A bit for each of the first 64 arrays that no other of the host's threads uses. Adding to
+    /// those takes no atomic instruction.
+    pub private_arrays: u64,
     /// Setting this ends the launch soon, even in the middle of a loop.
     pub is_stopped: &'a AtomicBool,
 }
@@ -102,7 +105,7 @@ impl HostKernel {
             waits: layout.waits.iter().map(describe).collect(),
             layout,
             words: lowered.words,
-            cost: (!has_long_loop).then(|| lowered.code.ops().count()),
+            cost: (!has_long_loop).then(|| lowered.code.ops().count() * lowered.most_rounds),
             // One thread prints in order.
             is_serial: lowered.is_cooperative()
                 || lowered.messages.as_ref().is_some_and(|messages| messages.prints()),

@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use super::layout::{context, frame, status};
@@ -29,8 +28,6 @@ struct BlockState<'k> {
     /// The compiled code reaches it by its address in the context.
     _shared: Vec<u64>,
     frames: Vec<u64>,
-    /// For each warp, a bit for each lane that can go on.
-    ready: Vec<u32>,
 }
 
 impl HostKernel {
@@ -43,7 +40,11 @@ impl HostKernel {
     ///   nothing but this launch.
     /// - The sizes must be at least 1, and within [`MAX_GRID`](crate::MAX_GRID),
     ///   [`MAX_BLOCK`](crate::MAX_BLOCK) and [`MAX_THREADS`](crate::MAX_THREADS).
-    pub unsafe fn run(&self, launch: HostLaunch, blocks: Range<u64>) -> Result<(), Stop> {
+    pub unsafe fn run(
+        &self,
+        launch: HostLaunch,
+        blocks: impl Iterator<Item = u64>,
+    ) -> Result<(), Stop> {
         assert_eq!(launch.words.len(), self.words);
         let (mut spare, mut waiting) = (None, Vec::new());
         for number in blocks {
@@ -54,7 +55,6 @@ impl HostKernel {
         }
         while !waiting.is_empty() {
             for mut block in std::mem::take(&mut waiting) {
-                block.open_barrier(0);
                 // SAFETY: as above.
                 if !unsafe { block.advance() }? {
                     waiting.push(block);
@@ -79,16 +79,10 @@ impl<'k> BlockState<'k> {
         context[context::BLOCK_SIZE..][..3].copy_from_slice(&launch.block.map(u64::from));
         context[context::GRID_SIZE..][..3].copy_from_slice(&launch.grid.map(u64::from));
         context[context::DYNAMIC_SHARED_SIZE] = launch.shared.into();
+        context[context::PRIVATE_ARRAYS] = launch.private_arrays;
         context[context::SHARED] = shared.as_mut_ptr().expose_provenance() as u64;
         context[context::IS_STOPPED] = launch.is_stopped.as_ptr().expose_provenance() as u64;
-        Ok(Self {
-            kernel,
-            launch,
-            context,
-            _shared: shared,
-            frames,
-            ready: vec![0; threads.div_ceil(WARP)],
-        })
+        Ok(Self { kernel, launch, context, _shared: shared, frames })
     }
 
     fn start(&mut self, number: u64) {
@@ -96,16 +90,6 @@ impl<'k> BlockState<'k> {
         self.frames
             .chunks_mut(self.kernel.layout.frame_words)
             .for_each(|frame| frame[frame::STATUS] = status::START);
-        self.open_barrier(0);
-    }
-
-    /// Lets every thread that has not ended go on, with this result.
-    fn open_barrier(&mut self, result: u64) {
-        for (number, frame) in self.frames.chunks_mut(self.kernel.layout.frame_words).enumerate() {
-            frame[frame::RESULT] = result;
-            self.ready[number / WARP] |=
-                u32::from(frame[frame::STATUS] != status::DONE) << (number % WARP);
-        }
     }
 
     /// Runs until every thread has ended, which gives true, or waits for the grid.
@@ -113,35 +97,37 @@ impl<'k> BlockState<'k> {
     /// # Safety
     /// The conditions of [`HostKernel::run`] apply.
     unsafe fn advance(&mut self) -> Result<bool, Stop> {
-        let (kernel, size) = (self.kernel, self.kernel.layout.frame_words);
+        let (kernel, size, mut result) = (self.kernel, self.kernel.layout.frame_words, 0);
+        let has_warp_waits = kernel.waits.iter().any(|&(wait, _)| is_of_warp(wait));
+        let check = || {
+            if self.launch.is_stopped.load(Ordering::Relaxed) { Err(Stop::Failed) } else { Ok(()) }
+        };
         loop {
-            let (mut at_barrier, mut at_grid, mut stuck, mut votes) = (0, 0, 0, 0);
-            for (warp, ready) in self.frames.chunks_mut(size * WARP).zip(&mut self.ready) {
-                let mut warp = Warp { kernel, frames: warp };
-                while *ready != 0 {
-                    if self.launch.is_stopped.load(Ordering::Relaxed) {
-                        return Err(Stop::Failed);
-                    }
+            check()?;
+            let mut waiting = Waiting::default();
+            for frames in self.frames.chunks_mut(size * WARP) {
+                for frame in
+                    frames.chunks_mut(size).filter(|frame| frame[frame::STATUS] != status::DONE)
+                {
+                    frame[frame::RESULT] = result;
                     // SAFETY: the caller guarantees the launch.
-                    unsafe { warp.run(*ready, &self.context) }?;
-                    *ready = warp.exchange();
+                    unsafe { kernel.resume(&self.context, frame) }?;
                 }
-                for frame in warp.frames.chunks(size) {
-                    match kernel.wait_of(frame) {
-                        None => {}
-                        Some(Wait::Block) => at_barrier += 1,
-                        Some(Wait::BlockCount) => {
-                            (at_barrier, votes) =
-                                (at_barrier + 1, votes + (frame[frame::OPERANDS] & 1))
-                        }
-                        Some(Wait::Grid) => at_grid += 1,
-                        Some(_) => stuck += 1,
-                    }
+                let mut warp = Warp { kernel, frames };
+                while has_warp_waits && let ready @ 1.. = warp.exchange() {
+                    check()?;
+                    // SAFETY: as above.
+                    lanes(ready).try_for_each(|lane| unsafe {
+                        kernel.resume(&self.context, warp.frame(lane))
+                    })?;
                 }
+                warp.frames
+                    .chunks(size)
+                    .for_each(|frame| waiting.count(kernel.wait_of(frame), frame));
             }
-            match (at_barrier, at_grid, stuck) {
-                (0, _, 0) => return Ok(at_grid == 0),
-                (_, 0, 0) => self.open_barrier(votes),
+            match (waiting.for_block, waiting.for_grid, waiting.for_warp) {
+                (0, for_grid, 0) => return Ok(for_grid == 0),
+                (_, 0, 0) => result = waiting.votes,
                 _ => {
                     let places = self
                         .frames
@@ -156,7 +142,46 @@ impl<'k> BlockState<'k> {
     }
 }
 
+/// How many of a block's threads are at each kind of wait.
+#[derive(Default)]
+struct Waiting {
+    for_warp: u32,
+    for_block: u32,
+    for_grid: u32,
+    votes: u64,
+}
+
+impl Waiting {
+    fn count(&mut self, wait: Option<Wait>, frame: &[u64]) {
+        match wait {
+            None => {}
+            Some(Wait::Block) => self.for_block += 1,
+            Some(Wait::BlockCount) => {
+                self.for_block += 1;
+                self.votes += frame[frame::OPERANDS] & 1;
+            }
+            Some(Wait::Grid) => self.for_grid += 1,
+            Some(_) => self.for_warp += 1,
+        }
+    }
+}
+
+fn is_of_warp(wait: Wait) -> bool {
+    matches!(wait, Wait::Warp | Wait::Ballot | Wait::Shuffle | Wait::ActiveLanes)
+}
+
 impl HostKernel {
+    /// Runs a thread up to its next wait or, if the kernel has none, a whole block.
+    ///
+    /// # Safety
+    /// The conditions of [`HostKernel::run`] apply.
+    unsafe fn resume(&self, context: &[u64], frame: &mut [u64]) -> Result<(), Stop> {
+        // SAFETY: the context and the frame have the layout that the function was compiled for, and
+        // the caller guarantees the words in the context.
+        frame[frame::STATUS] = unsafe { (self.function)(context.as_ptr(), frame.as_mut_ptr()) };
+        if frame[frame::STATUS] == status::FAILED { Err(Stop::Failed) } else { Ok(()) }
+    }
+
     fn wait_at(&self, frame: &[u64]) -> Option<&(Wait, String)> {
         self.waits.get(frame[frame::STATUS].wrapping_sub(1) as usize)
     }
@@ -186,22 +211,6 @@ impl Warp<'_> {
         &mut self.frames[lane * size..][..size]
     }
 
-    /// # Safety
-    /// The conditions of [`HostKernel::run`] apply.
-    unsafe fn run(&mut self, ready: u32, context: &[u64]) -> Result<(), Stop> {
-        let function = self.kernel.function;
-        for lane in lanes(ready) {
-            let frame = self.frame(lane);
-            // SAFETY: the context and the frame have the layout that the function was compiled for,
-            // and the caller guarantees the words in the context.
-            frame[frame::STATUS] = unsafe { function(context.as_ptr(), frame.as_mut_ptr()) };
-            if frame[frame::STATUS] == status::FAILED {
-                return Err(Stop::Failed);
-            }
-        }
-        Ok(())
-    }
-
     /// A bit for each lane whose frame passes the test.
     fn lanes_where(&self, test: impl Fn(&[u64]) -> bool) -> u32 {
         let frames = self.frames.chunks(self.kernel.layout.frame_words).enumerate();
@@ -211,10 +220,8 @@ impl Warp<'_> {
     /// Completes each of the warp's own waits for which all the lanes are there, and returns those.
     fn exchange(&mut self) -> u32 {
         let kernel = self.kernel;
-        let is_own =
-            |wait| matches!(wait, Wait::Warp | Wait::Ballot | Wait::Shuffle | Wait::ActiveLanes);
         let (mut left, mut ready) =
-            (self.lanes_where(|frame| kernel.wait_of(frame).is_some_and(is_own)), 0);
+            (self.lanes_where(|frame| kernel.wait_of(frame).is_some_and(is_of_warp)), 0);
         while let Some(first) = lanes(left).next() {
             let leader = self.frame(first);
             let (place, mask, wait) =

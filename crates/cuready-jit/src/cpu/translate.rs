@@ -88,6 +88,7 @@ impl Translator<'_> {
         match (self.kernel[id].op, self.thread) {
             (Op::Constant(bits), _) => constant(&mut self.out, dtype, bits),
             (Op::Word(word), _) => self.fixed(context, context::WORDS + word, kind),
+            (Op::PrivateArrays, _) => self.fixed(context, context::PRIVATE_ARRAYS, kind),
             (Op::DynamicSharedSize, _) => self.fixed(context, context::DYNAMIC_SHARED_SIZE, kind),
             (Op::Position(Position::BlockSize, axis), _) => {
                 self.fixed(context, context::BLOCK_SIZE + axis, kind)

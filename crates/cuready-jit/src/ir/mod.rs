@@ -90,6 +90,8 @@ pub enum Op {
     Address(usize),
     /// The bytes of shared memory that the launch asked for.
     DynamicSharedSize,
+    /// The CPU's [`HostLaunch::private_arrays`](crate::HostLaunch::private_arrays).
+    PrivateArrays,
 
     /// A value that each jump to its block supplies.
     Parameter,
@@ -134,6 +136,7 @@ impl Op {
                 | Self::Lane
                 | Self::Address(_)
                 | Self::DynamicSharedSize
+                | Self::PrivateArrays
         )
     }
 

@@ -29,7 +29,12 @@ impl Lowering<'_> {
         space: Space,
         arguments: &[Value],
     ) -> Result<Value> {
-        let [shape, Value::Fixed(Fixed::Type(dtype)), alignment @ ..] = arguments else {
+        let dtype = match arguments.get(1) {
+            Some(Value::Fixed(Fixed::Type(dtype))) => Some(*dtype),
+            Some(Value::Fixed(Fixed::Text(name))) => DType::named(name),
+            _ => None,
+        };
+        let ([shape, _, alignment @ ..], Some(dtype)) = (arguments, dtype) else {
             refuse!(self, "an array needs a shape and then a type, such as float32");
         };
         if let [alignment] = alignment
@@ -76,7 +81,7 @@ impl Lowering<'_> {
         let (address, strides) =
             (self.code.push(Op::Address(index), &[], I64), packed_strides(&mut self.code, &shape));
         Ok(Value::Array(Array {
-            dtype: *dtype,
+            dtype,
             space,
             is_packed: true,
             origins: Default::default(),
@@ -185,22 +190,24 @@ impl Lowering<'_> {
     fn reshaped(&mut self, array: &Array<Id>, sizes: &[Value]) -> Result<Value> {
         let mut shape =
             sizes.iter().map(|size| self.whole(size, "a size")).collect::<Result<Vec<_>>>()?;
-        let (code, mut is_wrong) = (&mut self.code, None);
-        let size = product(code, &array.shape);
-        if let Some(open) = shape.iter().position(|&size| code.integer_of(size) == Some(-1)) {
-            shape[open] = code.integer(1);
-            let others = product(code, &shape);
-            shape[open] = code.binary(Binary::FloorDiv, size, others);
-        }
-        for &size in &shape {
-            let is_negative = code.compare_with(Compare::Lt, size, 0);
-            is_wrong = Some(
-                is_wrong.map_or(is_negative, |before| code.binary(Binary::Or, before, is_negative)),
-            );
-        }
+        let code = &mut self.code;
+        let (size, one) = (product(code, &array.shape), code.integer(1));
+        let are_open: Vec<_> =
+            shape.iter().map(|&size| code.compare_with(Compare::Lt, size, 0)).collect();
+        let given: Vec<_> = shape
+            .iter()
+            .zip(&are_open)
+            .map(|(&size, &is_open)| code.select(is_open, one, size))
+            .collect();
+        let others = product(code, &given);
+        let rest = code.binary(Binary::FloorDiv, size, others);
+        shape = given
+            .iter()
+            .zip(are_open)
+            .map(|(&size, is_open)| code.select(is_open, rest, size))
+            .collect();
         let new_size = product(code, &shape);
-        let differs = code.compare(Compare::Ne, size, new_size);
-        let is_wrong = is_wrong.map_or(differs, |before| code.binary(Binary::Or, before, differs));
+        let is_wrong = code.compare(Compare::Ne, size, new_size);
         self.raise_if(is_wrong, "ValueError", "the new shape does not have the array's size");
         Ok(self.repacked(array, array.dtype, shape))
     }

@@ -49,7 +49,40 @@ impl Lowering<'_> {
             values.push(self.code.cast(operand, item.dtype));
         }
         self.written.extend(&item.origins);
-        Ok(Some(Value::Number(self.update_atomically(name, item.space, values))))
+        let only_origin =
+            item.origins.first().filter(|&&origin| item.origins.len() == 1 && origin < 64);
+        Ok(Some(Value::Number(match only_origin {
+            Some(&origin)
+                if self.target == Target::Cpu
+                    && item.space == Space::Global
+                    && ["add", "sub"].contains(&name) =>
+            {
+                let old = self.add_unless_private(name, origin, values);
+                self.additions.push((origin, item.dtype, old));
+                old
+            }
+            _ => {
+                self.accessed.extend(&item.origins);
+                self.update_atomically(name, item.space, values)
+            }
+        })))
+    }
+
+    /// Cores that add to the same memory slow each other down a hundredfold, so a launch may give
+    /// each its own copy of the array.
+    fn add_unless_private(&mut self, name: &str, array: usize, values: Vec<Id>) -> Id {
+        let all = self.code.push(Op::PrivateArrays, &[], U64);
+        let own = self.code.with(Binary::And, all, 1 << array);
+        let (is_private, done) = (self.code.cast(own, Bool), self.code.new_block());
+        for (block, space) in
+            self.code.branch(is_private).into_iter().zip([Space::Local, Space::Global])
+        {
+            self.code.current = Some(block);
+            let old = self.update_atomically(name, space, values.clone());
+            self.code.end(Exit::Jump(done, vec![old]));
+        }
+        self.code.current = Some(done);
+        self.code.parameter(done, self.code.dtype(values[1]))
     }
 
     /// `values` are the address and the operands. It returns the value from before.

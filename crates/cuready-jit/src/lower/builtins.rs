@@ -22,6 +22,10 @@ fn parameters(name: &str) -> &'static [&'static str] {
     }
 }
 
+fn is_tuple(value: &Value) -> bool {
+    matches!(value, Value::Group(Group::Tuple(_), _))
+}
+
 impl Lowering<'_> {
     pub(super) fn builtin(
         &mut self,
@@ -78,12 +82,19 @@ impl Lowering<'_> {
                 group(Group::Range, Value::numbers(&numbers).items())
             }
             ("slice", [_, _, _]) => group(Group::Slice, arguments),
+            // A loop over a tuple is unrolled, which lets its items have different types.
+            ("zip", [_, ..]) | ("reversed", [_]) if arguments.iter().all(is_tuple) => self
+                .as_tuple(&group(
+                    if name == "zip" { Group::Zip } else { Group::Reversed },
+                    arguments,
+                ))?,
             ("zip", _) => group(Group::Zip, arguments),
             ("reversed", [_]) => group(Group::Reversed, arguments),
             ("enumerate", [iterable, start @ ..]) if start.len() < 2 => {
                 let zero = Value::Number(self.code.integer(0));
                 let start = self.whole(start.first().unwrap_or(&zero), "the start")?;
-                group(Group::Enumerate, &[iterable.clone(), Value::Number(start)])
+                let numbered = group(Group::Enumerate, &[iterable.clone(), Value::Number(start)]);
+                if is_tuple(iterable) { self.as_tuple(&numbered)? } else { numbered }
             }
             ("min" | "max", [array @ Value::Array(_)]) => self.method(name, vec![array.clone()])?,
             ("min" | "max", [first, ..]) => {
@@ -133,12 +144,26 @@ impl Lowering<'_> {
                     .map(|dtype| Value::Fixed(Fixed::Type(dtype))));
             }
             ("ndim", [value]) => {
-                let ndim = if let Value::Array(array) = value { array.shape.len() } else { 0 };
+                let ndim = match value {
+                    Value::Array(array) => array.shape.len(),
+                    _ => usize::from(is_tuple(value)),
+                };
                 Value::Number(self.code.integer(ndim as i64))
             }
             ("print", _) => self.print(arguments)?,
             _ => return Ok(None),
         }))
+    }
+
+    /// The items of an iterator whose length is constant.
+    fn as_tuple(&mut self, iterator: &Value) -> Result<Value> {
+        let length = self.length(iterator)?;
+        let count = self.known(&Value::Number(length), "the length")?;
+        let item = |index| {
+            let index = self.code.integer(index as i64);
+            self.nth(iterator, index)
+        };
+        Ok(Value::tuple((0..count).map(item).collect::<Result<_>>()?))
     }
 
     /// `popc`, `clz` and `ffs`, which count the bits of an integer as wide as its type.
@@ -178,6 +203,9 @@ impl Lowering<'_> {
             ("conjugate", &[Value::Complex([real, imaginary])]) => {
                 Some(Value::Complex([real, self.code.unary(Unary::Neg, imaginary)]))
             }
+            ("bit_count", &[Value::Number(id)]) => self
+                .unary(Unary::Abs, id)
+                .and_then(|size| self.count_bits("popc", &Value::Number(size))),
             ("view", &[Value::Number(id), Value::Fixed(Fixed::Type(dtype))]) => {
                 let from = self.code.dtype(id);
                 let is_possible = from.size() == dtype.size()

@@ -4,7 +4,7 @@ use cuready_expr::DType::{self, I64};
 
 use super::arrays::{MAX_LOCAL, MAX_SHARED, packed_strides};
 use super::value::{Array, Group, Type, Value};
-use super::{CompileError, Lowered, Lowering, Result, Target, refuse};
+use super::{CompileError, Lowered, Lowering, Result, Sum, Target, refuse};
 use crate::arguments::{ArgumentType, SMALL};
 use crate::ir::{Bounds, Builder, Exit, Id, Op, Space};
 use crate::syntax::Program;
@@ -17,7 +17,8 @@ const HUGE: i64 = 1 << 56;
 struct Words<'b> {
     code: &'b mut Builder,
     count: usize,
-    arrays: usize,
+    /// The address and the type of each array.
+    arrays: Vec<(Id, DType)>,
     rows: Option<Id>,
 }
 
@@ -39,8 +40,8 @@ impl Words<'_> {
         address: Id,
         [shape, strides]: [Vec<Id>; 2],
     ) -> Value {
-        self.arrays += 1;
-        let origins = [self.arrays - 1].into();
+        let origins = [self.arrays.len()].into();
+        self.arrays.push((address, dtype));
         Value::Array(Array {
             dtype,
             space: Space::Global,
@@ -90,10 +91,10 @@ impl Program {
     /// Types the kernel for these arguments, of which the last are its global arrays.
     pub fn lower(&self, arguments: &[ArgumentType], target: Target) -> Result<Lowered> {
         let mut code = Builder::new();
-        let mut reader = Words { code: &mut code, count: 0, arrays: 0, rows: None };
+        let mut reader = Words { code: &mut code, count: 0, arrays: Vec::new(), rows: None };
         let mut values: Vec<_> =
             arguments.iter().filter_map(|argument| reader.read(argument)).collect();
-        let (words, arrays, log) = (reader.count, reader.arrays, reader.next(I64));
+        let (words, log, arrays) = (reader.count, reader.next(I64), reader.arrays);
         if words > MAX_WORDS {
             let text = format!(
                 "the arguments of {} take more than a kernel's 4 KB; pass an array",
@@ -102,7 +103,7 @@ impl Program {
             return Err(CompileError { text });
         }
         let global_arrays = values.split_off(values.len().saturating_sub(self.global_arrays));
-        let (frames, messages, failures, written, shared) = Default::default();
+        let (frames, messages, failures, written, accessed, additions, shared) = Default::default();
         let mut lowering = Lowering {
             program: self,
             target,
@@ -113,11 +114,23 @@ impl Program {
             messages,
             failures,
             written,
+            accessed,
+            additions,
+            rounds: 1,
+            most_rounds: 1,
             shared,
         };
         lowering.kernel(values)?;
 
-        let Lowering { code: Builder { kernel: mut code, .. }, messages, written, .. } = lowering;
+        let Lowering {
+            code: Builder { kernel: mut code, .. },
+            messages,
+            written,
+            accessed,
+            additions,
+            most_rounds,
+            ..
+        } = lowering;
         code.remove_unused();
         for (space, limit, name) in
             [(Space::Shared, MAX_SHARED, "shared"), (Space::Local, MAX_LOCAL, "local")]
@@ -131,6 +144,14 @@ impl Program {
                 return Err(CompileError { text });
             }
         }
+        let sum = |(array, &(address, dtype)): (usize, &(Id, DType))| {
+            let Op::Word(word) = code[address].op else { return None };
+            let mut own = additions.iter().filter(|&&(origin, ..)| origin == array);
+            let is_only_added_to = written.contains(&array) && !accessed.contains(&array);
+            (is_only_added_to && own.all(|&(_, added, old)| added == dtype && !code.is_used(old)))
+                .then_some(Sum { array, word, dtype })
+        };
+        let sums = arrays.iter().enumerate().filter_map(sum).collect();
         let has_log = code.is_used(log);
         Ok(Lowered {
             name: self.name().to_owned(),
@@ -138,7 +159,9 @@ impl Program {
             target,
             code,
             words: words + usize::from(has_log),
-            writes: (0..arrays).map(|array| written.contains(&array)).collect(),
+            writes: (0..arrays.len()).map(|array| written.contains(&array)).collect(),
+            sums,
+            most_rounds: most_rounds as usize,
             messages: has_log.then(|| messages.clone()),
             places: messages,
         })

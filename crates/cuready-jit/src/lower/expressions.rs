@@ -170,7 +170,9 @@ impl Lowering<'_> {
             (&Value::Complex([part, _]), "real") | (&Value::Complex([_, part]), "imag") => {
                 Value::Number(part)
             }
-            (Value::Number(_) | Value::Complex(_), "conjugate" | "view" | "item") => method(object),
+            (Value::Number(_) | Value::Complex(_), "conjugate" | "view" | "item" | "bit_count") => {
+                method(object)
+            }
             (Value::Group(Group::Tuple(names), items), _)
                 if names.iter().any(|field| field == name) =>
             {

@@ -32,6 +32,7 @@ impl Lowering<'_> {
                 .map(drop);
         }
         self.written.extend(&view.origins);
+        self.accessed.extend(&view.origins);
         for (part, id) in self.convert(&value, view.dtype)?.leaves().into_iter().enumerate() {
             let address = self.part_address(&view, part);
             self.code.push(Op::Store(view.space), &[address, id], Bool);
@@ -44,6 +45,7 @@ impl Lowering<'_> {
     }
 
     fn load(&mut self, item: &Array<Id>) -> Value {
+        self.accessed.extend(&item.origins);
         let mut parts = 0..;
         Type::of_number(item.dtype).map(&mut |dtype| {
             let address = self.part_address(item, parts.next().unwrap_or_default());

@@ -10,7 +10,7 @@ use super::{Lowering, Result, Target, refuse};
 use crate::ir::{Bounds, Exit, Id, Op};
 use crate::syntax::{Loop, NodeId, Variable};
 
-/// A loop of fewer rounds than this need not look for Ctrl-C.
+/// Nested loops with no more rounds than this in all need not look for Ctrl-C.
 const SHORT: i128 = 1 << 10;
 
 /// The paths that leave a loop's body early.
@@ -201,10 +201,13 @@ impl Lowering<'_> {
         let [entered, skipped] = self.split(has_rounds);
         self.join(entered);
         self.frame().variables[counter] = Some(Value::Number(start));
+        let (outer, rounds) = (self.rounds, self.rounds * (bounds.high - bounds.low + 1));
+        self.rounds = if rounds > SHORT { 1 } else { rounds };
+        self.most_rounds = self.most_rounds.max(self.rounds);
         let mut paths = self.repeat(&parts.assigned, |this| {
             let index = this.frame().variables[counter].take().map(|value| value.leaves()[0]);
             let index = this.code.assume(index.expect("the loop assigns its counter"), bounds);
-            if bounds.high - bounds.low > SHORT {
+            if rounds > SHORT {
                 this.check_for_stop();
             }
             let item = item(this, index)?;
@@ -219,6 +222,7 @@ impl Lowering<'_> {
             again.iter_mut().for_each(|path| path.variables[counter] = Some(Value::Number(next)));
             Ok(Round { again, done, breaks })
         })?;
+        self.rounds = outer;
         paths.done.extend(skipped);
         Ok(paths)
     }

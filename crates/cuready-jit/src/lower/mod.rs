@@ -18,6 +18,7 @@ mod value;
 
 use std::collections::{BTreeSet, HashMap};
 
+use cuready_expr::DType;
 use cuready_expr::ptx::Generation;
 
 use self::flow::{Path, Variables};
@@ -57,11 +58,26 @@ pub struct Lowered {
     pub(crate) target: Target,
     pub(crate) code: ir::Kernel,
     pub(crate) words: usize,
+    pub(crate) most_rounds: usize,
     /// For each array among the arguments, in order, whether the kernel may write to it.
     pub writes: Vec<bool>,
+    /// On the CPU, the arrays that the kernel only adds to.
+    pub sums: Vec<Sum>,
     /// If there are any, the kernel takes one more word, which is the address of its log.
     pub messages: Option<Messages>,
     pub(crate) places: Messages,
+}
+
+/// An array that a kernel only adds to atomically, without using the values from before. Its
+/// additions can go to several arrays of zeros, which are added to it in the end.
+#[derive(Clone, Copy, Debug)]
+pub struct Sum {
+    /// Its place among the arguments' arrays.
+    pub array: usize,
+    /// The word that holds its address.
+    pub word: usize,
+    /// The type of its values.
+    pub dtype: DType,
 }
 
 impl Lowered {
@@ -95,7 +111,14 @@ struct Lowering<'p> {
     messages: Messages,
     /// The blocks that end in a failure, with its message's number and its two values.
     failures: Vec<(BlockId, [Id; 3])>,
+    /// The arrays that are written, and those that are used other than by the CPU's `additions`.
     written: BTreeSet<usize>,
+    accessed: BTreeSet<usize>,
+    /// The array, the type and the result of each atomic addition on the CPU.
+    additions: Vec<(usize, DType, Id)>,
+    /// How often the short loops around the current line repeat it, and the most for any line.
+    rounds: i128,
+    most_rounds: i128,
     /// The allocation for each call of `shared.array` in the source, by its size.
     shared: HashMap<(NodeId, Option<usize>), usize>,
 }

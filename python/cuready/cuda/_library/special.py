@@ -34,9 +34,18 @@ _SINGLE_ERFC = (
     *(-0.000178940757, 0.00220021273, 0.0022063701, -0.0240067312, 0.0683664053),
     *(-0.119221586, 0.12964115, -0.0475659719, -0.135621006, 1.2530081),
 )
+# This is lgamma(2 + t) / t, for t within a half of 0.
+_LOG_GAMMA = (
+    *(2.7475390051909663e-07, -5.811277768921246e-07, 9.242852225162277e-07),
+    *(-1.9743106888421067e-06, 4.3828545383846665e-06, -9.45628851510172e-06),
+    *(2.050601970174762e-05, -4.4923727564247656e-05, 9.945761692157133e-05),
+    *(-0.00022315497746292723, 0.0005096695196526673, -0.0011927539009983087),
+    *(0.002890510330865901, -0.007385551028935545, 0.02058080842778338),
+    *(-0.06735230105319563, 0.3224670334241132, 0.42278433509846713),
+)
 # Stirling's series for the logarithm of gamma, in 1 / x². It is precise enough from _STIRLING_FROM.
-_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-_STIRLING_FROM = 12
+_STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_STIRLING_FROM = 24
 
 
 def _polynomial(x: Any, terms: Any) -> Any:
@@ -128,22 +137,27 @@ def _sine_of_pi_times(x: Any) -> Any:
     return math.sin(math.pi * (x - whole)) * (-1 if whole % 2 else 1)
 
 
-def _stirling_parts(x: Any) -> Any:
-    """For a positive x: x plus enough, the product of the factors that adds, and the series."""
-    product = 1.0
-    while x < _STIRLING_FROM:
-        product, x = product * x, x + 1
-    return x, product, _polynomial(1 / (x * x), _STIRLING) / x
+def _through_two(x: Any) -> Any:
+    """A small positive x's gamma as exp(power) * product / divisor, by steps of 1 toward 2."""
+    whole = np.rint(x)
+    offset, product = x - whole, 1.0
+    for factor in range(2, int(whole)):
+        product *= offset + factor
+    divisor = 1.0 if whole > 1 else x if whole == 1 else x * (x + 1)
+    return offset * _polynomial(offset, _LOG_GAMMA), product, divisor
+
+
+def _stirling_series(x: Any) -> Any:
+    return _polynomial(1 / (x * x), _STIRLING) / x
 
 
 def _positive_gamma(x: Any) -> Any:
-    if x > 172:
-        return math.inf
-    large, product, series = _stirling_parts(x)
-    half_power = large ** (large / 2 - 0.25)
-    value = half_power * math.exp(-large) * math.sqrt(math.tau) * math.exp(series) * half_power
-    # The first factorials are exact.
-    return np.rint(value / product) if x == np.rint(x) and x <= 16 else value / product
+    if x < _STIRLING_FROM:
+        power, product, divisor = _through_two(x)
+        return math.exp(power) * product / divisor
+    half_power = x ** (x / 2 - 0.25)
+    rest = math.exp(-x) * math.sqrt(math.tau) * math.exp(_stirling_series(x))
+    return math.inf if x > 172 else half_power * rest * half_power
 
 
 def gamma(x: Any) -> Any:
@@ -156,9 +170,12 @@ def gamma(x: Any) -> Any:
 
 def lgamma(x: Any) -> Any:
     size = abs(float(x))
-    large, product, series = _stirling_parts(size)
-    value = (large - 0.5) * (math.log(large) - 1) + math.log(math.tau) / 2 - 0.5 + series
-    value = 0.0 if size in (1, 2) else value - math.log(product)
+    if size < _STIRLING_FROM:
+        power, product, divisor = _through_two(size)
+        value = power + math.log(product) - math.log(divisor)
+    else:
+        value = (size - 0.5) * (math.log(size) - 1) + (math.log(math.tau) - 1) / 2
+        value += _stirling_series(size)
     if x < 0:
         value = math.log(math.pi / abs(_sine_of_pi_times(size))) - math.log(size) - value
     return type(as_float(x))(math.inf if size == math.inf else value)
