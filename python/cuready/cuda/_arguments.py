@@ -34,7 +34,7 @@ def _flattened(values: tuple[Any, ...]) -> list[Any]:
 
 def _replaced(values: tuple[Any, ...], new: dict[int, Any]) -> tuple[Any, ...]:
     items = [_replaced(v, new) if isinstance(v, tuple) else new.get(id(v), v) for v in values]
-    return getattr(values, "_make", tuple)(items)  # type: ignore[no-any-return]
+    return getattr(values, "_make", tuple)(items)
 
 
 class Converted:

@@ -16,7 +16,6 @@ _MAX_BLOCKS = 1024
 
 
 def _kernel_for(combine: Callable[[Any, Any], Any]) -> Dispatcher:
-    @jit
     def reduction(values: Any, totals: Any, start: Any) -> None:
         """Each block folds its share into one total. Each must have at least one value."""
         partial = cuda.shared.array(_THREADS, values.dtype)
@@ -36,7 +35,7 @@ def _kernel_for(combine: Callable[[Any, Any], Any]) -> Dispatcher:
         if thread == 0:
             totals[cuda.blockIdx.x] = partial[0] if start is None else combine(partial[0], start)
 
-    return reduction
+    return jit(reduction)
 
 
 class Reduce:

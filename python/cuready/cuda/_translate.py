@@ -237,7 +237,8 @@ class FunctionWriter:
         return self._add(kind, first, self._chain(kind, rest)) if rest else first
 
     def _comparison(self, node: ast.Compare) -> int:
-        left, tests = self._node(node.left), []
+        tests: list[int] = []
+        left = self._node(node.left)
         for operator, operand in zip(node.ops, node.comparators, strict=True):
             kind = _NEGATED.get(type(operator), type(operator))
             if kind is ast.In and isinstance(operand, ast.List | ast.Set):

@@ -1,6 +1,6 @@
 """Writes seeded random kernels whose source plain Python can run too.
 
-Python's integers never wrap, so each expression knows how many bits it may need and stays within 62.
+Python's integers never wrap, so each expression counts its bits and stays within 62.
 """
 
 import importlib.util
@@ -100,7 +100,8 @@ class Writer:
     def condition(self, depth):
         pick, relation = self.pick, self.pick(["<", "<=", "==", "!=", ">", ">="])
         if depth and self.random.random() < 0.4:
-            return f"({pick(['', 'not '])}{self.condition(depth - 1)} {pick(['and', 'or'])} {self.condition(0)})"
+            first = pick(["", "not "]) + self.condition(depth - 1)
+            return f"({first} {pick(['and', 'or'])} {self.condition(0)})"
         if self.random.random() < 0.3:
             return f"({self.real(depth)} {relation} {self.real(0)})"
         more = pick(["", "", f" < {self.integer(0)[0]}"])

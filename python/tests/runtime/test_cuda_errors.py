@@ -66,7 +66,8 @@ def store(a, index):
 def test_indexes_are_checked_on_the_cpu_and_on_request(default, backend):
     kernel, a = cuda.jit(store, boundscheck=backend == "cuda"), cuda.to_device(np.zeros((3, 4)))
     for index in (4, -5, 2**40):
-        wanted = f"index {index} is out of bounds for axis 1 with size 4, in thread [5, 0, 0] of block [1, 0, 0]"
+        where = "in thread [5, 0, 0] of block [1, 0, 0]"
+        wanted = f"index {index} is out of bounds for axis 1 with size 4, {where}"
         with pytest.raises(IndexError, match=re.escape(wanted) + r"\n.*in store\n +a\[1, index\]"):
             kernel[2, 32](a, index)
     kernel[2, 32](a, -4)

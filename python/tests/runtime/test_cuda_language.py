@@ -119,12 +119,22 @@ def test_the_maths_functions_are_within_a_few_ulp(names, dtype):
 def test_the_maths_functions_at_the_edges():
     a, b = pairs(np.float64, np.float64)
     with np.errstate(all="ignore"):
-        for name in "hypot fmod nextafter copysign".split():
+        for name in ["hypot", "fmod", "nextafter", "copysign"]:
             got = each(getattr(math, name), float, a, b)
             np.testing.assert_allclose(
                 got, getattr(np, name)(a, b), 4e-16 * (name == "hypot"), err_msg=name
             )
-        for name in "arcsinh arccosh arctanh cbrt exp2 sign isinf isfinite signbit".split():
+        for name in [
+            "arcsinh",
+            "arccosh",
+            "arctanh",
+            "cbrt",
+            "exp2",
+            "sign",
+            "isinf",
+            "isfinite",
+            "signbit",
+        ]:
             ufunc = getattr(np, name)
             np.testing.assert_allclose(each(ufunc, float, a), ufunc(a), 1e-15, err_msg=name)
         np.testing.assert_array_equal(each(lambda x: math.frexp(x)[0], float, a), np.frexp(a)[0])

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cuready.array
 import pytest
-from cuready import Runtime
 
 ROOT = Path(__file__).resolve().parents[3]
 

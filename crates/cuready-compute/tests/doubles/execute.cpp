@@ -468,6 +468,7 @@ void execute(const Kernel& kernel, Launch launch, const Finder& find) {
             Thread thread{slots, reinterpret_cast<u8*>(slots + kernel.slots.size()), 0, index++};
             const bool fresh = waiting.size() == filled;
             std::copy_n(first.data(), fresh ? first.size() : kernel.filled_per_thread, slots);
+            slots[LANE] = thread.index % 32;
             if (fresh) memset(thread.local, POISON, kernel.local_bytes);
             filled += fresh;
             if (kernel.has_barrier) waiting.push_back(thread);

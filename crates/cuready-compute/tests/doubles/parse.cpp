@@ -319,6 +319,7 @@ class Parser {
                 return scope->registers[name] = new_register();
         }
         if (written) fail("Unknown symbol '" + name + "'");
+        if (name == "%laneid") return LANE;
         const char* specials[] = {"%tid.", "%ntid.", "%ctaid.", "%nctaid."};
         for (u32 slot = TID; slot < ZERO; slot++)
             if (name == specials[slot / 3] + std::string(1, 'x' + slot % 3)) return slot;

@@ -70,7 +70,7 @@ struct Type {
 enum Outcome : u8 { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 
 // Operands are slots of one array: these, then the kernel's registers and constants.
-enum Slot : u32 { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, ZERO = 12, SINK, CARRY, FIXED_SLOTS };
+enum Slot : u32 { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, ZERO = 12, SINK, CARRY, LANE, FIXED_SLOTS };
 
 struct Instruction {
     Op op = Op::Nop, inner = Op::Nop;  // inner: what Atom, F32 or F64 computes, or Setp with c

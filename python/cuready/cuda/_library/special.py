@@ -10,8 +10,8 @@ import numpy as np
 from .._intrinsics import fma
 from .numbers import as_float
 
-# Chebyshev fits, with the highest power first. For a float64 their errors are below 4e-17, and for a
-# float32 below 5e-8. The first two are erf(x) / x as a function of x², up to 0.77.
+# Chebyshev fits, with the highest power first. For a float64 their errors are below 4e-17, and for
+# a float32 below 5e-8. The first two are erf(x) / x as a function of x², up to 0.77.
 _ERF = (
     *(-8.649130172891781e-10, 1.4115861409563205e-08, -1.6288040588286554e-07),
     *(1.645648983065255e-06, -1.4925380056723126e-05, 0.00012055324284081702),
