@@ -264,6 +264,27 @@ impl Builder {
         self.compare(op, a, b)
     }
 
+    /// Appends an instruction again, with other operands for which its bounds still hold.
+    pub fn repeat(&mut self, original: Id, operands: &[Id]) -> Id {
+        let (Instruction { op, dtype, bounds, .. }, first_new) =
+            (self.kernel[original].clone(), self.kernel.instructions.len());
+        let id = match (op, operands) {
+            (Op::Cast, &[a]) => self.cast(a, dtype),
+            (Op::Reinterpret, &[a]) => self.reinterpret(a, dtype),
+            (Op::Unary(op), &[a]) => self.unary(op, a),
+            (Op::Binary(op), &[a, b]) => self.binary(op, a, b),
+            (Op::Compare(op), &[a, b]) => self.compare(op, a, b),
+            (Op::Select, &[condition, a, b]) => self.select(condition, a, b),
+            (Op::Load(_) | Op::Store(_), [address, rest @ ..]) => {
+                let address = self.with_offset(*address);
+                self.push(op, &[&[address], rest].concat(), dtype)
+            }
+            _ => self.push(op, operands, dtype),
+        };
+        // An older value or a constant is also used where the bounds may not hold.
+        if id.0 >= first_new && self.bits_of(id).is_none() { self.assume(id, bounds) } else { id }
+    }
+
     /// `a` where the condition holds, and `b` elsewhere.
     pub fn select(&mut self, condition: Id, a: Id, b: Id) -> Id {
         match self.bits_of(condition) {

@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Block, BlockId, Exit, Id, Kernel, Op};
 
 impl Kernel {
-    /// The blocks that can be reached, each after all those that must run before it.
-    fn reachable(&self) -> Vec<BlockId> {
+    /// The blocks that can be reached from one, each after all those that must run before it.
+    pub fn reachable_from(&self, first: BlockId) -> Vec<BlockId> {
         let mut is_seen = vec![false; self.blocks.len()];
-        let (mut path, mut finished) = (vec![0], Vec::new());
+        let (mut path, mut finished) = (vec![first], Vec::new());
+        is_seen[first] = true;
         while let Some(&block) = path.last() {
             match self.blocks[block].exit.targets().iter().rev().find(|&&next| !is_seen[next]) {
                 Some(&next) => {
@@ -24,7 +25,7 @@ impl Kernel {
 
     /// Drops the blocks that cannot be reached, and puts the others in order.
     fn order_blocks(&mut self) {
-        let order = self.reachable();
+        let order = self.reachable_from(0);
         let places: HashMap<_, _> = order.iter().copied().zip(0..).collect();
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
         for block in &mut self.blocks {

@@ -1,6 +1,7 @@
 //! The typed form of a kernel, from which both back ends work: blocks of instructions in which each
 //! value is assigned once. Device functions have been inlined, and arrays are only addresses.
 
+mod addresses;
 mod bounds;
 mod builder;
 mod constants;

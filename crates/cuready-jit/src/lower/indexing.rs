@@ -41,7 +41,9 @@ impl Lowering<'_> {
     }
 
     fn part_address(&mut self, item: &Array<Id>, part: usize) -> Id {
-        self.code.with(Binary::Add, item.address, (part * item.dtype.part().size()) as i64)
+        let address =
+            self.code.with(Binary::Add, item.address, (part * item.dtype.part().size()) as i64);
+        self.code.with_offset(address)
     }
 
     fn load(&mut self, item: &Array<Id>) -> Value {

@@ -5,6 +5,7 @@ use cuready_expr::DType::I64;
 use cuready_expr::{Binary, Compare, Unary};
 
 use super::flow::Path;
+use super::unroll::CountedLoop;
 use super::value::{Group, Type, Value};
 use super::{Lowering, Result, Target, refuse};
 use crate::ir::{Bounds, Exit, Id, Op};
@@ -181,8 +182,7 @@ impl Lowering<'_> {
         self.finish_loop(paths, &parts.otherwise)
     }
 
-    /// A loop over a range. It tests before the first round and after each, which is the form that
-    /// the GPU's assembler unrolls.
+    /// A loop over a range. It tests before the first round and after each.
     fn count(
         &mut self,
         range: &[Id],
@@ -204,9 +204,11 @@ impl Lowering<'_> {
         let (outer, rounds) = (self.rounds, self.rounds * (bounds.high - bounds.low + 1));
         self.rounds = if rounds > SHORT { 1 } else { rounds };
         self.most_rounds = self.most_rounds.max(self.rounds);
+        let (entry, returns, mut top) = (self.code.current, self.frame().returns.len(), None);
         let mut paths = self.repeat(&parts.assigned, |this| {
             let index = this.frame().variables[counter].take().map(|value| value.leaves()[0]);
             let index = this.code.assume(index.expect("the loop assigns its counter"), bounds);
+            top = this.code.current.map(|top| (top, index));
             if rounds > SHORT {
                 this.check_for_stop();
             }
@@ -223,6 +225,20 @@ impl Lowering<'_> {
             Ok(Round { again, done, breaks })
         })?;
         self.rounds = outer;
+        let has_one_exit = paths.breaks.is_empty() && self.frame().returns.len() == returns;
+        if let (true, Some(entry), Some((top, counter)), [again], [done]) =
+            (has_one_exit, entry, top, &paths.again[..], &paths.done[..])
+        {
+            let (again, done) = (again.block, done.block);
+            self.unroll(&CountedLoop {
+                entry,
+                top,
+                again,
+                done,
+                counter,
+                range: [start, stop, step],
+            });
+        }
         paths.done.extend(skipped);
         Ok(paths)
     }

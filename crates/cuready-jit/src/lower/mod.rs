@@ -14,6 +14,7 @@ mod loops;
 mod reports;
 mod statements;
 mod threads;
+mod unroll;
 mod value;
 
 use std::collections::{BTreeSet, HashMap};

@@ -67,9 +67,13 @@ impl<'a> Writer<'a> {
     fn of_integers(&mut self, op: Binary, [a, b]: [Id; 2], result: Id) -> Register<'a> {
         use Binary::*;
         let (code, held, narrowest) = (self.code, self.held_as(result), self.narrowest([a, b]));
+        let factor = if let Op::Constant(bits) = self.kernel[b].op { bits } else { 0 };
         let dtype = match op {
             Mul if held != I32 && narrowest == I32 => {
                 return emit!(code, I64, "mul.wide.s32"; "{}, {}", self.get_as(a, I32), self.get_as(b, I32));
+            }
+            Mul if factor.is_power_of_two() => {
+                return emit!(code, held, "shl", bits(held); "{}, {}", self.get_as(a, held), factor.ilog2());
             }
             Shl | Shr if self.kernel[b].bounds.is_within(Bounds::new(0, 63)) => {
                 let dtype = if op == Shl { held } else { self.held_as(a) };

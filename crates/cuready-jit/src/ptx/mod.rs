@@ -1,5 +1,5 @@
-//! Writes a kernel as PTX. The driver's assembler unrolls its loops, shares its common work and keeps
-//! its small local arrays in registers, so none of that is done here.
+//! Writes a kernel as PTX. The driver's assembler shares its common work and keeps its small local
+//! arrays in registers, so neither is done here.
 
 mod arithmetic;
 mod cooperation;
@@ -72,6 +72,15 @@ impl Lowered {
             options: self.options,
             registers: HashMap::new(),
         };
+        // Reading these is slow, and the assembler would not take it out of a loop.
+        for id in self
+            .code
+            .ambient()
+            .filter(|&id| matches!(self.code[id].op, Op::Position(..) | Op::Lane))
+        {
+            let register = writer.get(id);
+            writer.registers.insert(id, register);
+        }
         self.code.blocks.iter().enumerate().for_each(|(index, block)| writer.block(index, block));
 
         let parameters: Vec<_> =
@@ -121,6 +130,7 @@ impl<'a> Writer<'a> {
                 emit!(code, U32, "ld.param.u32"; "[word{word}]").to(Bool)
             }
             Op::Word(word) => emit!(code, held, "ld.param", suffix(held); "[word{word}]"),
+            Op::Position(..) | Op::Lane if self.registers.contains_key(&id) => self.registers[&id],
             Op::Position(of, axis) => {
                 let name = match of {
                     Position::Thread => "tid",
