@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
+from datetime import datetime
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -90,9 +91,14 @@ class CarriedArray(Carried):
             return pa.large_string()
         try:
             source = self._array if self._extension is None else self._extension[:0]
-            return pa.array(source, from_pandas=True).type
+            kind = pa.array(source, from_pandas=True).type
         except (pa.ArrowException, OverflowError):
             return None
+        # If the first value is a date, pyarrow drops the time of day from the later ones.
+        has_times = pa.types.is_date(kind) and any(
+            isinstance(value, datetime) and not _is_missing(value) for value in source
+        )
+        return None if has_times else kind
 
     def arrow_type(self) -> pa.DataType | None:
         return self._arrow_type

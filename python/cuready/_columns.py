@@ -24,9 +24,17 @@ def is_arrow(value: object, *classes: str) -> bool:
 
 
 def _as_arrow(values: Any) -> Any:
-    """Converts a series of Polars that has nulls, which NumPy would turn into NaN."""
-    has_nulls = hasattr(values, "has_nulls") and hasattr(values, "to_arrow") and values.has_nulls()
-    return values.to_arrow() if has_nulls and find_spec("pyarrow") else values
+    """Converts a series of Polars or pandas that NumPy would not get whole."""
+    dtype = getattr(values, "dtype", None)
+    # pandas cannot convert views to NumPy at all.
+    if "_view" in str(getattr(dtype, "pyarrow_dtype", "")):
+        import pyarrow as pa
+
+        return pa.array(values)
+    is_of_polars = hasattr(values, "has_nulls") and hasattr(values, "to_arrow")
+    if is_of_polars and (values.has_nulls() or getattr(dtype, "time_zone", None)):
+        return values.to_arrow() if find_spec("pyarrow") else values
+    return values
 
 
 def _readable(array: Array) -> _native.Column | str:

@@ -390,6 +390,30 @@ def test_strings_are_compared_and_pass_through(dataset, kind):
     assert result.to_pylist() == first and result.type == getattr(columns["s"], "type", pa.string())
 
 
+def test_the_columns_of_pandas():
+    pandas = pytest.importorskip("pandas")
+    words = ["p", None, "q"]
+    frame = pandas.DataFrame(
+        {
+            "objects": words,
+            "strings": pandas.array(words, "string"),
+            "categories": pandas.Categorical(words),
+            "views": pandas.arrays.ArrowExtensionArray(pa.array(words, pa.string_view())),
+        }
+    )
+    for name in frame:
+        kept = on_cpu(frame).filter((col(name) != "p").fill_null(True)).select(name)
+        assert kept.to_arrow()[name].to_pylist() == [None, "q"]
+
+
+def test_objects_of_mixed_types_are_only_carried():
+    for values in ["p", None, 1], [date(2020, 1, 1), None, datetime(2020, 1, 1, 5)]:
+        rows = on_cpu({"x": np.array(values, object)})
+        assert rows.filter(~x.is_null()).collect()["x"].tolist() == values[::2]
+        with pytest.raises(UsageError, match='"x" holds object'):
+            rows.max("x")
+
+
 def test_views_pass_through_inside_other_types():
     view = pa.string_view()
     columns = {
