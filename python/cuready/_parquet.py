@@ -73,10 +73,16 @@ class _File:
             return []
         with _named_errors(self.path):
             own = self._leaves.get(name, [])
-            chunks = [group.column(index).statistics for group in self.groups for index in own]
             return [
-                chunk.null_count if chunk and chunk.has_null_count else None for chunk in chunks
+                self._null_count(group.column(leaf), leaf) for group in self.groups for leaf in own
             ]
+
+    def _null_count(self, chunk: pq.ColumnChunkMetaData, leaf: int) -> int | None:
+        # If these differ, pyarrow aborts the process when it is asked for the statistics.
+        if chunk.physical_type != self._options["metadata"].schema.column(leaf).physical_type:
+            raise OSError("it is damaged")
+        counts = chunk.statistics
+        return counts.null_count if counts and counts.has_null_count else None
 
 
 def _common_types(files: list[_File]) -> dict[str, pa.DataType]:

@@ -67,6 +67,12 @@ def test_sparks_legacy_timestamps_do_not_wrap(tmp_path):
     assert read(tmp_path).max("t") == datetime(9999, 12, 31)
 
 
+def write_with_a_wrong_type(path):
+    """In the footer, the column's chunk says that it holds doubles."""
+    start, _, end = write(path, x=[1]).read_bytes().rpartition(b"\x1c\x15\x04")
+    path.write_bytes(start + b"\x1c\x15\x0a" + end)
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -79,6 +85,7 @@ def test_sparks_legacy_timestamps_do_not_wrap(tmp_path):
         (lambda it: write(it / "k=1" / "b", x=[1]), r'/b: its folders give the columns \["k"\]'),
         (lambda it: (it / "notes.txt").write_text("not a table"), "/notes.txt': .*magic bytes"),
         (lambda it: (it / "b").touch(), "/b': .*0 bytes"),
+        (lambda it: write_with_a_wrong_type(it / "b"), "/b': it is damaged"),
         (lambda it: os.mkfifo(it / "b"), "/b': it is not a regular file"),
         (lambda it: (it / "b").symlink_to(it), "/b: it is a link to a folder that has been read"),
         (lambda it: (it / "b").symlink_to("gone"), "/b: No such file"),
