@@ -77,6 +77,11 @@ def _buffer(chunk: pa.Array, dtype: str) -> Array:
     return np.frombuffer(chunk.buffers()[1].slice(chunk.offset * size, len(chunk) * size), dtype)
 
 
+def _bitmap(chunk: pa.Array) -> tuple[Array, int] | None:
+    """The bytes that say which rows are not null, and the index of the first row's bit."""
+    return (np.frombuffer(chunk.buffers()[0], np.uint8), chunk.offset) if chunk.null_count else None
+
+
 def _flattened(chunk: pa.Array) -> tuple[Array, int]:
     values = chunk.flatten()
     if chunk.null_count or values.null_count:
@@ -97,7 +102,7 @@ def _of_lists(kind: pa.DataType, chunks: list[pa.Array]) -> _native.Column:
 
 
 def readable(values: pa.Array | pa.ChunkedArray, is_nullable: bool = False) -> _native.Column:
-    """A column that shares the chunks' memory. Bits are copied, since Arrow packs them."""
+    """A column that shares the chunks' memory. Booleans are copied, since Arrow packs them."""
     kind = values.type
     chunks = [chunk for chunk in getattr(values, "chunks", [values]) if len(chunk)]
     if is_list(kind) and kind.value_type in _NAMES:
@@ -113,8 +118,7 @@ def readable(values: pa.Array | pa.ChunkedArray, is_nullable: bool = False) -> _
         column = of_integers(value_type, [_buffer(chunk, integer) for chunk in chunks])
     if not (is_nullable or values.null_count):
         return column
-    valid = [chunk.is_valid().to_numpy(zero_copy_only=False) for chunk in chunks]
-    return column.with_validity(of_arrays("bool", None, valid))
+    return column.with_bitmaps([(_bitmap(chunk), len(chunk)) for chunk in chunks])
 
 
 def _taken(values: pa.Array | pa.ChunkedArray, rows: Array) -> pa.Array | pa.ChunkedArray:
@@ -187,11 +191,11 @@ def to_arrow(column: _native.Column) -> pa.Array | pa.ChunkedArray:
         # An object that stands for a missing value, such as NaN among strings, becomes a null.
         is_object = taken.dtype.kind == "O" and taken.ndim == 1
         return pa.array(taken, from_pandas=True) if is_object else _from_numpy(taken)
-    if (value_type := ValueType(*column.value_type)).name in TYPES:
+    if column.value_type is None:
         return _from_numpy(values, is_null)
     valid = None if is_null is None else pa.array(~is_null).buffers()[1]
     return pa.Array.from_buffers(
-        _arrow_type(value_type), len(values), [valid, pa.py_buffer(values)]
+        _arrow_type(ValueType(*column.value_type)), len(values), [valid, pa.py_buffer(values)]
     )
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from . import _native
 from ._report import UsageError
 from ._stored import booleans, of_times
-from ._values import Array, ValueType, time_type
+from ._values import Array, ValueType, in_unit, time_type
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -130,9 +130,11 @@ class CarriedArray(Carried):
     def values(self, start: int, stop: int) -> _native.Column:
         if (value_type := self._time_type()) is None:
             return super().values(start, stop)
-        if (column := of_times(self._array[start:stop], value_type)) is None:
+        given = self._array[start:stop]
+        times = np.where(_nulls(given), np.array("NaT", given.dtype), np.asarray(given))
+        if (converted := in_unit(times, value_type)) is None:
             raise UsageError(f"column {self._name!r} has a time too far from 1970 to be read")
-        return column
+        return of_times(converted, value_type)
 
     def is_valid(self, start: int, stop: int) -> _native.Column:
         if self._arrow_type is not None:
@@ -148,6 +150,7 @@ def _nulls(array: Array) -> Array:
     elif array.dtype.kind in "Mm":
         is_null = is_null | np.isnat(plain)
     elif array.dtype.kind in "OT":
-        is_null = is_null | np.vectorize(_is_missing, [bool])(plain.astype(object, copy=False))
+        missing = np.fromiter(map(_is_missing, plain.flat), bool, plain.size)
+        is_null = is_null | missing.reshape(plain.shape)
     is_row_null = np.asarray(is_null.all(axis=tuple(range(1, array.ndim))))
     return is_row_null & (0 not in array.shape[1:])

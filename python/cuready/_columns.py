@@ -43,20 +43,20 @@ def _readable(array: Array) -> _native.Column | str:
     value_type = time_type(array.dtype) if array.ndim == 1 and not is_masked else None
     # Times of another unit are carried, so that they come back in that unit.
     if value_type and value_type.time_dtype == array.dtype:
-        return of_times(array, value_type) or "has a date that is too far from 1970"
-    if array.dtype.name not in TYPES:
+        return of_times(array, value_type)
+    if (dtype := array.dtype.name) not in TYPES:
         return f"holds {array.dtype}, which this step cannot read"
     if array.ndim > 2 or 0 in array.shape[1:]:
         return f"has rows of shape {array.shape[1:]}, but a step can read only flat rows"
     if array.ndim == 2 and is_masked:
         return NULLS
-    column = of_arrays(array.dtype.name, array.shape[1] if array.ndim == 2 else None, [array])
+    column = of_arrays(dtype, array.shape[1] if array.ndim == 2 else None, [array])
     return with_nulls(column, np.ma.getmaskarray(array)) if is_masked else column
 
 
 def column_of(name: str, values: Any) -> _native.Column:
     """Converts a user's column. One that cannot go to a device is carried, with the reason."""
-    values = _as_arrow(values)
+    values = values if type(values) is np.ndarray else _as_arrow(values)
     if is_arrow(values, "Array", "ChunkedArray"):
         from . import _arrow
 

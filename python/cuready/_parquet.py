@@ -89,6 +89,9 @@ def _common_types(files: list[_File]) -> dict[str, pa.DataType]:
     """The columns, which every file must have. Only their order and strings' layouts may differ."""
     first, *others = files
     types = dict(first.types)
+    for file in files:
+        if len(file.types) < len(file.fields):
+            raise UsageError(f"{file.path!r}: two of its columns have the same name")
     for file in others:
         if odd := sorted(file.types.keys() ^ types.keys()):
             has, lacks = ("has a", "lacks") if odd[0] in file.types else ("has no", "has")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from . import _native
-from ._values import Array, ValueType, decimal_of, ticks_of
+from ._values import Array, ValueType, decimal_of
 
 TYPES = set(_native.column_types())
 NULLS = "has nulls among its arrays; fill or drop them first"
@@ -30,14 +30,12 @@ def booleans(values: Array) -> _native.Column:
 
 
 def with_nulls(column: _native.Column, is_null: Array) -> _native.Column:
-    return column.with_validity(booleans(~is_null)) if is_null.any() else column
+    return column.with_bitmaps([((~np.packbits(is_null, bitorder="little"), 0), len(is_null))])
 
 
-def of_times(times: Array, value_type: ValueType) -> _native.Column | None:
-    """A column of NumPy's times, in which NaT is null. It is `None` if one is out of range."""
-    plain = np.ma.filled(times, times.dtype.type("NaT")) if type(times) is not np.ndarray else times
-    ticks = ticks_of(plain, value_type)
-    return None if ticks is None else with_nulls(of_integers(value_type, [ticks]), np.isnat(plain))
+def of_times(times: Array, value_type: ValueType) -> _native.Column:
+    """A column over NumPy's times, which have the type's unit. NaT is null."""
+    return of_arrays("int64", None, [times.view(np.int64)]).as_numpy_times(value_type)
 
 
 def nulls_of(column: _native.Column) -> Array | None:
@@ -51,9 +49,9 @@ def to_numpy(column: _native.Column) -> Array:
     Nulls among numbers are masked, since NaN would look like a value.
     """
     values, is_null = np.asarray(column), nulls_of(column)
-    value_type = ValueType(*column.value_type)
-    if value_type.name in TYPES:
+    if column.value_type is None:
         return values if is_null is None else np.ma.masked_array(values, is_null)
+    value_type = ValueType(*column.value_type)
     if value_type.name == "decimal":
         words = zip(values[:, 0].view(np.uint64).tolist(), values[:, 1].tolist(), strict=True)
         decimals = (decimal_of(high << 64 | low, value_type.scale) for low, high in words)

@@ -55,16 +55,11 @@ def time_type(dtype: np.dtype[Any]) -> ValueType | None:
     )
 
 
-def ticks_of(times: Array, value_type: ValueType) -> Array | None:
-    """The integers that hold NumPy's times as this type, or `None` if one is out of its range."""
-    ticks = times.astype(value_type.time_dtype, copy=False).view(np.int64)
-    if value_type == DATE:
-        ticks = ticks.astype(np.int32)
-    elif times.dtype == value_type.time_dtype:
-        return ticks
+def in_unit(times: Array, value_type: ValueType) -> Array | None:
+    """NumPy's times in the type's unit, or `None` if one is out of that unit's range."""
+    converted = times.astype(value_type.time_dtype)
     # NumPy wraps without a word.
-    back = ticks.astype(value_type.time_dtype).astype(times.dtype)
-    return ticks if np.all((back == times) | np.isnat(times)) else None
+    return converted if np.all((converted.astype(times.dtype) == times) | np.isnat(times)) else None
 
 
 def _stored_decimal(value: Decimal) -> Stored:
@@ -94,9 +89,9 @@ def stored(value: Decimal | dt.date | dt.timedelta | np.generic | Array) -> Stor
     if np.isnat(times[0]):
         return None
     value_type = time_type(times.dtype)
-    if value_type is None or (ticks := ticks_of(times, value_type)) is None:
+    if value_type is None or (converted := in_unit(times, value_type)) is None:
         raise UsageError(f"expressions have no type that holds {value!r} exactly")
-    return value_type._replace(zone=zone), int(ticks[0])
+    return value_type._replace(zone=zone), int(converted.view(np.int64)[0])
 
 
 def decimal_of(units: int, scale: int) -> Decimal:

@@ -12,6 +12,7 @@ use cuready_expr::{Complex32, Complex64, ValueType, bf16, f16};
 
 use crate::bytes::Rope;
 use crate::error::bail;
+use crate::validity::{Bitmap, Validity};
 use crate::{DType, Error, Result, host_memory};
 
 /// A Rust type that a column or an array can hold.
@@ -185,8 +186,7 @@ pub struct Column<'a> {
     pub(crate) field: Field,
     pub(crate) rows: usize,
     pub(crate) bytes: Rope<'a>,
-    /// A byte for each row, which is 0 where it is null.
-    pub(crate) valid: Option<Rope<'a>>,
+    pub(crate) valid: Option<Validity<'a>>,
 }
 
 struct AsBytes<O, T>(O, PhantomData<T>);
@@ -234,21 +234,33 @@ impl<'a> Column<'a> {
         Self::new(field, rows, Rope::default())
     }
 
-    /// The same column, with nulls where this column of booleans is false.
-    #[doc(hidden)]
-    pub fn with_validity(self, valid: Self) -> Result<Self> {
-        if valid.rows != self.rows || !valid.field.is_like(&DType::Bool.into()) {
-            bail!("{valid:?} cannot say which of {self:?} are null");
-        }
-        Ok(Self { field: self.field.nullable(true), valid: Some(valid.bytes), ..self })
+    fn with(self, valid: Validity<'a>) -> Self {
+        Self { field: self.field.nullable(true), valid: Some(valid), ..self }
     }
 
-    /// Whether each row is not null, if any is.
+    /// The same column, with the nulls that Arrow gives for each of its chunks.
+    #[doc(hidden)]
+    pub fn with_bitmaps(self, bitmaps: impl IntoIterator<Item = Bitmap<'a>>) -> Self {
+        self.with(Validity::of_bitmaps(bitmaps))
+    }
+
+    /// Takes a column of `i64` as NumPy's times of this type, among which NaT is null.
+    #[doc(hidden)]
+    pub fn as_numpy_times(self, value_type: ValueType) -> Self {
+        Self { field: value_type.into(), ..self }.with(Validity::NotNat)
+    }
+
+    /// For a result, whether each row is not null, if any is.
     #[doc(hidden)]
     pub fn validity(&self) -> Option<Self> {
-        let valid =
-            self.valid.clone().filter(|valid| valid.parts().any(|part| part.contains(&0)))?;
-        Some(Self::new(DType::Bool.into(), self.rows, valid))
+        let Some(Validity::Bytes(valid)) = &self.valid else { return None };
+        let has_nulls = valid.parts().any(|part| part.contains(&0));
+        has_nulls.then(|| Self::new(DType::Bool.into(), self.rows, valid.clone()))
+    }
+
+    /// Whether the values are NumPy's times, which take 8 bytes even if they are dates.
+    pub(crate) fn is_numpy_times(&self) -> bool {
+        matches!(self.valid, Some(Validity::NotNat))
     }
 
     /// The same values, regrouped into rows that are each an array of `width`.
@@ -313,7 +325,7 @@ impl<'a> Column<'a> {
     }
 
     pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
-        let size = self.field.row_size();
+        let size = if self.is_numpy_times() { size_of::<i64>() } else { self.field.row_size() };
         let bytes = self.bytes.slice(rows.start * size..rows.end * size);
         let valid = self.valid.as_ref().map(|valid| valid.slice(rows.clone()));
         Self { field: self.field.clone(), rows: rows.len(), bytes, valid }

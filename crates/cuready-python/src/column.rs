@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use cuready_compute::bindings::{Content, Original};
+use cuready_compute::bindings::{Bitmap, Content, Original, ValueType};
 use cuready_compute::{self as compute, Field};
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
@@ -92,10 +92,7 @@ impl PythonOriginal {
 impl Original for PythonOriginal {
     fn content(&self) -> compute::Result<Content> {
         in_python(|py| {
-            let Some(method) = self.0.bind(py).getattr_opt("content")? else {
-                return Ok(Content::Opaque);
-            };
-            Ok(match method.call0()?.extract::<Option<Type>>()? {
+            Ok(match self.0.call_method0(py, "content")?.extract::<Option<Type>>(py)? {
                 None => Content::Opaque,
                 Some(found) if found.is_text() => Content::Text,
                 Some(found) => Content::Convertible(found.value_type()?),
@@ -129,11 +126,19 @@ impl Original for PythonOriginal {
     }
 }
 
-fn borrowed(field: Field, arrays: Vec<Bound<PyAny>>) -> PyResult<Column> {
+fn borrow(array: Bound<PyAny>) -> PyResult<NumpyBytes> {
     // SAFETY: the package passes only plain NumPy arrays, and documents that they must not
     // change during a job.
     #[allow(unsafe_code)]
-    let borrow = |array| unsafe { NumpyBytes::new(array) };
+    unsafe {
+        NumpyBytes::new(array)
+    }
+}
+
+/// One chunk's bytes and the index of its first bit, if it has nulls, and its number of rows.
+type ChunkNulls<'py> = (Option<(Bound<'py, PyAny>, usize)>, usize);
+
+fn borrowed(field: Field, arrays: Vec<Bound<PyAny>>) -> PyResult<Column> {
     let pieces = arrays.into_iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
     compute::Column::from_pieces(field, pieces).map(Column).map_err(to_exception)
 }
@@ -159,8 +164,17 @@ impl Column {
         ))
     }
 
-    fn with_validity(&self, valid: Self) -> PyResult<Self> {
-        self.0.clone().with_validity(valid.0).map(Self).map_err(to_exception)
+    fn with_bitmaps(&self, chunks: Vec<ChunkNulls>) -> PyResult<Self> {
+        let bitmap = |(nulls, rows): ChunkNulls| {
+            let nulls = nulls.map(|(bytes, first)| PyResult::Ok((borrow(bytes)?, first)));
+            Ok(Bitmap::new(nulls.transpose()?, rows))
+        };
+        let bitmaps = chunks.into_iter().map(bitmap).collect::<PyResult<Vec<_>>>()?;
+        Ok(Self(self.0.clone().with_bitmaps(bitmaps)))
+    }
+
+    fn as_numpy_times(&self, value_type: Type) -> PyResult<Self> {
+        Ok(Self(self.0.clone().as_numpy_times(value_type.value_type()?)))
     }
 
     /// A column of the same type, for a job that does not read it.
@@ -168,9 +182,11 @@ impl Column {
         Self(compute::Column::without_values(self.0.field().clone(), rows))
     }
 
+    /// The type, unless it is that of plain numbers.
     #[getter]
-    fn value_type(&self) -> Type {
-        Type::of(self.0.field().value_type())
+    fn value_type(&self) -> Option<Type> {
+        let value_type = self.0.field().value_type();
+        (!matches!(value_type, ValueType::Number(_))).then(|| Type::of(value_type))
     }
 
     /// Whether each row is not null, if any is.

@@ -121,6 +121,20 @@ def test_a_cache_is_used_until_it_is_freed(backend):
     assert runtime.usage().cached == runtime.usage().device == 0
 
 
+def test_cached_partitions_are_reduced_in_order_with_few_copies(simulate):
+    script = """
+values = np.random.default_rng(0).normal(size=len(x)) * 10.0 ** (x % 17)
+def kept(backend):
+    rows = Dataset({"x": x, "v": values}, 40, runtime=Runtime(backend))
+    return rows.filter(col("x") // 5000 % 3 > 0)
+cached = kept("cuda").load()
+before = len(calls("cuMemcpyDtoHAsync_v2"))
+assert cached.sum("v") == kept("cpu").cache().sum("v")
+assert len(calls("cuMemcpyDtoHAsync_v2")) - before == 8
+"""
+    simulate(script, FAKE_GPUS="90,90")
+
+
 def test_ten_times_the_budget_streams_through(cuda):
     x, runtime = np.arange(20 * MIB // 8), Runtime(cuda, memory_budget=2 * MIB)
     rows = Dataset({"x": x}, 1, runtime=runtime).map(y=col("x") * 3)

@@ -86,6 +86,7 @@ def write_with_a_wrong_type(path):
         (lambda it: (it / "notes.txt").write_text("not a table"), "/notes.txt': .*magic bytes"),
         (lambda it: (it / "b").touch(), "/b': .*0 bytes"),
         (lambda it: write_with_a_wrong_type(it / "b"), "/b': it is damaged"),
+        (lambda it: pq.write_table(pa.table([[1], [2]], ["x", "x"]), it / "b"), "/b': two of its"),
         (lambda it: os.mkfifo(it / "b"), "/b': it is not a regular file"),
         (lambda it: (it / "b").symlink_to(it), "/b: it is a link to a folder that has been read"),
         (lambda it: (it / "b").symlink_to("gone"), "/b: No such file"),

@@ -95,6 +95,19 @@ def test_random_expressions_treat_nulls_as_arrow_does(dataset):
         assert kept.count() == len(values)
 
 
+def test_nulls_are_found_at_any_offset_in_any_chunk(dataset):
+    whole = pa.array([None if it % 3 == 0 or it % 7 == 0 else it for it in range(200)])
+    chunks = [whole[3:4], whole[4:6], whole[9:9], whole[13:90], pa.array([1, 2]), whole[64:199]]
+    column = pa.chunked_array(chunks)
+    assert dataset({"x": column}, 11).to_arrow()["x"].to_pylist() == column.to_pylist()
+
+
+def test_a_time_that_is_too_far_to_read_is_an_error():
+    for unit in "D", "h":
+        with pytest.raises(UsageError, match="too far from 1970"):
+            on_cpu({"x": np.array([2**62], f"M8[{unit}]")}).max("x")
+
+
 def test_reductions_of_no_values(dataset):
     rows = dataset({"x": pa.array([None, None], pa.int32())})
     found = rows.reduce(a=x.sum(), b=x.product(), c=x.min(), d=x.max(), e=x.mean(), f=x.count())

@@ -171,7 +171,12 @@ impl Original for CarriedChunks {
     }
 
     fn is_valid(&self, rows: Range<usize>) -> Result<Column<'static>> {
-        import::validity(&self.slice(rows)?).map_err(Error::Invalid)
+        let of_chunk = |chunk: ArrayRef| {
+            let nulls = chunk.logical_nulls();
+            (0..chunk.len())
+                .map(move |row| Some(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))))
+        };
+        booleans(self.slice(rows)?.into_iter().flat_map(of_chunk))
     }
 
     fn equals_text(&self, rows: Range<usize>, text: &str) -> Result<Column<'static>> {

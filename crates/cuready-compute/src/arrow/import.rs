@@ -2,10 +2,11 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::Buffer;
+use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::{ArrowError, DataType};
 use cuready_expr::{ElementType, ValueType};
 
+use crate::validity::Bitmap;
 use crate::{Column, DType, Error, Field, TimeUnit, host_memory};
 
 /// Arrow's name for a type, if it has one.
@@ -106,22 +107,19 @@ const RAGGED: &str = "holds lists that are empty or of different lengths";
 pub const NULLS: &str = "has nulls among its arrays; fill or drop them first";
 
 /// A byte for each of Arrow's bits.
-fn unpacked(count: usize, bits: impl Iterator<Item = bool>) -> Result<Bytes, String> {
-    let bytes = host_memory::collect(count, bits.map(u8::from));
+fn unpacked(bits: &BooleanBuffer) -> Result<Bytes, String> {
+    let bytes = host_memory::collect(bits.len(), bits.iter().map(u8::from));
     Ok(Bytes(Buffer::from_vec(bytes.map_err(|error| format!("cannot be unpacked: {error}"))?)))
 }
 
-/// Whether each row is not null, as a column.
-pub fn validity(chunks: &[ArrayRef]) -> Result<Column<'static>, String> {
-    let pieces = chunks.iter().map(|chunk| match chunk.logical_nulls() {
-        Some(nulls) => unpacked(chunk.len(), nulls.iter()),
-        None => unpacked(chunk.len(), std::iter::repeat_n(true, chunk.len())),
-    });
-    let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
-    Column::from_pieces(DType::Bool.into(), pieces).map_err(|error| error.to_string())
+fn bitmap(chunk: &ArrayRef) -> Bitmap<'static> {
+    Bitmap::new(
+        chunk.nulls().map(|nulls| (Bytes(nulls.buffer().clone()), nulls.offset())),
+        chunk.len(),
+    )
 }
 
-/// A column that shares the chunks' memory. Bits are copied, since Arrow packs them. The error says
+/// A column that shares the chunks' memory. Booleans are copied, since Arrow packs them. The error says
 /// why the column has to be carried.
 pub fn column(data_type: &DataType, chunks: &[ArrayRef]) -> Result<Column<'static>, String> {
     let field = Field::from(values_of(data_type)?);
@@ -138,7 +136,7 @@ pub fn column(data_type: &DataType, chunks: &[ArrayRef]) -> Result<Column<'stati
         let (data, size) = (values.to_data(), field.row_size());
         widths.push(width);
         pieces.push(match values.as_boolean_opt() {
-            Some(booleans) => unpacked(booleans.len(), booleans.values().iter())?,
+            Some(booleans) => unpacked(booleans.values())?,
             None => {
                 Bytes(data.buffers()[0].slice_with_length(data.offset() * size, data.len() * size))
             }
@@ -151,9 +149,7 @@ pub fn column(data_type: &DataType, chunks: &[ArrayRef]) -> Result<Column<'stati
         (&[width], _) if width != Some(0) => width,
         _ => return Err(RAGGED.to_owned()),
     };
-    let valid = has_nulls.then(|| validity(chunks)).transpose()?;
-    let column = Column::from_pieces(Field { width, ..field }, pieces);
     let column =
-        column.and_then(|column| valid.into_iter().try_fold(column, Column::with_validity));
-    column.map_err(|error| error.to_string())
+        Column::from_pieces(Field { width, ..field }, pieces).map_err(|error| error.to_string())?;
+    Ok(if has_nulls { column.with_bitmaps(chunks.iter().map(bitmap)) } else { column })
 }

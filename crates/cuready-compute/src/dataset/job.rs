@@ -20,6 +20,10 @@ const GPU_BATCH: usize = 16 << 20;
 /// spare.
 const BATCHES_IN_BUDGET: usize = 16;
 
+/// Cached partitions are reduced on this many streams. One partition does not fill a large GPU, but
+/// more threads than this only wait for each other in the driver.
+const GROUPS_ON_A_GPU: usize = 4;
+
 /// About how many bytes it takes to keep track of one column of a batch.
 const COLUMN_OVERHEAD: usize = 512;
 
@@ -113,7 +117,7 @@ impl<'d, 'a> Job<'d, 'a> {
     }
 
     /// Like [`Job::each_batch`], for work that needs little memory. If all the batches are cached
-    /// on GPUs, each worker gets its whole share of them in one call, and so need wait only once.
+    /// on GPUs, a few workers each get their share of them in one call, and so wait only once.
     pub fn in_groups<T: Send + Sync>(
         &self,
         finish: impl Fn(&[&Batch], &mut dyn Worker) -> Result<Vec<T>> + Sync,
@@ -140,11 +144,10 @@ impl<'d, 'a> Job<'d, 'a> {
         else {
             return None;
         };
-        let workers = gpus[0].share.gpu.threads.current_num_threads();
         let tasks = self.tasks.iter().zip(gpus.iter().cycle());
         let batches = tasks.map(|(task, gpu)| gpu.cache.get((cache.id, task.partition)));
         let batches: Vec<_> = batches.collect::<Option<_>>()?;
-        let groups = batches.len().min(gpus.len() * workers);
+        let groups = batches.len().min(gpus.len() * GROUPS_ON_A_GPU);
         Some((batches, groups))
     }
 

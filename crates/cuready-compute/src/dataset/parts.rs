@@ -5,6 +5,7 @@ use cuready_expr::{ColumnId, Part, PartKind, ValueType};
 
 use crate::bytes::{HostBuffer, Rope};
 use crate::error::bail;
+use crate::validity::{NAT, Validity, all_valid};
 use crate::{Column, Field, Result};
 
 /// The size of a row of one of a column's parts.
@@ -28,24 +29,45 @@ pub fn of(name: &str, field: &Field) -> impl Iterator<Item = (Part, usize)> {
     kinds.into_iter().flatten().map(move |kind| (column.part(kind), row_size(field, kind)))
 }
 
-/// One part of a column. Only decimals are copied.
+/// One part of a column. The values are copied only if they are decimals or NumPy's dates.
 pub fn split<'a>(column: &Column<'a>, part: &Part) -> Result<Rope<'a>> {
-    match (part.kind, &column.field.value_type, &column.valid) {
-        (PartKind::Valid, _, Some(valid)) => Ok(valid.clone()),
-        (PartKind::Valid, _, None) => {
-            let mut valid = HostBuffer::new(column.rows)?;
-            valid.as_mut().fill(1);
-            Ok(Rope::of(valid))
-        }
-        (kind, &ValueType::Decimal { precision, .. }, _) => {
+    match (part.kind, &column.field.value_type) {
+        (PartKind::Valid, _) => valid_bytes(column),
+        (_, ValueType::Date) if column.is_numpy_times() => narrow_dates(column, &part.column),
+        (kind, &ValueType::Decimal { precision, .. }) => {
             let (half, is_in_range) = decimal_half(column, kind, precision)?;
             if !is_in_range {
                 check_digits(column, &part.column, precision)?;
             }
             Ok(half)
         }
-        (PartKind::Values | PartKind::High, ..) => Ok(column.bytes.clone()),
+        (PartKind::Values | PartKind::High, _) => Ok(column.bytes.clone()),
     }
+}
+
+fn valid_bytes<'a>(column: &Column<'a>) -> Result<Rope<'a>> {
+    column
+        .valid
+        .as_ref()
+        .map_or_else(|| all_valid(column.rows), |valid| valid.to_bytes(&column.bytes))
+}
+
+fn name_of(column: &ColumnId) -> &str {
+    column.names().first().map_or("", |name| name.as_str())
+}
+
+fn narrow_dates(column: &Column, id: &ColumnId) -> Result<Rope<'static>> {
+    let (wide, mut fits) = (column.bytes.in_one_piece()?, true);
+    let wide: &[i64] = cast_slice(wide.whole().unwrap_or_default());
+    let mut narrow = HostBuffer::new(column.rows * size_of::<i32>())?;
+    for (to, &days) in cast_slice_mut::<u8, i32>(narrow.as_mut()).iter_mut().zip(wide) {
+        *to = days as i32;
+        fits &= (i64::from(*to) == days) | (days == NAT);
+    }
+    if !fits {
+        bail!("column {:?} has a date too far from 1970 to be read", name_of(id));
+    }
+    Ok(Rope::of(narrow))
 }
 
 /// Each decimal as its low and its high word. Arrow does not align them as Rust does an `i128`.
@@ -73,12 +95,13 @@ fn decimal_half(column: &Column, kind: PartKind, precision: u8) -> Result<(Rope<
 /// Programs leave out the checks that a type's precision makes needless, and Arrow does not enforce
 /// it. What lies under a null does not matter.
 fn check_digits(column: &Column, id: &ColumnId, precision: u8) -> Result<()> {
-    let mut valid = column.valid.iter().flat_map(Rope::parts).flatten();
+    let valid = valid_bytes(column)?;
+    let mut valid = valid.parts().flatten();
     let limit = 10u128.pow(precision.into());
     for &[low, high] in column.bytes.parts().flat_map(words) {
         let units = i128::from(high) << 64 | i128::from(low as u64);
         if valid.next() != Some(&0) && units.unsigned_abs() >= limit {
-            let name = id.names().first().map_or("", |name| name.as_str());
+            let name = name_of(id);
             bail!(
                 "column {name:?} has a value with more digits than its type {} allows",
                 column.field
@@ -108,6 +131,6 @@ pub fn join(
         drop(highs);
         bytes = Rope::own(decimals);
     }
-    let valid = field.is_nullable.then(|| part(PartKind::Valid));
+    let valid = field.is_nullable.then(|| Validity::Bytes(part(PartKind::Valid)));
     Ok(Column { field: field.clone(), rows, bytes, valid })
 }

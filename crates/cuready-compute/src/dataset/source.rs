@@ -94,13 +94,12 @@ impl<'a> DataSource<'a> {
         matches!(self.data, Data::Memory(_))
     }
 
-    /// The whole column, if it is readable and contiguous in memory.
+    /// The whole column, if it is in memory in the form that a result has.
     pub fn whole(&self, name: &str) -> Option<Column<'a>> {
         let Data::Memory(columns) = &self.data else { return None };
         let column = columns.get(name).filter(|column| has_values(column))?;
-        let is_contiguous =
-            column.valid.iter().chain([&column.bytes]).all(|bytes| bytes.whole().is_some());
-        (column.field.carried.is_none() && is_contiguous).then(|| column.slice(0..column.rows))
+        let is_plain = column.field.carried.is_none() && column.valid.is_none();
+        (is_plain && column.bytes.whole().is_some()).then(|| column.slice(0..column.rows))
     }
 
     /// Reads some parts for these rows of a partition. Each column is read only once.
@@ -146,7 +145,7 @@ impl<'a> DataSource<'a> {
                         "partition {partition} of {name:?} has {column:?}, but should have {field}"
                     );
                 }
-                if !field.is_nullable && column.validity().is_some() {
+                if !field.is_nullable && column.valid.is_some() {
                     bail!("partition {partition} of {name:?} has nulls, though its file says not");
                 }
                 Ok(column)
