@@ -51,6 +51,7 @@ mod sync;
 mod table;
 mod table_files;
 mod toolkit;
+mod validity;
 mod worker;
 
 pub use column::{Column, Element, Field};
@@ -83,6 +84,7 @@ pub mod bindings {
     use crate::cuda::GpuRegistry;
     pub use crate::python_kernel::{PythonKernel, StepShape};
     pub use crate::table_files::TableFiles;
+    pub use crate::validity::Bitmap;
     use crate::{Result, Runtime};
 
     /// The index of the GPU whose memory is at this address.
