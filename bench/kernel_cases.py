@@ -13,6 +13,7 @@ from numpy import float32
 
 TILE = 16
 BLOCK = 256
+WARPS = BLOCK // 32
 
 
 @dataclass
@@ -164,7 +165,7 @@ def tiled_product(cuda: Any, numba: Any, scale: int) -> Case:
 
 def warp_sum(cuda: Any, numba: Any, scale: int) -> Case:
     def kernel(total: Any, values: Any) -> None:
-        of_warps = cuda.shared.array(BLOCK // 32, np.float64)
+        of_warps = cuda.shared.array(WARPS, np.float64)
         own = 0.0
         for i in range(cuda.grid(1), values.size, cuda.gridsize(1)):
             own += values[i]
@@ -175,7 +176,7 @@ def warp_sum(cuda: Any, numba: Any, scale: int) -> Case:
         if cuda.laneid == 0:
             of_warps[cuda.threadIdx.x // 32] = own
         cuda.syncthreads()
-        if cuda.threadIdx.x < BLOCK // 32:
+        if cuda.threadIdx.x < WARPS:
             cuda.atomic.add(total, 0, of_warps[cuda.threadIdx.x])
 
     count = (1 << 26) // scale

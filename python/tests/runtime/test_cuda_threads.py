@@ -27,6 +27,17 @@ def test_each_thread_knows_its_place():
     np.testing.assert_array_equal(out, np.stack([y % 3, z // 3, 6 + 0 * x, lane], -1))
 
 
+def test_every_thread_runs_once_whichever_axis_is_the_fastest():
+    @cuda.jit
+    def kernel(out):
+        x, y, z = cuda.grid(3)
+        out[x, z, y] += 1 + cuda.blockIdx.y
+
+    out = np.zeros((6, 4, 600), int)
+    kernel[(2, 300, 2), (3, 2, 2)](out)
+    assert (out == 1 + np.arange(600) // 2).all()
+
+
 def test_a_tiled_product():
     @cuda.jit
     def product(a, b, out):

@@ -72,9 +72,7 @@ impl Compiled {
         let (next, piece) = (AtomicU64::new(0), blocks.div_ceil(workers * PIECES_PER_CORE).max(1));
         let share = || {
             let starts = std::iter::repeat_with(|| next.fetch_add(piece, Ordering::Relaxed));
-            starts
-                .take_while(|&start| start < blocks)
-                .flat_map(|start| start..blocks.min(start + piece))
+            starts.take_while(|&start| start < blocks).map(|start| start..blocks.min(start + piece))
         };
         let sums = self.private_sums(spans);
         let run = || {

@@ -15,8 +15,10 @@ pub mod context {
     /// The address of the flag that stops the launch.
     pub const IS_STOPPED: usize = 11;
     pub const PRIVATE_ARRAYS: usize = 12;
+    /// Where the row of blocks that starts at [`BLOCK`] ends, along the fastest axis.
+    pub const ROW_END: usize = 13;
     /// The kernel's own words start here.
-    pub const WORDS: usize = 13;
+    pub const WORDS: usize = 14;
 }
 
 /// Only a kernel that waits uses these. Its saved values follow, and then any kernel's local arrays.
@@ -49,6 +51,10 @@ pub struct Layout {
     /// Each allocation's offset in bytes, within the frame or the shared memory.
     pub offsets: HashMap<usize, usize>,
     pub frame_words: usize,
+    /// The axes of the grid, from the one that changes fastest.
+    pub axes: [usize; 3],
+    /// Whether one call can run a row of blocks, because they have no state of their own.
+    pub runs_rows: bool,
     /// The bytes of shared memory before the dynamic part.
     pub fixed_shared: usize,
 }
@@ -73,6 +79,19 @@ impl Layout {
             (index, allocation.size.map_or(fixed_shared, after))
         };
         let offsets = kernel.used_allocations().map(place).collect();
-        Self { waits, kept, slots, offsets, frame_words: frame_end / 8, fixed_shared }
+        let runs_rows = waits.is_empty()
+            && kernel.used_allocations().all(|(_, allocation)| allocation.space != Space::Shared);
+        let mut axes = [0, 1, 2];
+        axes[..=if runs_rows { super::order::fastest_axis(kernel) } else { 0 }].rotate_right(1);
+        Self {
+            axes,
+            runs_rows,
+            waits,
+            kept,
+            slots,
+            offsets,
+            frame_words: frame_end / 8,
+            fixed_shared,
+        }
     }
 }

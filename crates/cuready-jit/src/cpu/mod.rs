@@ -1,11 +1,12 @@
 //! Runs a kernel on the host, as machine code from Cranelift.
 //!
 //! A block's threads take turns on one of the host's. If they never wait for each other, the compiled
-//! function loops over them. Otherwise it runs one thread up to its next wait, and saves what that
+//! function loops over them, and over a row of blocks. Otherwise it runs one thread up to its next wait, and saves what that
 //! thread still needs in its frame; [`schedule`] decides who goes on.
 
 mod layout;
 mod operations;
+mod order;
 mod schedule;
 mod translate;
 

@@ -4,17 +4,21 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use super::layout::{context, frame, status};
 use super::{HostKernel, HostLaunch, Stop};
 use crate::ir::{WARP, Wait};
 
+/// One call runs no more blocks than this, so that Ctrl-C is seen soon.
+const MAX_ROW: u64 = 256;
+
 fn zeros(words: usize) -> Result<Vec<u64>, Stop> {
     bytemuck::try_zeroed_vec(words).map_err(|()| Stop::OutOfMemory(words.saturating_mul(8)))
 }
 
-/// The position on each axis of the item with this number, where x changes fastest.
+/// The position on each axis of the item with this number, where the first axis changes fastest.
 fn position(number: u64, sizes: [u32; 3]) -> [u64; 3] {
     let [x, y, _] = sizes.map(u64::from);
     if number < x { [number, 0, 0] } else { [number % x, number / x % y, number / (x * y)] }
@@ -31,7 +35,7 @@ struct BlockState<'k> {
 }
 
 impl HostKernel {
-    /// Runs some of a launch's blocks, one after another.
+    /// Runs some of a launch's blocks, which are numbered from 0 in an order of the kernel's choice.
     ///
     /// # Safety
     /// - The words must be arguments of the types that the kernel was lowered for, and then the
@@ -43,15 +47,17 @@ impl HostKernel {
     pub unsafe fn run(
         &self,
         launch: HostLaunch,
-        blocks: impl Iterator<Item = u64>,
+        pieces: impl Iterator<Item = Range<u64>>,
     ) -> Result<(), Stop> {
         assert_eq!(launch.words.len(), self.words);
         let (mut spare, mut waiting) = (None, Vec::new());
-        for number in blocks {
-            let mut block = spare.take().map_or_else(|| BlockState::new(self, launch), Ok)?;
-            block.start(number);
-            // SAFETY: the caller guarantees the launch.
-            if unsafe { block.advance() }? { spare = Some(block) } else { waiting.push(block) }
+        for mut blocks in pieces {
+            while !blocks.is_empty() {
+                let mut block = spare.take().map_or_else(|| BlockState::new(self, launch), Ok)?;
+                blocks.start += block.start(blocks.clone());
+                // SAFETY: the caller guarantees the launch.
+                if unsafe { block.advance() }? { spare = Some(block) } else { waiting.push(block) }
+            }
         }
         while !waiting.is_empty() {
             for mut block in std::mem::take(&mut waiting) {
@@ -85,11 +91,23 @@ impl<'k> BlockState<'k> {
         Ok(Self { kernel, launch, context, _shared: shared, frames })
     }
 
-    fn start(&mut self, number: u64) {
-        self.context[context::BLOCK..][..3].copy_from_slice(&position(number, self.launch.grid));
+    /// Prepares to run the first of these blocks or a row of them, and returns how many that is.
+    fn start(&mut self, blocks: Range<u64>) -> u64 {
+        let layout = &self.kernel.layout;
+        let sizes = layout.axes.map(|axis| self.launch.grid[axis]);
+        let first = position(blocks.start, sizes);
+        let most = if layout.runs_rows { MAX_ROW } else { 1 };
+        let count = most.min(blocks.end - blocks.start).min(u64::from(sizes[0]) - first[0]);
+        layout
+            .axes
+            .iter()
+            .zip(first)
+            .for_each(|(axis, place)| self.context[context::BLOCK + axis] = place);
+        self.context[context::ROW_END] = first[0] + count;
         self.frames
-            .chunks_mut(self.kernel.layout.frame_words)
+            .chunks_mut(layout.frame_words)
             .for_each(|frame| frame[frame::STATUS] = status::START);
+        count
     }
 
     /// Runs until every thread has ended, which gives true, or waits for the grid.
@@ -171,7 +189,7 @@ fn is_of_warp(wait: Wait) -> bool {
 }
 
 impl HostKernel {
-    /// Runs a thread up to its next wait or, if the kernel has none, a whole block.
+    /// Runs a thread up to its next wait or, if the kernel has none, whole blocks.
     ///
     /// # Safety
     /// The conditions of [`HostKernel::run`] apply.

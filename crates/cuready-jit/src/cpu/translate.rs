@@ -19,8 +19,9 @@ pub struct Translator<'a> {
     variables: HashMap<Id, Variable>,
     context: Value,
     frame: Value,
-    /// The thread's position on each axis, if the function loops over a block's threads.
-    thread: Option<[Variable; 3]>,
+    /// If the function loops over threads: the thread's position on each axis, and then its block's
+    /// on the fastest one.
+    thread: Option<[Variable; 4]>,
 }
 
 pub fn function(
@@ -39,7 +40,7 @@ pub fn function(
     let blocks: Vec<_> = kernel.blocks.iter().map(|_| out.create_block()).collect();
     let resumes: HashMap<_, _> =
         layout.waits.iter().map(|&wait| (wait, out.create_block())).collect();
-    let thread = layout.waits.is_empty().then(|| [(); 3].map(|()| out.declare_var(I64)));
+    let thread = layout.waits.is_empty().then(|| [(); 4].map(|()| out.declare_var(I64)));
     let mut translator =
         Translator { out, kernel, layout, variables: HashMap::new(), context, frame, thread };
 
@@ -93,6 +94,12 @@ impl Translator<'_> {
             (Op::Position(Position::BlockSize, axis), _) => {
                 self.fixed(context, context::BLOCK_SIZE + axis, kind)
             }
+            (Op::Position(Position::Block, axis), Some([.., block]))
+                if axis == self.layout.axes[0] =>
+            {
+                let wide = self.out.use_var(block);
+                self.out.ins().ireduce(I32, wide)
+            }
             (Op::Position(Position::Block, axis), _) => {
                 self.fixed(context, context::BLOCK + axis, kind)
             }
@@ -143,28 +150,34 @@ impl Translator<'_> {
         self.out.ins().return_(&[status]);
     }
 
-    /// Writes three loops around the kernel, and returns the block to which a thread's end jumps.
-    fn loop_over_threads(&mut self, thread: [Variable; 3], first: clif::Block) -> clif::Block {
-        let tops = [(); 3].map(|()| self.out.create_block());
-        for axis in [2, 1, 0] {
-            let zero = self.out.ins().iconst(I64, 0);
-            self.out.def_var(thread[axis], zero);
-            self.out.ins().jump(tops[axis], &[]);
-            self.out.switch_to_block(tops[axis]);
+    /// Writes four loops around the kernel, and returns the block to which a thread's end jumps.
+    fn loop_over_threads(&mut self, counters: [Variable; 4], first: clif::Block) -> clif::Block {
+        let [fastest, second, third] = self.layout.axes;
+        let of_thread = |axis: usize| (counters[axis], None, context::BLOCK_SIZE + axis);
+        let of_block = (counters[3], Some(context::BLOCK + fastest), context::ROW_END);
+        // From the inside out, each loop's counter and the words that hold its start and its end.
+        let loops = [of_thread(fastest), of_block, of_thread(second), of_thread(third)];
+        let tops = loops.map(|_| self.out.create_block());
+        for ((counter, start, _), top) in loops.into_iter().zip(tops).rev() {
+            let start = match start {
+                Some(word) => self.fixed(self.context, word, I64),
+                None => self.out.ins().iconst(I64, 0),
+            };
+            self.out.def_var(counter, start);
+            self.out.ins().jump(top, &[]);
+            self.out.switch_to_block(top);
         }
         self.out.ins().jump(first, &[]);
         let thread_end = self.out.create_block();
         self.out.switch_to_block(thread_end);
-        for axis in 0..3 {
-            let position = self.out.use_var(thread[axis]);
-            let (next, size) = (
-                self.out.ins().iadd_imm(position, 1),
-                self.fixed(self.context, context::BLOCK_SIZE + axis, I64),
-            );
-            self.out.def_var(thread[axis], next);
+        for ((counter, _, end), top) in loops.into_iter().zip(tops) {
+            let position = self.out.use_var(counter);
+            let (next, end) =
+                (self.out.ins().iadd_imm(position, 1), self.fixed(self.context, end, I64));
+            self.out.def_var(counter, next);
             let (has_more, after) =
-                (self.out.ins().icmp(IntCC::UnsignedLessThan, next, size), self.out.create_block());
-            self.out.ins().brif(has_more, tops[axis], &[], after, &[]);
+                (self.out.ins().icmp(IntCC::UnsignedLessThan, next, end), self.out.create_block());
+            self.out.ins().brif(has_more, top, &[], after, &[]);
             self.out.switch_to_block(after);
         }
         self.finish_with(status::DONE);
