@@ -21,7 +21,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._dataset import Dataset
+from .._kernel import Kernel
 from .._report import Finding
 from .._runtime import warn
 from .._steps import Step
@@ -71,6 +74,14 @@ def _unpickled(frame: DataFrame) -> RDD[Any]:
     jvm: Any = context._jvm
     pickles = getattr(frame._jdf, "as")(jvm.org.apache.spark.sql.Encoders.BINARY())
     return RDD(pickles.javaRDD(), context, CPickleSerializer())
+
+
+def _with_own_arrays(step: Step) -> Step:
+    """Copies a kernel's arrays, so that a partition that is rebuilt later gets the same values."""
+    if not isinstance(step, Kernel):
+        return step
+    args = tuple(arg.copy() if isinstance(arg, np.ndarray) else arg for arg in step._args)
+    return dataclasses.replace(step, _args=args)
 
 
 def _persisted(rdd: RDD[Any]) -> RDD[Any]:
@@ -137,7 +148,7 @@ class Cache:
         self.snapshot = snapshot
         self._levels: list[tuple[Cache, tuple[Step, ...]]] = [
             *(before._levels if before else []),
-            (self, steps),
+            (self, tuple(map(_with_own_arrays, steps))),
         ]
         self._is_released = False
 

@@ -271,8 +271,12 @@ class TestWithoutGpus:
 
     def test_a_task_that_finds_no_partition_is_run_again(self, spark, tmp_path):
         frame = spark.range(100, numPartitions=4).selectExpr("int(id) as x")
-        rows = cuready.spark.SparkDataset(logged(frame, tmp_path / "log")).cache()
+        offset = np.zeros(1, np.int32)
+        shift = Module.from_source("").kernel("shift", "x", args=[offset], cpu=np.add)
+        rows = cuready.spark.SparkDataset(logged(frame, tmp_path / "log")).map(shift).cache()
         keeper = keepers_of(rows).pop()
+        # The partitions that are computed again must not see this.
+        offset += 1
         os.kill(keeper, signal.SIGKILL)
         wait_until(lambda: not is_running(keeper))
         # Each partition gives its first row, which shows their order.
