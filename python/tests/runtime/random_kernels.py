@@ -103,6 +103,10 @@ class Writer:
             first = pick(["", "not "]) + self.condition(depth - 1)
             return f"({first} {pick(['and', 'or'])} {self.condition(0)})"
         if self.random.random() < 0.3:
+            # Tests of the same few values let the compiler settle one from another.
+            first, second = (pick(["i", "r", "s", "2", *self.counters]) for _ in range(2))
+            return f"({first} + {pick([-1, 0, 1])} {relation} {second})"
+        if self.random.random() < 0.3:
             return f"({self.real(depth)} {relation} {self.real(0)})"
         more = pick(["", "", f" < {self.integer(0)[0]}"])
         return f"({self.integer(depth)[0]} {relation} {self.integer(0)[0]}{more})"

@@ -1,12 +1,14 @@
 """What a Python kernel is refused for, and how it fails."""
 
+import itertools
 import re
 import subprocess
 import sys
 
+import cuready.array as xp
 import numpy as np
 import pytest
-from cuready import UsageError, cuda
+from cuready import Runtime, UsageError, cuda
 from random_kernels import load
 
 REFUSED = {
@@ -74,6 +76,33 @@ def test_indexes_are_checked_on_the_cpu_and_on_request(default, backend):
     assert np.flatnonzero(a.copy_to_host()).tolist() == [4]
 
 
+def guarded(low, high, shift):
+    def kernel(out, a, i):
+        if low < i and not i >= len(a) + high:
+            out[0] = a[i + shift]
+        for k in range(max(i, 0), len(a) + high):
+            out[1] += a[k - shift]
+
+    return kernel
+
+
+def test_a_guard_lifts_only_the_checks_that_it_makes_needless():
+    def outcome(run, out, *arguments):
+        try:
+            run(out, *arguments)
+        except IndexError:
+            return None
+        return out.tolist()
+
+    cpu, a = Runtime("cpu"), np.array([1, 10, 100])
+    for constants in itertools.product((-9, -1, 0), (-1, 0, 1), (-1, 0, 1)):
+        plain = guarded(*constants)
+        launch = cuda.jit(plain)[1, 1]
+        for i in range(-5, 5):
+            ours = outcome(launch, xp.zeros(2, device=cpu), a, i)
+            assert ours == outcome(plain, np.zeros(2), a, i), (constants, i)
+
+
 class Negative(Exception):
     pass
 
@@ -125,16 +154,13 @@ def test_bad_launches_are_refused(default):
         kernel[1, 1](a, 0)
 
 
-def test_a_deadlock_on_the_cpu_names_its_lines(monkeypatch):
+def test_a_deadlock_on_the_cpu_names_its_lines():
     @cuda.jit
     def kernel(a):
         if cuda.threadIdx.x < 16:
             cuda.syncwarp()
         else:
             cuda.syncthreads()
-
-    import cuready.array as xp
-    from cuready import Runtime
 
     with pytest.raises(RuntimeError, match=r"(?s)wait for each other.*syncwarp.*syncthreads"):
         kernel[1, 32](xp.zeros(1, device=Runtime("cpu")))

@@ -198,6 +198,16 @@ def test_a_variable_widens_to_hold_all_its_values():
     same_as_python(kernel, np.zeros(2), np.array([3, 9, 2]))
 
 
+def test_a_range_ends_even_if_its_next_step_would_overflow():
+    def kernel(out, step):
+        for i in range(1, len(out), step):
+            out[i] += 1
+        for _ in range(-2, -9, -step):
+            out[0] += 1
+
+    same_as_python(kernel, np.zeros(3), 2**63 - 1)
+
+
 def test_views_of_arrays():
     def kernel(out, a, start):
         out[0] = a[-1, ::-1, 1]

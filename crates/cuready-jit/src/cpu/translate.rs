@@ -86,31 +86,16 @@ impl Translator<'_> {
     pub fn get(&mut self, id: Id) -> Value {
         let (context, dtype) = (self.context, self.kernel[id].dtype);
         let kind = register_type(dtype);
-        match (self.kernel[id].op, self.thread) {
-            (Op::Constant(bits), _) => constant(&mut self.out, dtype, bits),
-            (Op::Word(word), _) => self.fixed(context, context::WORDS + word, kind),
-            (Op::PrivateArrays, _) => self.fixed(context, context::PRIVATE_ARRAYS, kind),
-            (Op::DynamicSharedSize, _) => self.fixed(context, context::DYNAMIC_SHARED_SIZE, kind),
-            (Op::Position(Position::BlockSize, axis), _) => {
-                self.fixed(context, context::BLOCK_SIZE + axis, kind)
-            }
-            (Op::Position(Position::Block, axis), Some([.., block]))
-                if axis == self.layout.axes[0] =>
-            {
-                let wide = self.out.use_var(block);
-                self.out.ins().ireduce(I32, wide)
-            }
-            (Op::Position(Position::Block, axis), _) => {
-                self.fixed(context, context::BLOCK + axis, kind)
-            }
-            (Op::Position(Position::GridSize, axis), _) => {
-                self.fixed(context, context::GRID_SIZE + axis, kind)
-            }
-            (Op::Position(Position::Thread, _) | Op::Lane, _) => {
+        match self.kernel[id].op {
+            Op::Constant(bits) => constant(&mut self.out, dtype, bits),
+            Op::Word(word) => self.fixed(context, context::WORDS + word, kind),
+            Op::PrivateArrays => self.fixed(context, context::PRIVATE_ARRAYS, kind),
+            Op::DynamicSharedSize => self.fixed(context, context::DYNAMIC_SHARED_SIZE, kind),
+            Op::Position(..) | Op::Lane => {
                 let wide = self.wide_position(id).expect("this is a position");
                 self.out.ins().ireduce(I32, wide)
             }
-            (Op::Address(index), _) => {
+            Op::Address(index) => {
                 let is_shared = self.kernel.allocations[index].space == Space::Shared;
                 let base =
                     if is_shared { self.fixed(context, context::SHARED, I64) } else { self.frame };
@@ -123,12 +108,26 @@ impl Translator<'_> {
         }
     }
 
-    /// The thread's own position or lane in 64 bits, which is how nearly every kernel uses it.
+    /// A position or the lane in 64 bits, which is how nearly every kernel uses it.
     pub fn wide_position(&mut self, id: Id) -> Option<Value> {
         Some(match (self.kernel[id].op, self.thread) {
             (Op::Position(Position::Thread, axis), Some(thread)) => self.out.use_var(thread[axis]),
             (Op::Position(Position::Thread, axis), None) => {
                 self.fixed(self.frame, frame::THREAD + axis, I64)
+            }
+            (Op::Position(Position::Block, axis), Some([.., block]))
+                if axis == self.layout.axes[0] =>
+            {
+                self.out.use_var(block)
+            }
+            (Op::Position(Position::Block, axis), _) => {
+                self.fixed(self.context, context::BLOCK + axis, I64)
+            }
+            (Op::Position(Position::BlockSize, axis), _) => {
+                self.fixed(self.context, context::BLOCK_SIZE + axis, I64)
+            }
+            (Op::Position(Position::GridSize, axis), _) => {
+                self.fixed(self.context, context::GRID_SIZE + axis, I64)
             }
             (Op::Lane, None) => self.fixed(self.frame, frame::LANE, I64),
             (Op::Lane, Some(thread)) => {

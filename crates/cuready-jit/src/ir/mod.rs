@@ -6,6 +6,7 @@ mod bounds;
 mod builder;
 mod constants;
 mod division;
+mod guards;
 mod liveness;
 
 use cuready_expr::{Binary, Compare, DType, Unary};

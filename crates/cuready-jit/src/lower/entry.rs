@@ -116,6 +116,7 @@ impl Program {
             written,
             accessed,
             additions,
+            counters: Default::default(),
             rounds: 1,
             most_rounds: 1,
             shared,
@@ -129,8 +130,11 @@ impl Program {
             accessed,
             additions,
             most_rounds,
+            counters,
             ..
         } = lowering;
+        code.remove_unused();
+        code.settle_comparisons(&counters);
         code.remove_unused();
         for (space, limit, name) in
             [(Space::Shared, MAX_SHARED, "shared"), (Space::Local, MAX_LOCAL, "local")]

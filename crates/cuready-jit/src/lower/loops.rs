@@ -208,6 +208,9 @@ impl Lowering<'_> {
         let mut paths = self.repeat(&parts.assigned, |this| {
             let index = this.frame().variables[counter].take().map(|value| value.leaves()[0]);
             let index = this.code.assume(index.expect("the loop assigns its counter"), bounds);
+            if direction.low >= 0 {
+                this.counters.insert(index, stop);
+            }
             top = this.code.current.map(|top| (top, index));
             if rounds > SHORT {
                 this.check_for_stop();
@@ -219,7 +222,11 @@ impl Lowering<'_> {
                 return Ok(Round { breaks, ..Round::default() });
             }
             let next = this.code.binary(Binary::Add, index, step);
-            let goes_on = this.is_before(next, stop, step);
+            let mut goes_on = this.is_before(next, stop, step);
+            if !Bounds::after(Binary::Add, bounds, direction).is_some_and(|exact| exact.fits(I64)) {
+                let has_not_wrapped = this.is_before(index, next, step);
+                goes_on = this.code.binary(Binary::And, goes_on, has_not_wrapped);
+            }
             let [mut again, done] = this.split(goes_on);
             again.iter_mut().for_each(|path| path.variables[counter] = Some(Value::Number(next)));
             Ok(Round { again, done, breaks })

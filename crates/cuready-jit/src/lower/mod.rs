@@ -117,6 +117,8 @@ struct Lowering<'p> {
     accessed: BTreeSet<usize>,
     /// The array, the type and the result of each atomic addition on the CPU.
     additions: Vec<(usize, DType, Id)>,
+    /// Each counter of a loop that counts up, and its stop.
+    counters: HashMap<Id, Id>,
     /// How often the short loops around the current line repeat it, and the most for any line.
     rounds: i128,
     most_rounds: i128,
