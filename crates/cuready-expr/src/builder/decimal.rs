@@ -161,9 +161,8 @@ impl Builder {
         operands: [&Operand; 2],
         types: &[ValueType],
     ) -> Result<[Computed; 2], TypeError> {
-        if let [a, b] = operands.map(as_written)
-            && a.is_some() != b.is_some()
-        {
+        let [a, b] = operands.map(as_written);
+        if a.is_some() != b.is_some() {
             let operands = [a.as_ref().unwrap_or(operands[0]), b.as_ref().unwrap_or(operands[1])];
             return self.unified_decimals(operands, &Operand::types_of(&operands)?);
         }
