@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from . import _native
 from ._expr import Aggregate, Expr, Operand, expr_of, lit
 from ._kernel import Kernel
 from ._report import UsageError
+
+if TYPE_CHECKING:
+    from .cuda._jit import Dispatcher
 
 Number: TypeAlias = Any
 """A reduction's result: a number, or a time, a decimal or `None`, according to the column."""
@@ -44,8 +47,10 @@ class Steps(ABC):
     def _partial_rows(self, kernel: Kernel) -> list[tuple[Any, ...]]:
         """Has the kernel fold each non-empty partition to one row, and returns those rows."""
 
-    def map(self: _Self, kernel: Kernel | None = None, /, **columns: Operand) -> _Self:
+    def map(self: _Self, kernel: Kernel | Dispatcher | None = None, /, **columns: Operand) -> _Self:
         """Adds or replaces columns: a kernel's outputs, or expressions of the columns before."""
+        if kernel is not None and hasattr(kernel, "_in_place"):
+            kernel = kernel._in_place()
         if isinstance(kernel, Kernel) and not columns:
             return self._then(kernel)
         if kernel is not None or not columns:

@@ -5,7 +5,6 @@ cuready lacks can be imported, and fails the test that uses it.
 """
 
 import contextlib
-import importlib.util
 import io
 import sys
 import types
@@ -15,6 +14,7 @@ from pathlib import Path
 import numba
 import numpy as np
 from cuready import cuda
+from numba.np import numpy_support
 
 
 class Lacking:
@@ -72,8 +72,12 @@ def pytest_configure(config):
         MemoryLeakMixin=type("Mixin", (), {}),
         captured_stdout=captured_stdout,
     )
-    stand_in("numba.cuda.np.numpy_support", importlib.import_module("numba.np.numpy_support"))
+    stand_in(
+        "numba.cuda.np.numpy_support", numpy_support, as_dtype=lambda kind: np.dtype(kind.name)
+    )
+    stand_in("numba.cuda.misc.special", literal_unroll=lambda items: items)
+    stand_in("cudapy.extensions_usecases")
     stand_in("numba.cuda.typing", signature=lambda result, *arguments: result(*arguments))
-    for name in ("core", "np", "compiler", "cudadrv", "misc", "misc.special"):
+    for name in ("core", "np", "compiler", "cudadrv", "extending", "misc"):
         stand_in(f"numba.cuda.{name}")
     numba.cuda = sys.modules["numba.cuda"]

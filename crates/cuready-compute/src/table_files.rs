@@ -4,6 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use jiff::civil::Date;
+use percent_encoding::percent_decode_str;
+
 use crate::error::bail;
 use crate::file::problem;
 use crate::{Result, Value};
@@ -91,35 +94,14 @@ fn search(
     Ok(())
 }
 
-/// Replaces each `%` and two hexadecimal digits with that byte.
 fn unescaped(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let digits =
-            piece.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece[2..].bytes())),
-            None => bytes.extend("%".bytes().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// The days from 1970 to a date that is written as 2024-02-29.
 fn date(text: &str) -> Option<i32> {
-    let fields: Vec<_> = text.split('-').collect();
-    let has_form = fields.iter().map(|field| field.len()).eq([4, 2, 2]);
-    let numbers = fields.iter().map(|field| field.parse().ok()).collect::<Option<Vec<i32>>>()?;
-    let (&[year @ 1..=9999, month @ 1..=12, day @ 1..=31], true) = (&numbers[..], has_form) else {
-        return None;
-    };
-    let leap_days_until = |year: i32| year / 4 - year / 100 + year / 400;
-    let february = 28 + leap_days_until(year) - leap_days_until(year - 1);
-    let lengths = [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    let new_year = 365 * (year - 1970) + leap_days_until(year - 1) - leap_days_until(1969);
-    let (earlier, own) = lengths.split_at(month as usize - 1);
-    (day <= own[0]).then(|| new_year + earlier.iter().sum::<i32>() + day - 1)
+    let date = text.parse::<Date>().ok().filter(|date| date.to_string() == text)?;
+    Some(date.since(Date::constant(1970, 1, 1)).ok()?.get_days())
 }
 
 /// The values as integers, floats, booleans or dates if they all are that, and else as strings.

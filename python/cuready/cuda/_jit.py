@@ -130,6 +130,10 @@ class Dispatcher(Decorated):
         fields = tuple(_field(name, kind) for name, kind in (outputs or {}).items())
         return PythonStep.of(self._program, names, fields, args, positive("rows", rows), launch)
 
+    def _in_place(self) -> Kernel:
+        """The step that `map` makes of it, on the columns that its parameters name."""
+        return self.step(self._program.parameters)
+
 
 def _read_only(array: ndarray) -> ndarray:
     return _native.broadcast_to(array, array.shape)

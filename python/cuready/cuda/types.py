@@ -7,7 +7,7 @@ void(float32[:], int32)         # a signature
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ class Number(Type):
         """This lets NumPy take it for a type."""
         return np.dtype(self.name)
 
+    @property
+    def underlying_float(self) -> Number:
+        """The type of a complex number's parts."""
+        return Number(np.finfo(self.name).dtype.name)
+
     def __call__(self, *arguments: Any) -> Any:
         if all(isinstance(argument, Type) for argument in arguments):
             return Signature(self, arguments)
@@ -49,6 +54,7 @@ class Array(Type):
 
     dtype: Number
     ndim: int
+    layout: str = field(default="A", compare=False)
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{', '.join(':' * self.ndim)}]"

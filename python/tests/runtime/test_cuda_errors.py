@@ -103,6 +103,23 @@ def test_a_guard_lifts_only_the_checks_that_it_makes_needless():
             assert ours == outcome(plain, np.zeros(2), a, i), (constants, i)
 
 
+def test_an_index_is_checked_at_both_ends_of_a_row_of_threads():
+    @cuda.jit
+    def kernel(out, a, start, step):
+        i = cuda.grid(1)
+        out[i] = a[np.int32(start) + np.int8(step) * i]
+
+    out, a = xp.zeros(8, device=Runtime("cpu")), np.arange(10)
+    for start, step in itertools.product(range(-12, 12), (-1, 1, 2)):
+        indexes = start + step * np.arange(8)
+        if indexes.min() < -10 or indexes.max() > 9:
+            with pytest.raises(IndexError):
+                kernel[2, 4](out, a, start, step)
+        else:
+            kernel[2, 4](out, a, start, step)
+            assert out.tolist() == a[indexes].tolist()
+
+
 class Negative(Exception):
     pass
 

@@ -60,18 +60,22 @@ assert calls("cuGraphLaunch") and len({it[1] for it in calls("cuLaunchKernel")})
     simulate(TRAINER + only_one, FLAGS=f"{FLAGS} --use_gpu=true", FAKE_ONE_THREAD="1")
 
 
-def check_claims(*names):
+def check_claims(*names, least=5):
     pages = [(ROOT / f"docs/{name}.md").read_text() for name in names]
     code = "\n".join(
         block for it in pages for block in re.findall(r"```python\n(.*?)```", it, re.S)
     )
     code, claims = re.subn(r"^(\S.*?) +# gives (.*)$", r"assert (\1) == \2", code, flags=re.M)
     exec(code, {})
-    assert claims >= 5
+    assert claims >= least
 
 
 def test_the_manual_on_datasets_gives_what_it_says(default, backend, module):
     check_claims("runtime", "kernels")
+
+
+def test_the_manual_on_python_kernels_gives_what_it_says(default):
+    check_claims("cuda", least=4)
 
 
 def test_the_manual_on_arrays_gives_what_it_says(default):

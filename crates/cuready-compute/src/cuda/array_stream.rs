@@ -15,6 +15,9 @@ use super::slot::Slot;
 use crate::command::UserKernel;
 use crate::module::Digest;
 
+/// Each kernel and its declaration, under its module and its name.
+type UserKernels = FxHashMap<(Digest, String), (UserKernel, &'static Signature)>;
+
 pub struct ArrayStream {
     pub stream: Stream<'static>,
     /// Graphs are recorded on a second stream, so that the first stays usable meanwhile.
@@ -24,8 +27,7 @@ pub struct ArrayStream {
     pub loop_kernels: Mutex<FxHashMap<LoopNest, Function<'static>>>,
     pub product_kernels: Mutex<FxHashMap<DType, [Function<'static>; 2]>>,
     pub primitive_kernels: Mutex<FxHashMap<primitives::Kernel, Function<'static>>>,
-    /// Each is under its module and its name.
-    pub user_kernels: Mutex<FxHashMap<(Digest, String), (UserKernel, &'static Signature)>>,
+    pub user_kernels: Mutex<UserKernels>,
     /// The first is the likeliest to be free.
     pub staging_buffers: Mutex<VecDeque<StagingBuffer<'static>>>,
     pub cublas: Slot<CublasHandle>,

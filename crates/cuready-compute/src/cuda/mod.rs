@@ -28,3 +28,4 @@ pub use self::heap::Block;
 pub use self::pool::Allocation;
 pub use self::registry::{GpuRegistry, is_running};
 pub use self::share::GpuShare;
+pub use self::user_kernels::refused_launch;

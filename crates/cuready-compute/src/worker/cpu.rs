@@ -7,7 +7,6 @@ use super::batch::{Batch, ColumnData};
 use super::cache::PartitionCache;
 use super::interface::{KernelCall, Worker};
 use crate::bytes::{HostBuffer, Rope};
-use crate::error::bail;
 use crate::{Column, Field, Finding, Result, host_memory};
 
 pub struct CpuWorker<'r> {
@@ -127,30 +126,14 @@ impl Worker for CpuWorker<'_> {
         rows: usize,
         inputs: Vec<ColumnData>,
     ) -> Result<Vec<ColumnData<'static>>> {
-        let kernel = &call.kernel;
-        let Some(twin) = &kernel.twin else {
-            let fact = format!("{kernel} has no CPU twin (its `cpu` function) to run in its place");
-            match self.cause {
-                Some(cause) => return Err(cause.clone().evidence([fact]).into()),
-                None => bail!("{fact}, so it cannot run on the CPU back end"),
-            }
-        };
         let private = |(value, field): (&ColumnData, &Field)| {
             Ok(Column::new(field.clone(), rows, host(value).copied()?))
         };
-        let results = twin(inputs.iter().zip(&call.inputs).map(private).collect::<Result<_>>()?)?;
-        if results.len() != call.results.len() {
-            let (got, wanted) = (results.len(), call.results.len());
-            bail!("the CPU twin of {kernel} gave {got} columns, but the kernel writes {wanted}");
-        }
-        let rows = kernel.rows.unwrap_or(rows);
-        for (column, (name, field)) in results.iter().zip(&call.results) {
-            if column.rows != rows || !column.field.is_like(field) {
-                bail!(
-                    "the CPU twin of {kernel} gave {column:?} for {name:?}, not {rows} of {field}"
-                );
-            }
-        }
+        let inputs = inputs.iter().zip(&call.inputs).map(private).collect::<Result<_>>()?;
+        let result_rows = call.kernel.rows.unwrap_or(rows);
+        let wanted: Vec<_> =
+            call.results.iter().map(|(_, field)| (field.clone(), result_rows)).collect();
+        let results = call.kernel.call_twin(inputs, &wanted, self.cause)?;
         Ok(results.into_iter().map(|column| ColumnData::Host(column.bytes)).collect())
     }
 

@@ -12,12 +12,9 @@ use super::batch::{Batch, ColumnData};
 use super::cache::PartitionCache;
 use super::interface::{KernelCall, Worker};
 use crate::client::Client;
-use crate::cuda::{Allocation, GpuModule, GpuShare};
+use crate::cuda::{Allocation, GpuModule, GpuShare, refused_launch};
 use crate::error::bail;
 use crate::{Argument, Kernel, Module, Result, host_memory};
-
-/// The status codes for a launch whose sizes the GPU does not allow.
-const BAD_LAUNCH: [i32; 2] = [1, 701];
 
 static COMPACTION: LazyLock<Module> = LazyLock::new(|| {
     Module::from_bytes("the filter's kernels", ptx::COMPACTION).expect("the built-in PTX is valid")
@@ -163,8 +160,8 @@ impl<'a> GpuWorker<'a> {
     /// Launches each stage of a user's kernel, and waits for the last.
     ///
     /// # Safety
-    /// `addresses` must be those of allocations in `in_use`: the kernel's inputs, its outputs and
-    /// its array arguments.
+    /// `addresses` must be those of allocations in `in_use`: the kernel's inputs, its outputs, its
+    /// array arguments and its log.
     unsafe fn run_stages(
         &mut self,
         kernel: &Kernel,
@@ -187,15 +184,14 @@ impl<'a> GpuWorker<'a> {
             let arguments = kernel.bind(signature, rows, stage, addresses.iter().copied())?;
             // SAFETY: `bind` has checked the arguments against the declaration. What the kernel
             // does with them cannot be checked: a `Module` is trusted as a shared library is.
-            match unsafe { self.launch(loaded, &signature.name, launch, &arguments) } {
-                Err(error) if error.code().is_some_and(|code| BAD_LAUNCH.contains(&code)) => {
-                    let Launch { grid, block, shared } = launch;
-                    bail!(
-                        "{kernel} cannot be launched with a grid of {grid:?}, blocks of {block:?} and {shared} \
-                         bytes of shared memory: a block can have {limit} threads ({error})"
-                    );
-                }
-                launched => self.check(launched)?,
+            let launched = unsafe { self.launch(loaded, &signature.name, launch, &arguments) };
+            match launched
+                .as_ref()
+                .err()
+                .and_then(|error| refused_launch(&kernel.to_string(), launch, limit, error))
+            {
+                Some(refusal) => return Err(refusal),
+                None => self.check(launched)?,
             }
         }
         self.wait()
@@ -333,9 +329,22 @@ impl Worker for GpuWorker<'_> {
                 addresses.push(self.address(&ColumnData::Host(array.bytes.clone()))?);
             }
         }
+        let mut log = None;
+        if let Some(reader) = &kernel.log {
+            let memory = self.allocate(8 * reader.messages.log_len())?;
+            // SAFETY: `in_use` keeps the allocation until the queue has been waited for.
+            self.check(unsafe { self.queue.clear(memory.buffer()) })?;
+            addresses.push(memory.buffer().address());
+            log = Some((reader, ColumnData::Device(memory)));
+        }
         let _running = gpu.note_running(kernel.to_string());
         // SAFETY: each address comes from `on_device` or `allocate`, which add to `in_use`.
         unsafe { self.run_stages(kernel, &loaded, rows, &addresses) }?;
+        if let Some((reader, memory)) = log {
+            let mut words = vec![0; reader.messages.log_len()];
+            self.read(&memory, bytemuck::cast_slice_mut(&mut words))?;
+            reader.read(&words)?;
+        }
         let results = buffers.split_off(buffers.len() - call.results.len());
         Ok(results.into_iter().map(ColumnData::Device).collect())
     }

@@ -9,6 +9,7 @@ mod operations;
 mod order;
 mod schedule;
 mod translate;
+mod usual_path;
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;

@@ -9,6 +9,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variab
 
 use super::layout::{Layout, context, frame, status};
 use super::operations::{constant, register_type};
+use super::usual_path::UsualPath;
 use crate::ir::{Exit, Id, Kernel, Op, Position, Space, WARP};
 
 pub struct Translator<'a> {
@@ -37,30 +38,19 @@ pub fn function(
     out.append_block_params_for_function_params(entry);
     out.switch_to_block(entry);
     let [context, frame] = [0, 1].map(|index| out.block_params(entry)[index]);
-    let blocks: Vec<_> = kernel.blocks.iter().map(|_| out.create_block()).collect();
-    let resumes: HashMap<_, _> =
-        layout.waits.iter().map(|&wait| (wait, out.create_block())).collect();
     let thread = layout.waits.is_empty().then(|| [(); 4].map(|()| out.declare_var(I64)));
+    let usual = layout.runs_rows.then(|| UsualPath::of(kernel, layout.axes[0])).flatten();
     let mut translator =
         Translator { out, kernel, layout, variables: HashMap::new(), context, frame, thread };
-
-    let thread_end = match thread {
-        Some(thread) => translator.loop_over_threads(thread, blocks[0]),
-        None => translator.go_to_last_wait(blocks[0], &resumes),
-    };
-    for (block, &own) in kernel.blocks.iter().zip(&blocks) {
-        translator.out.switch_to_block(own);
-        if block.is_rare {
-            translator.out.set_cold_block(own);
-        }
-        block.instructions.iter().for_each(|&id| translator.instruction(id, &resumes));
-        translator.exit(&block.exit, &blocks, thread_end);
+    match thread {
+        Some(counters) => translator.loop_over_threads(counters, usual.as_ref()),
+        None => translator.go_on_from_last_wait(),
     }
     translator.out.seal_all_blocks();
     translator.out.finalize();
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
     fn variable(&mut self, id: Id) -> Variable {
         *self
             .variables
@@ -149,57 +139,113 @@ impl Translator<'_> {
         self.out.ins().return_(&[status]);
     }
 
-    /// Writes four loops around the kernel, and returns the block to which a thread's end jumps.
-    fn loop_over_threads(&mut self, counters: [Variable; 4], first: clif::Block) -> clif::Block {
-        let [fastest, second, third] = self.layout.axes;
-        let of_thread = |axis: usize| (counters[axis], None, context::BLOCK_SIZE + axis);
-        let of_block = (counters[3], Some(context::BLOCK + fastest), context::ROW_END);
-        // From the inside out, each loop's counter and the words that hold its start and its end.
-        let loops = [of_thread(fastest), of_block, of_thread(second), of_thread(third)];
-        let tops = loops.map(|_| self.out.create_block());
-        for ((counter, start, _), top) in loops.into_iter().zip(tops).rev() {
-            let start = match start {
-                Some(word) => self.fixed(self.context, word, I64),
-                None => self.out.ins().iconst(I64, 0),
-            };
-            self.out.def_var(counter, start);
-            self.out.ins().jump(top, &[]);
-            self.out.switch_to_block(top);
-        }
-        self.out.ins().jump(first, &[]);
-        let thread_end = self.out.create_block();
-        self.out.switch_to_block(thread_end);
-        for ((counter, _, end), top) in loops.into_iter().zip(tops) {
-            let position = self.out.use_var(counter);
-            let (next, end) =
-                (self.out.ins().iadd_imm(position, 1), self.fixed(self.context, end, I64));
-            self.out.def_var(counter, next);
-            let (has_more, after) =
-                (self.out.ins().icmp(IntCC::UnsignedLessThan, next, end), self.out.create_block());
-            self.out.ins().brif(has_more, top, &[], after, &[]);
-            self.out.switch_to_block(after);
-        }
-        self.finish_with(status::DONE);
-        thread_end
+    /// Writes a loop that runs at least once, from 0 or a word of the context up to another word.
+    fn repeat(
+        &mut self,
+        counter: Variable,
+        start: Option<usize>,
+        end: usize,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let [top, after] = [(); 2].map(|()| self.out.create_block());
+        let start = match start {
+            Some(word) => self.fixed(self.context, word, I64),
+            None => self.out.ins().iconst(I64, 0),
+        };
+        self.out.def_var(counter, start);
+        self.out.ins().jump(top, &[]);
+        self.out.switch_to_block(top);
+        body(self);
+        let position = self.out.use_var(counter);
+        let (next, end) =
+            (self.out.ins().iadd_imm(position, 1), self.fixed(self.context, end, I64));
+        self.out.def_var(counter, next);
+        let has_more = self.out.ins().icmp(IntCC::UnsignedLessThan, next, end);
+        self.out.ins().brif(has_more, top, &[], after, &[]);
+        self.out.switch_to_block(after);
     }
 
-    /// Writes the jump to where the thread stopped, and returns the block to which its end jumps.
-    fn go_to_last_wait(
-        &mut self,
-        first: clif::Block,
-        resumes: &HashMap<Id, clif::Block>,
-    ) -> clif::Block {
-        let (mut switch, last) = (Switch::new(), self.fixed(self.frame, frame::STATUS, I32));
-        self.layout
-            .waits
-            .iter()
-            .zip(1..)
-            .for_each(|(wait, status)| switch.set_entry(status, resumes[wait]));
-        switch.emit(&mut self.out, last, first);
-        let thread_end = self.out.create_block();
-        self.out.switch_to_block(thread_end);
+    fn along(&mut self, counters: [Variable; 4], axis: usize, body: impl FnOnce(&mut Self)) {
+        self.repeat(counters[axis], None, context::BLOCK_SIZE + axis, body);
+    }
+
+    /// Writes the whole function, for a kernel that never waits.
+    fn loop_over_threads(&mut self, counters: [Variable; 4], usual: Option<&'a UsualPath>) {
+        let [fastest, second, third] = self.layout.axes;
+        let row =
+            |this: &mut Self| this.along(counters, fastest, |this| this.thread(&HashMap::new()));
+        let either_row = |this: &mut Self| {
+            let Some(usual) = usual else { return row(this) };
+            let [checked, done] = [(); 2].map(|()| this.out.create_block());
+            this.leave_unless_usual(counters[fastest], usual, checked);
+            let original = std::mem::replace(&mut this.kernel, &usual.kernel);
+            row(this);
+            this.kernel = original;
+            this.out.ins().jump(done, &[]);
+            this.out.switch_to_block(checked);
+            row(this);
+            this.out.ins().jump(done, &[]);
+            this.out.switch_to_block(done);
+        };
+        let blocks = |this: &mut Self| {
+            this.repeat(counters[3], Some(context::BLOCK + fastest), context::ROW_END, either_row)
+        };
+        self.along(counters, third, |this| this.along(counters, second, blocks));
         self.finish_with(status::DONE);
-        thread_end
+    }
+
+    /// Jumps to `checked` unless each assumption holds at both ends of the row.
+    fn leave_unless_usual(&mut self, counter: Variable, usual: &UsualPath, checked: clif::Block) {
+        let size = self.fixed(self.context, context::BLOCK_SIZE + self.layout.axes[0], I64);
+        for end in [self.out.ins().iconst(I64, 0), self.out.ins().iadd_imm(size, -1)] {
+            self.out.def_var(counter, end);
+            for &(condition, outcome) in &usual.assumed {
+                let (holds, next) = (self.compute(condition), self.out.create_block());
+                let [yes, no] = if outcome { [next, checked] } else { [checked, next] };
+                self.out.ins().brif(holds, yes, &[], no, &[]);
+                self.out.switch_to_block(next);
+            }
+        }
+    }
+
+    /// Computes a value here, with all that it depends on.
+    fn compute(&mut self, id: Id) -> Value {
+        if !self.kernel[id].op.is_ambient() {
+            self.kernel[id].operands.iter().for_each(|&operand| _ = self.compute(operand));
+            self.instruction(id, &HashMap::new());
+        }
+        self.get(id)
+    }
+
+    /// Writes the whole function, for a kernel that waits.
+    fn go_on_from_last_wait(&mut self) {
+        let (mut switch, mut resumes, first) =
+            (Switch::new(), HashMap::new(), self.out.create_block());
+        for (&wait, status) in self.layout.waits.iter().zip(1..) {
+            switch.set_entry(status, *resumes.entry(wait).or_insert(self.out.create_block()));
+        }
+        let last = self.fixed(self.frame, frame::STATUS, I32);
+        switch.emit(&mut self.out, last, first);
+        self.out.switch_to_block(first);
+        self.thread(&resumes);
+        self.finish_with(status::DONE);
+    }
+
+    /// Writes the kernel's blocks, and goes on from where a thread ends. `resumes` has the block
+    /// that follows each wait.
+    fn thread(&mut self, resumes: &HashMap<Id, clif::Block>) {
+        let blocks: Vec<_> = self.kernel.blocks.iter().map(|_| self.out.create_block()).collect();
+        let thread_end = self.out.create_block();
+        self.out.ins().jump(blocks[0], &[]);
+        for (block, &own) in self.kernel.blocks.iter().zip(&blocks) {
+            self.out.switch_to_block(own);
+            if block.is_rare {
+                self.out.set_cold_block(own);
+            }
+            block.instructions.iter().for_each(|&id| self.instruction(id, resumes));
+            self.exit(&block.exit, &blocks, thread_end);
+        }
+        self.out.switch_to_block(thread_end);
     }
 
     fn instruction(&mut self, id: Id, resumes: &HashMap<Id, clif::Block>) {

@@ -207,7 +207,7 @@ pub struct Allocation {
 pub const ALIGNMENT: usize = 16;
 
 /// A whole kernel. Each block comes after the blocks that make the values that it uses.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Kernel {
     pub instructions: Vec<Instruction>,
     pub blocks: Vec<Block>,

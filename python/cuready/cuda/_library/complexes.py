@@ -62,8 +62,14 @@ def polar(a: Any) -> Any:
     return math.hypot(a.real, a.imag), phase(a)
 
 
+def _times(a: Any, b: Any) -> Any:
+    """A product in which zero outweighs infinity, as C's complex functions have it."""
+    product = a * b
+    return type(product)(0) if product != product and (a == 0 or b == 0) else product
+
+
 def rect(size: Any, angle: Any) -> Any:
-    return complex(size * math.cos(angle), size * math.sin(angle) if angle else angle)
+    return complex(_times(size, math.cos(angle)), _times(size, math.sin(angle)))
 
 
 def isnan(a: Any) -> Any:
@@ -89,7 +95,8 @@ def complex_log(a: Any, base: Any = None) -> Any:
 
 def complex_log10(a: Any) -> Any:
     natural = complex_log(a)
-    return natural / type(natural)(math.log(10))
+    scale = type(natural.real)(math.log(10))
+    return complex(natural.real / scale, natural.imag / scale)
 
 
 def complex_sqrt(a: Any) -> Any:
@@ -103,11 +110,11 @@ def complex_sqrt(a: Any) -> Any:
 
 
 def complex_sinh(a: Any) -> Any:
-    return complex(math.sinh(a.real) * math.cos(a.imag), math.cosh(a.real) * math.sin(a.imag))
+    return complex(rect(math.sinh(a.real), a.imag).real, rect(math.cosh(a.real), a.imag).imag)
 
 
 def complex_cosh(a: Any) -> Any:
-    return complex(math.cosh(a.real) * math.cos(a.imag), math.sinh(a.real) * math.sin(a.imag))
+    return complex(rect(math.cosh(a.real), a.imag).real, rect(math.sinh(a.real), a.imag).imag)
 
 
 def complex_tanh(a: Any) -> Any:

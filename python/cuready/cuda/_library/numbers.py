@@ -197,9 +197,9 @@ def match_any_sync(mask: Any, value: Any) -> Any:
 
 
 def match_all_sync(mask: Any, value: Any) -> Any:
-    """The mask and True if all its lanes have the same value, and otherwise 0 and False."""
-    are_same = match_any_sync(mask, value) == ballot_sync(mask, True)
-    return np.uint32(mask if are_same else 0), are_same
+    """The lanes and True if they all have the same value, and otherwise 0 and False."""
+    same, present = match_any_sync(mask, value), ballot_sync(mask, True)
+    return np.uint32(present if same == present else 0), same == present
 
 
 def nanosleep(nanoseconds: Any) -> None:
