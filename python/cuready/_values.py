@@ -57,8 +57,11 @@ def time_type(dtype: np.dtype[Any]) -> ValueType | None:
 
 def in_unit(times: Array, value_type: ValueType) -> Array | None:
     """NumPy's times in the type's unit, or `None` if one is out of that unit's range."""
-    converted = times.astype(value_type.time_dtype)
-    # NumPy wraps without a word.
+    try:
+        converted = times.astype(value_type.time_dtype)
+    except OverflowError:
+        return None
+    # Before 2.5, NumPy wraps without a word.
     return converted if np.all((converted.astype(times.dtype) == times) | np.isnat(times)) else None
 
 

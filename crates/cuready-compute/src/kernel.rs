@@ -6,10 +6,10 @@ use std::sync::Arc;
 use cuready_image::{Parameter, ParameterKind, Signature};
 
 use crate::error::bail;
-use crate::kernel_log::LogReader;
 use crate::{Column, DType, Element, Field, Finding, Launch, Module, Result};
 
 type LaunchFn = dyn Fn(usize, u32) -> Result<Launch> + Send + Sync;
+type ReadLogFn = dyn Fn(&[u64]) -> Result<()> + Send + Sync;
 type TwinFn = dyn Fn(Vec<Column<'static>>) -> Result<Vec<Column<'static>>> + Send + Sync;
 
 /// A kernel of a [`Module`], with the columns that it reads and writes. It is launched once for
@@ -30,7 +30,15 @@ pub struct Kernel {
     pub(crate) sizes: Option<Arc<LaunchFn>>,
     pub(crate) twin: Option<Arc<TwinFn>>,
     /// A Python kernel that prints or checks its indexes takes the address of a log last.
-    pub(crate) log: Option<LogReader>,
+    pub(crate) log: Option<KernelLog>,
+}
+
+/// The memory through which a kernel prints and reports its failures. It starts as zeros.
+#[derive(Clone)]
+pub(crate) struct KernelLog {
+    pub words: usize,
+    /// Turns what the kernel has left there into output, and into an error.
+    pub read: Arc<ReadLogFn>,
 }
 
 /// A constant argument of a kernel. Rust's numbers and `Vec`s convert to one.

@@ -39,12 +39,12 @@ mod graph;
 mod host;
 mod host_memory;
 mod kernel;
-mod kernel_log;
 mod module;
 mod options;
 mod parallel;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "python-kernels")]
 mod python_kernel;
 mod runtime;
 mod sync;
@@ -76,12 +76,13 @@ pub mod bindings {
     pub use cuready_expr::{
         Binary, Compare, ElementType, Fold, NumberKind, Total, Unary, ValueType,
     };
-    pub use cuready_jit::log::Failure;
-    pub use cuready_jit::{ArgumentType, CompileError};
+    #[cfg(feature = "python-kernels")]
+    pub use cuready_jit::{ArgumentType, CompileError, log::Failure};
 
     pub use crate::array::bindings::*;
     pub use crate::column::{Carried, Content, Original};
     use crate::cuda::GpuRegistry;
+    #[cfg(feature = "python-kernels")]
     pub use crate::python_kernel::{PythonKernel, StepShape};
     pub use crate::table_files::TableFiles;
     pub use crate::validity::Bitmap;

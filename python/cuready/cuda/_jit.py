@@ -18,6 +18,7 @@ from ..array import asarray, ndarray
 from ..array._dtypes import type_name
 from ._arguments import Converted
 from ._device import current_runtime
+from ._errors import CompileError
 from ._program import Decorated, Options, Program, ProgramWriter
 from ._signatures import example_of, signature_of
 from ._source import Source
@@ -55,7 +56,10 @@ class Dispatcher(Decorated):
 
     @functools.cached_property
     def _program(self) -> Program:
-        return ProgramWriter(self, self._options).program
+        try:
+            return ProgramWriter(self, self._options).program
+        except RecursionError:
+            raise CompileError(f"the code of {self.__name__} is nested too deeply") from None
 
     @functools.cached_property
     def _native(self) -> _native.PythonKernel:

@@ -173,7 +173,7 @@ class ProgramWriter:
         function = value if isinstance(value, Decorated) else getattr(value, "py_func", value)
         if isinstance(function, Decorated) or _is_users_function(function):
             return "Function", self._add_function(function)
-        what = name if callable(value) else f"{name} is a {type(value).__name__}, which"
+        what = name if callable(value) else f"{name}, of type {type(value).__name__},"
         return "Refused", f"{what} is not supported in a kernel"
 
 

@@ -70,6 +70,7 @@ _REFUSED: dict[type, str] = {
 }
 # These are called while compiling, if their arguments are known then.
 _EVALUATED = (len, np.iinfo, np.finfo, np.dtype)
+_MAX_NESTING = 32
 _UNKNOWN: Any = object()
 
 
@@ -220,8 +221,8 @@ class FunctionWriter:
                 return self._value(-number, ast.unparse(node))
             case ast.UnaryOp(operator, operand):
                 return self._call(_OPERATORS[type(operator)], self._node(operand))
-            case ast.BinOp(left, operator, right):
-                return self._call(_OPERATORS[type(operator)], self._node(left), self._node(right))
+            case ast.BinOp():
+                return self._operations(node)
             case ast.BoolOp(operator, operands):
                 return self._chain(type(operator).__name__, self._all(operands))
             case ast.Compare():
@@ -231,6 +232,23 @@ class FunctionWriter:
             case ast.NamedExpr(ast.Name(name), value):
                 return self._add("Bind", self._variable(name), self._node(value))
         return self._refuse(node)
+
+    def _operations(self, node: ast.expr) -> int:
+        """`a + b + c`, as one step after another. A generated formula can have too many to nest."""
+        steps = []
+        while isinstance(node, ast.BinOp):
+            steps.append((_OPERATORS[type(node.op)], node.right))
+            node = node.left
+        result, parts = self._node(node), []
+        for count, (name, operand) in enumerate(reversed(steps), 1):
+            result = self._call(name, result, self._node(operand))
+            if count % _MAX_NESTING == 0:
+                kept = self._hidden_variable()
+                parts.append(self._add("Bind", kept, result))
+                result = self._add("Variable", kept)
+        if not parts:
+            return result
+        return self._add("Subscript", self._add("Tuple", [*parts, result], []), self._value(-1, ""))
 
     def _chain(self, kind: str, operands: list[int]) -> int:
         first, *rest = operands

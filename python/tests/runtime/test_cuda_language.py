@@ -9,6 +9,7 @@ import operator
 import numpy as np
 import pytest
 from cuready import cuda
+from random_kernels import load
 from samples import DTYPES, edges
 
 pytestmark = pytest.mark.usefixtures("default")
@@ -206,6 +207,12 @@ def test_a_range_ends_even_if_its_next_step_would_overflow():
             out[0] += 1
 
     same_as_python(kernel, np.zeros(3), 2**63 - 1)
+
+
+def test_a_generated_formula_can_be_long(tmp_path):
+    path = tmp_path / "long.py"
+    path.write_text("def kernel(a):\n    a[0] = " + " - ".join(f"a[1] * {n}" for n in range(600)))
+    same_as_python(load(path), np.array([0, 0.5]))
 
 
 def test_views_of_arrays():

@@ -14,7 +14,7 @@ import cuready
 import numpy as np
 import pyarrow as pa
 import pytest
-from cuready import FindingWarning, Module, NotReadyError, UsageError, col
+from cuready import FindingWarning, Module, NotReadyError, UsageError, col, cuda
 from test_keeper import is_running, wait_until
 
 sql = pytest.importorskip("pyspark.sql")
@@ -25,6 +25,16 @@ SCALE = Path(__file__).with_name("scale.ptx")
 
 def scale(code=SCALE, **options):
     return Module(code).kernel("scale", "x", {"y": "i4"}, args=[3], **options)
+
+
+OFFSET = np.array([10])
+
+
+@cuda.jit
+def add_offset(x, extra):
+    i = cuda.grid(1)
+    if i < len(x):
+        x[i] += OFFSET[0] + extra
 
 
 @contextmanager
@@ -118,6 +128,9 @@ class TestWithoutGpus:
     def test_a_kernel_reduces_each_partition(self, spark):
         total = scale(cpu=lambda x, by: x.sum() * by)
         assert numbers(spark, 101, 16).map(x=2 * col("x")).reduce(total, add) == 30_300
+
+    def test_a_python_kernel_is_a_step(self, spark):
+        assert numbers(spark, 101, 4).map(add_offset.step("x", args=[2])).sum("x") == 5050 + 1212
 
     def test_columns_pass_with_their_types(self, spark):
         frame = spark.range(6, numPartitions=2).selectExpr(
@@ -354,6 +367,12 @@ class TestWithAssignedGpus:
         assert [it[2] for it in launches] == ["1"] * 8
         loaders = [it[0] for it in trace if it[3] == "cuModuleLoadData"]
         assert sorted(loaders) == sorted({it[0] for it in launches}) and len(loaders) <= 2
+
+    def test_a_python_kernel_is_a_step_on_a_cache(self, spark):
+        rows = numbers(spark, 101, 2).cache()
+        for extra in (1, 2):
+            assert rows.map(add_offset.step("x", args=[extra])).sum("x") == 6060 + 101 * extra
+        rows.uncache()
 
     def test_an_executors_failure_is_its_finding(self, spark):
         broken = numbers(spark).map(scale(SCALE.read_bytes().replace(b"mul.lo", b"mull.lo")))

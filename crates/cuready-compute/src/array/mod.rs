@@ -32,6 +32,7 @@ mod ops;
 mod overlap;
 mod pick;
 mod primitive;
+#[cfg(feature = "python-kernels")]
 mod python_kernels;
 mod random;
 mod reduce;
@@ -57,5 +58,6 @@ pub(crate) mod bindings {
     pub use super::by_name::Operation;
     pub use super::decompose::Decomposition;
     pub use super::exchange::{ForeignArray, Loan, location};
+    #[cfg(feature = "python-kernels")]
     pub use super::python_kernels::{KernelArgument, gpu_attribute};
 }

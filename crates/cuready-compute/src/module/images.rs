@@ -97,6 +97,7 @@ impl ModuleFile {
         Ok(Self { file, images })
     }
 
+    #[cfg(feature = "python-kernels")]
     pub fn of_forms(texts: &[String]) -> Result<Self, Malformed> {
         let images =
             texts.iter().map(|text| ModuleImage::ptx(text.as_bytes())).collect::<Result<_, _>>()?;

@@ -65,6 +65,7 @@ impl Module {
     }
 
     /// Takes several forms of the same PTX, of which each GPU gets the one that fits it best.
+    #[cfg(feature = "python-kernels")]
     pub(crate) fn from_forms(name: &str, texts: &[String]) -> Result<Self> {
         let digest = cuready_cache::digest(&Vec::from_iter(texts.iter().map(String::as_bytes)));
         match ModuleFile::of_forms(texts) {

@@ -4,18 +4,21 @@
 use std::sync::Arc;
 
 use cuready_expr::ptx::Generation;
+use cuready_jit::log::Messages;
 use cuready_jit::{
     ArgumentType, HostKernel, Lowered, MAX_BLOCK, MAX_GRID, MAX_THREADS, Program, Target,
 };
 use rustc_hash::FxHashMap;
 
 use crate::error::bail;
-use crate::kernel_log::{LogReader, Print};
 use crate::sync::BriefLock;
 use crate::{Error, Launch, Module, Result};
 
 /// No GPU has more shared memory for a block than this.
 const MAX_DYNAMIC_SHARED: u32 = 256 << 10;
+
+/// Takes what a kernel has printed.
+type Print = Arc<dyn Fn(&str) -> Result<()> + Send + Sync>;
 
 /// A kernel's source, and what it has been compiled to.
 pub struct PythonKernel {
@@ -41,6 +44,23 @@ pub struct Compiled {
 pub enum Code {
     Host(Box<HostKernel>),
     Gpu(Module),
+}
+
+/// Turns what a kernel has left in its log into output, and into an exception.
+#[derive(Clone)]
+pub struct LogReader {
+    pub messages: Messages,
+    print: Print,
+}
+
+impl LogReader {
+    pub fn read(&self, log: &[u64]) -> Result<()> {
+        let printed = self.messages.printed(log);
+        if !printed.is_empty() {
+            (self.print)(&printed)?;
+        }
+        self.messages.failure(log).map_or(Ok(()), |failure| Err(Error::Callback(Box::new(failure))))
+    }
 }
 
 impl PythonKernel {

@@ -9,7 +9,7 @@ use std::thread;
 
 use cuready_expr::{Binary, DType, cpu};
 use cuready_jit::log::Failure;
-use cuready_jit::{HostLaunch, Stop, Sum};
+use cuready_jit::{HostKernel, HostLaunch, Stop, Sum};
 
 use super::{Code, Compiled};
 use crate::bytes::{HostBuffer, pointer};
@@ -36,7 +36,7 @@ impl Compiled {
     /// Runs a launch on the CPU, and reports what it logs.
     ///
     /// # Safety
-    /// The conditions of [`cuready_jit::HostKernel::run`] apply, but `arguments` do not include the log. There
+    /// The conditions of [`HostKernel::run`] apply, but `arguments` do not include the log. There
     /// must be a true span for each array among them.
     pub unsafe fn run_on_host(
         &self,
@@ -69,50 +69,56 @@ impl Compiled {
             kernel.cost.map_or(u64::MAX, |cost| blocks.saturating_mul(threads * (cost as u64 + 4)));
         let most = if kernel.is_serial { 1 } else { parallel::cores() as u64 };
         let workers = work.div_ceil(SMALL_TASK).clamp(1, most.min(blocks).max(1));
-        let (next, piece) = (AtomicU64::new(0), blocks.div_ceil(workers * PIECES_PER_CORE).max(1));
-        let share = || {
-            let starts = std::iter::repeat_with(|| next.fetch_add(piece, Ordering::Relaxed));
-            starts.take_while(|&start| start < blocks).map(|start| start..blocks.min(start + piece))
-        };
-        let sums = self.private_sums(spans);
-        let run = || {
-            let worker = |_| {
-                let (mut launch, mut words) = (launch, words.clone());
-                let mut copies = Vec::new();
-                for (sum, bytes) in sums.iter().filter(|_| workers > 1) {
-                    let mut copy = HostBuffer::new((bytes.end - bytes.start) as usize)?;
-                    words[sum.word] = copy.as_mut().as_mut_ptr().expose_provenance() as u64;
-                    launch.private_arrays |= 1 << sum.array;
-                    copies.push(copy);
-                }
-                let private_arrays = if workers == 1 { u64::MAX } else { launch.private_arrays };
-                // SAFETY: the caller guarantees the arguments, each copy is as long as the array that
-                // it stands for, and the log has the length that is needed.
-                let outcome = unsafe {
-                    kernel.run(HostLaunch { words: &words, private_arrays, ..launch }, share())
-                };
-                self.explain(outcome.inspect_err(|_| is_stopped.store(true, Ordering::Relaxed)))
-                    .map(|()| copies)
-            };
-            for copies in parallel::on_host(&|| Ok(()), workers as usize, worker)? {
-                for ((sum, bytes), copy) in sums.iter().zip(copies) {
-                    // SAFETY: the span is that of a contiguous array, and the workers have ended.
-                    add_to(
-                        unsafe {
-                            std::slice::from_raw_parts_mut(
-                                pointer(bytes.start as isize),
-                                copy.as_ref().len(),
-                            )
-                        },
-                        copy.as_ref(),
-                        sum.dtype,
-                    )?;
-                }
-            }
-            Ok(())
-        };
+        let sums = if workers == 1 { Vec::new() } else { self.private_sums(spans) };
+        // SAFETY: the caller guarantees the arguments and their spans, and the log has the length
+        // that is needed.
+        let run = || unsafe { self.run_workers(kernel, launch, [blocks, workers], &sums) };
         let outcome = if work < 1000 * SMALL_TASK { run() } else { watched(poll, is_stopped, run) };
         self.reader.iter().try_for_each(|reader| reader.read(&log)).and(outcome)
+    }
+
+    /// Has each worker take pieces of the blocks until none are left, and then adds up their copies
+    /// of the `sums`.
+    ///
+    /// # Safety
+    /// - The conditions of [`HostKernel::run`] apply.
+    /// - Each sum's bytes must be those of its array, which is contiguous.
+    unsafe fn run_workers(
+        &self,
+        kernel: &HostKernel,
+        launch: HostLaunch,
+        [blocks, workers]: [u64; 2],
+        sums: &[(Sum, Range<u64>)],
+    ) -> Result<()> {
+        let (next, piece) = (AtomicU64::new(0), blocks.div_ceil(workers * PIECES_PER_CORE).max(1));
+        let copied = sums.iter().fold(0, |bits, (sum, _)| bits | 1 << sum.array);
+        let private_arrays = if workers == 1 { u64::MAX } else { copied };
+        let worker = |_| {
+            let (mut words, mut copies) = (launch.words.to_vec(), Vec::new());
+            for (sum, bytes) in sums {
+                let mut copy = HostBuffer::new((bytes.end - bytes.start) as usize)?;
+                words[sum.word] = copy.as_mut().as_mut_ptr().expose_provenance() as u64;
+                copies.push(copy);
+            }
+            let starts = std::iter::repeat_with(|| next.fetch_add(piece, Ordering::Relaxed));
+            let pieces = starts
+                .take_while(|&start| start < blocks)
+                .map(|start| start..blocks.min(start + piece));
+            let own = HostLaunch { words: &words, private_arrays, ..launch };
+            // SAFETY: the caller guarantees the launch, and each copy is as long as its array.
+            let outcome = unsafe { kernel.run(own, pieces) };
+            launch.is_stopped.fetch_or(outcome.is_err(), Ordering::Relaxed);
+            self.explain(outcome).map(|()| copies)
+        };
+        for copies in parallel::on_host(&|| Ok(()), workers as usize, worker)? {
+            for ((sum, bytes), copy) in sums.iter().zip(copies) {
+                let (start, len) = (pointer(bytes.start as isize), copy.as_ref().len());
+                // SAFETY: the caller guarantees the bytes, and the workers have ended.
+                let totals = unsafe { std::slice::from_raw_parts_mut(start, len) };
+                add_to(totals, copy.as_ref(), sum.dtype)?;
+            }
+        }
+        Ok(())
     }
 
     /// The arrays of which each core can have its own copy, and their bytes.

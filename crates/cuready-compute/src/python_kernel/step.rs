@@ -11,6 +11,7 @@ use cuready_jit::{ArgumentType, Target};
 use super::{PythonKernel, Span, check_sizes};
 use crate::bytes::{HostBuffer, Rope};
 use crate::error::bail;
+use crate::kernel::KernelLog;
 use crate::{Argument, Column, Field, Kernel, Launch, Module, Result};
 
 /// What a step's kernel is given, beyond what a [`Kernel`] records.
@@ -63,6 +64,10 @@ impl PythonKernel {
         // The sizes are not known until the launch, and a block of any size must then work.
         let texts = forms.iter().map(|form| form.lowered.ptx(described.sizes.is_some()));
         let module = Module::from_forms("Python", &texts.collect::<Vec<_>>())?;
+        let log = first.reader.clone().map(|reader| KernelLog {
+            words: reader.messages.log_len(),
+            read: Arc::new(move |log| reader.read(log)),
+        });
         let given = described.sizes.clone();
         let sizes = move |rows: usize, stage| {
             let usual = || {
@@ -71,13 +76,8 @@ impl PythonKernel {
             let sizes = given.as_ref().map_or_else(|| Ok(usual()), |given| given(rows, stage))?;
             check_sizes(&label, sizes).map(|()| sizes)
         };
-        let kernel = Kernel {
-            module,
-            name: first.entry_name.clone(),
-            log: first.reader.clone(),
-            ..described
-        }
-        .launch(sizes);
+        let kernel =
+            Kernel { module, name: first.entry_name.clone(), log, ..described }.launch(sizes);
         let (this, plain) = (self.clone(), kernel.clone());
         Ok(kernel.cpu(move |inputs| this.run_step(&types, &plain, inputs)))
     }

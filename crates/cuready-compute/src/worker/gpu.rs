@@ -331,7 +331,7 @@ impl Worker for GpuWorker<'_> {
         }
         let mut log = None;
         if let Some(reader) = &kernel.log {
-            let memory = self.allocate(8 * reader.messages.log_len())?;
+            let memory = self.allocate(8 * reader.words)?;
             // SAFETY: `in_use` keeps the allocation until the queue has been waited for.
             self.check(unsafe { self.queue.clear(memory.buffer()) })?;
             addresses.push(memory.buffer().address());
@@ -341,9 +341,9 @@ impl Worker for GpuWorker<'_> {
         // SAFETY: each address comes from `on_device` or `allocate`, which add to `in_use`.
         unsafe { self.run_stages(kernel, &loaded, rows, &addresses) }?;
         if let Some((reader, memory)) = log {
-            let mut words = vec![0; reader.messages.log_len()];
+            let mut words = vec![0; reader.words];
             self.read(&memory, bytemuck::cast_slice_mut(&mut words))?;
-            reader.read(&words)?;
+            (reader.read)(&words)?;
         }
         let results = buffers.split_off(buffers.len() - call.results.len());
         Ok(results.into_iter().map(ColumnData::Device).collect())
