@@ -71,12 +71,26 @@ _REFUSED: dict[type, str] = {
 # These are called while compiling, if their arguments are known then.
 _EVALUATED = (len, np.iinfo, np.finfo, np.dtype)
 _MAX_NESTING = 32
+_MAX_EXPONENT = 4096
 _UNKNOWN: Any = object()
 
 
 def _assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     names = (inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Name))
     return [name.id for name in names if not isinstance(name.ctx, ast.Load)]
+
+
+def _folded(operator: ast.AST, *operands: Any) -> Any:
+    """Python's own result for constant integers, such as `2**64 - 1`, where 64 bits would wrap."""
+    if any(type(operand) is not int for operand in operands):
+        return _UNKNOWN
+    if isinstance(operator, ast.Pow | ast.LShift) and operands[1] > _MAX_EXPONENT:
+        return _UNKNOWN
+    try:
+        # With objects, NumPy's function is Python's operator.
+        return getattr(np, _OPERATORS[type(operator)])(*operands, dtype=object)
+    except (ArithmeticError, AttributeError, ValueError):
+        return _UNKNOWN
 
 
 class FunctionWriter:
@@ -152,7 +166,7 @@ class FunctionWriter:
         return function.__globals__.get(name, vars(builtins).get(name, _UNKNOWN))
 
     def _known(self, node: ast.AST | None) -> Any:
-        """The value of a constant, a global or an attribute of one. Else it gives `_UNKNOWN`."""
+        """The value of a constant, a global or a part of one. Else it gives `_UNKNOWN`."""
         match node:
             case ast.Constant(value):
                 return value
@@ -165,6 +179,10 @@ class FunctionWriter:
                     fixed = {"shape": sizes, "size": math.prod(sizes), "ndim": len(sizes)}
                     return fixed.get(name, _UNKNOWN)
                 return _UNKNOWN if owner is _UNKNOWN else getattr(owner, name, _UNKNOWN)
+            case ast.UnaryOp(ast.USub() | ast.Invert() as operator, operand):
+                return _folded(operator, self._known(operand))
+            case ast.BinOp(left, operator, right) if type(value := self._known(right)) is int:
+                return _folded(operator, self._known(left), value)
             case ast.Subscript(table, key, ast.Load()):
                 table, key = self._known(table), self._known(key)
                 if isinstance(table, dict | enum.EnumMeta):
@@ -217,8 +235,6 @@ class FunctionWriter:
                 return self._add("Not", self._node(operand))
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self._node(operand)
-            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
-                return self._value(-number, ast.unparse(node))
             case ast.UnaryOp(operator, operand):
                 return self._call(_OPERATORS[type(operator)], self._node(operand))
             case ast.BinOp():
@@ -236,7 +252,7 @@ class FunctionWriter:
     def _operations(self, node: ast.expr) -> int:
         """`a + b + c`, as one step after another. A generated formula can have too many to nest."""
         steps = []
-        while isinstance(node, ast.BinOp):
+        while isinstance(node, ast.BinOp) and self._known(node) is _UNKNOWN:
             steps.append((_OPERATORS[type(node.op)], node.right))
             node = node.left
         result, parts = self._node(node), []

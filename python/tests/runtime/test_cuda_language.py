@@ -215,6 +215,20 @@ def test_a_generated_formula_can_be_long(tmp_path):
     same_as_python(load(path), np.array([0, 0.5]))
 
 
+def test_constants_are_pythons():
+    def kernel(out, n):
+        out[:] = 10**-3, (1 << 63) >> 3, (2**64 - 1) // 2**60, n**-2, -(2**63) // n
+
+    same_as_python(kernel, np.zeros(5), 4)
+
+
+def test_an_array_with_no_axes_is_a_number():
+    def kernel(out, total, index):
+        out[index] = max(total * 2, 1) + float(total) if total else 0
+
+    same_as_python(kernel, np.zeros(2), np.array(2.5), np.array(1))
+
+
 def test_views_of_arrays():
     def kernel(out, a, start):
         out[0] = a[-1, ::-1, 1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cuready import UsageError, cuda
+from cuready import Module, UsageError, cuda
 
 pytestmark = pytest.mark.usefixtures("default")
 FULL = 0xFFFFFFFF
@@ -274,3 +274,26 @@ def test_a_kernel_of_many_registers_still_gets_a_full_block(gpu, backend):
     kernel[1, 1024](many, np.arange(60.0))
     np.testing.assert_array_equal(many[:32], few[:32])
     assert many.all()
+
+
+def test_the_forms_for_kepler_give_the_same_results(backend):
+    if backend == "cpu":
+        pytest.skip("only a GPU runs PTX")
+
+    @cuda.jit("void(int64, CPointer(int64), CPointer(float64))")
+    def kepler(rows, x, out):
+        i = cuda.grid(1)
+        own = float(x[i])
+        for distance in (16, 8, 4, 2, 1):
+            own += cuda.shfl_down_sync(FULL, own, distance)
+        cuda.syncwarp()
+        odd = cuda.popc(cuda.ballot_sync(cuda.activemask(), x[i] % 2))
+        if cuda.laneid == 0:
+            cuda.atomic.add(out, 0, own)
+            cuda.atomic.add(out, 1, odd)
+        cuda.atomic.max(out[2:3].view(np.int64), 0, x[i] << 40)
+
+    ptx, _ = cuda.compile_ptx(kepler, *kepler.overloads)
+    assert ".target sm_30" in ptx and ".sync." not in ptx
+    out = Module(ptx.encode()).kernel("python_kepler", "x", {"out": float}, rows=3)(np.arange(512))
+    assert out[:2].tolist() == [130816, 256] and out[2:].view(np.int64).item() == 511 << 40

@@ -24,6 +24,7 @@ fn floating(dtype: DType) -> DType {
 impl Lowering<'_> {
     /// Converts a number as a store into an array does.
     pub(super) fn convert(&mut self, value: &Value, dtype: DType) -> Result<Value> {
+        let value = &self.as_item(value);
         match value {
             Value::Number(_) => {}
             Value::Complex(_) if dtype.is_complex() => {}
@@ -60,6 +61,7 @@ impl Lowering<'_> {
             operands.insert(0, Value::Fixed(Fixed::Builtin(name.to_owned())));
             return self.library("apply", &operands).expect("the library can apply a function");
         }
+        let operands: Vec<_> = operands.iter().map(|operand| self.as_item(operand)).collect();
         let result =
             match (&operands[..], Unary::named(name), Binary::named(name), Compare::named(name)) {
                 (&[Value::Number(a)], Some(op), ..) => self.unary(op, a).map(Value::Number),
@@ -139,6 +141,7 @@ impl Lowering<'_> {
             And | Or | Xor | Shl | Shr if has_float => return None,
             And | Or | Xor if joint == Bool => Bool,
             Shl | Shr => integer_type(&types[..1]),
+            Pow if !has_float && self.code.bounds(b).high < 0 => F64,
             Pow if types[0].is_float() && !types[1].is_float() => types[0],
             Div | Atan2 | CopySign if !has_float => F64,
             _ if has_float => joint,

@@ -120,7 +120,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn truth(&mut self, value: &Value) -> Result<Id> {
-        Ok(match value {
+        Ok(match &self.as_item(value) {
             Value::Number(id) => self.code.cast(*id, Bool),
             Value::Complex(parts) => {
                 let [real, imaginary] = parts.map(|part| self.code.cast(part, Bool));
@@ -133,8 +133,8 @@ impl Lowering<'_> {
     }
 
     /// A real number. `what` says what it is for.
-    pub(super) fn real(&self, value: &Value, what: &str) -> Result<Id> {
-        match *value {
+    pub(super) fn real(&mut self, value: &Value, what: &str) -> Result<Id> {
+        match self.as_item(value) {
             Value::Number(id) => Ok(id),
             _ => refuse!(self, "{what} must be a real number, not {}", self.type_of(value)),
         }
@@ -142,7 +142,7 @@ impl Lowering<'_> {
 
     /// An integer or a boolean, as an `I64`.
     pub(super) fn whole(&mut self, value: &Value, what: &str) -> Result<Id> {
-        match *value {
+        match self.as_item(value) {
             Value::Number(id) if !self.code.dtype(id).is_float() => Ok(self.code.cast(id, I64)),
             _ => refuse!(self, "{what} must be an integer, not {}", self.type_of(value)),
         }

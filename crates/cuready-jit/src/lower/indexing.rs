@@ -40,6 +40,14 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// An array with no axes, such as the result of a sum, stands for its one item.
+    pub(super) fn as_item(&mut self, value: &Value) -> Value {
+        match value {
+            Value::Array(array) if array.shape.is_empty() => self.load(array),
+            _ => value.clone(),
+        }
+    }
+
     fn part_address(&mut self, item: &Array<Id>, part: usize) -> Id {
         let address =
             self.code.with(Binary::Add, item.address, (part * item.dtype.part().size()) as i64);
