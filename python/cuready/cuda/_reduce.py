@@ -35,7 +35,8 @@ def _kernel_for(combine: Callable[[Any, Any], Any]) -> Dispatcher:
         if thread == 0:
             totals[cuda.blockIdx.x] = partial[0] if start is None else combine(partial[0], start)
 
-    return jit(reduction)
+    kernel: Dispatcher = jit(reduction)
+    return kernel
 
 
 class Reduce:
