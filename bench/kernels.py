@@ -81,9 +81,10 @@ def launch_us(cuda: Any) -> float:
     return 1e3 * median_ms(lambda: kernel[1, 256](a, b, c), cuda.synchronize, 2000)
 
 
-def time_kernel(cuda: Any, case: Any, count: int) -> tuple[float, float, Any]:
+def time_kernel(cuda: Any, case: Any, resident: list[Any], count: int) -> tuple[float, float, Any]:
     """The median time and that of the first call, in ms, and the first call's result."""
-    given = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in case.arguments]
+    given = [cuda.as_cuda_array(a) if hasattr(a, "copy_to_host") else a for a in resident]
+    given[0].copy_to_device(case.arguments[0])
     cuda.synchronize()
     start = time.perf_counter()
     launch = partial(cuda.jit(case.kernel)[case.sizes], *given)
@@ -127,13 +128,15 @@ def main() -> None:
     print(f"{'':16}{'cuready':>20}{'Numba':>20}{'ratio':>8}")
     for make in (make for make in CASES if make.__name__ in options.names or not options.names):
         case = make(cuda, numba, options.scale)
-        ours, our_first, result = time_kernel(cuda, case, 1 if options.cpu else 20)
+        # Both get the same memory, since the speed of atomics depends on where their array lies.
+        resident = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in case.arguments]
+        ours, our_first, result = time_kernel(cuda, case, resident, 1 if options.cpu else 20)
         row = f"{make.__name__:16}{ours:10.3f} ({our_first:7.1f})"
         if case.parallel or not options.cpu:
             theirs, their_first, wanted = (
                 time_parallel(numba, case)
                 if options.cpu
-                else time_kernel(numba.cuda, make(numba.cuda, numba, options.scale), 20)
+                else time_kernel(numba.cuda, make(numba.cuda, numba, options.scale), resident, 20)
             )
             wrong = np.mean(~(np.abs(result - wanted) <= case.tolerance * np.abs(wanted).max()))
             # A fused product can move a point of the Mandelbrot set's edge.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{Advice, MmapMut};
 
@@ -113,8 +114,15 @@ pub struct HostBuffer {
 enum Storage {
     Heap(Vec<u64>),
     /// A large buffer uses huge pages, because faulting small pages in costs more than filling
-    /// them.
-    HugePages(MmapMut),
+    /// them. It starts at this offset.
+    HugePages(MmapMut, usize),
+}
+
+/// A different offset for each large buffer. If all began on a huge page, the same item of each would
+/// have the same low address bits, and Intel's processors make a load wait for any such store.
+fn next_offset() -> usize {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    COUNT.fetch_add(1, Ordering::Relaxed) % 16 * (4096 + 256)
 }
 
 impl HostBuffer {
@@ -123,9 +131,13 @@ impl HostBuffer {
             if len < 2 * HUGE_PAGE {
                 return bytemuck::try_zeroed_vec(len.div_ceil(8)).ok().map(Storage::Heap);
             }
-            let pages = MmapMut::map_anon(len.checked_next_multiple_of(HUGE_PAGE)?).ok()?;
-            let _ = pages.advise(Advice::HugePage);
-            Some(Storage::HugePages(pages))
+            let (offset, whole) = (next_offset(), len.checked_next_multiple_of(HUGE_PAGE)?);
+            let pages =
+                MmapMut::map_anon(len.checked_add(offset)?.checked_next_multiple_of(HUGE_PAGE)?)
+                    .ok()?;
+            // What the offset pushes beyond this stays in small pages, so it takes no more memory.
+            let _ = pages.advise_range(Advice::HugePage, 0, whole);
+            Some(Storage::HugePages(pages, offset))
         })?;
         Ok(Self { storage, len })
     }
@@ -135,7 +147,7 @@ impl AsRef<[u8]> for HostBuffer {
     fn as_ref(&self) -> &[u8] {
         match &self.storage {
             Storage::Heap(words) => &bytemuck::cast_slice(words)[..self.len],
-            Storage::HugePages(pages) => &pages[..self.len],
+            Storage::HugePages(pages, offset) => &pages[*offset..][..self.len],
         }
     }
 }
@@ -144,7 +156,7 @@ impl AsMut<[u8]> for HostBuffer {
     fn as_mut(&mut self) -> &mut [u8] {
         match &mut self.storage {
             Storage::Heap(words) => &mut bytemuck::cast_slice_mut(words)[..self.len],
-            Storage::HugePages(pages) => &mut pages[..self.len],
+            Storage::HugePages(pages, offset) => &mut pages[*offset..][..self.len],
         }
     }
 }
