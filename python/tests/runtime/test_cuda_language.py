@@ -66,6 +66,13 @@ def test_a_constant_divides_exactly(divisor):
         np.testing.assert_array_equal(each(lambda x: x % divisor, np.int64, a), a % divisor)
 
 
+def test_an_integer_keeps_its_sign_when_it_is_widened_shifted_and_added():
+    a, b = pairs(np.int64, np.int64)
+    for narrow, wide in ((np.uint32, np.int64), (np.int32, np.uint64)):
+        got = each(lambda x, y: wide(y) + (wide(narrow(x)) << 11), wide, a, b)  # noqa: B023
+        np.testing.assert_array_equal(got, b.astype(wide) + (a.astype(narrow).astype(wide) << 11))
+
+
 def test_signed_and_unsigned_compare_exactly():
     a, b = pairs(np.int64, np.uint64)
     for relation in (operator.lt, operator.eq, operator.ge):

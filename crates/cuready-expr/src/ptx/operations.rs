@@ -45,12 +45,15 @@ pub fn cast(a: Register, to: DType) -> Register {
         (_, Bool) => emit!(code, to, "setp.ne", suffix(from); "{a}, 0"),
         (Bool, F32 | F64) => cast(cast(a, I32), to),
         (Bool, _) => emit!(code, to, "selp", name; "1, 0, {a}"),
-        (I32, I32) | (I64 | U64, I64 | U64) => emit!(code, to, "mov", bits(to); "{a}"),
+        (I32 | U32, I32 | U32) | (I64 | U64, I64 | U64) => emit!(code, to, "mov", bits(to); "{a}"),
         (_, U8 | U16) => emit!(code, to, "and.b32"; "{a}, {}", (1 << (to.size() * 8)) - 1),
         (_, I8 | I16) => emit!(code, to, "bfe.s32"; "{a}, 0, {}", to.size() * 8),
-        (F32, F64) | (I32 | I64 | U32 | U64, I32 | I64 | U32 | U64) => {
-            emit!(code, to, "cvt", name, suffix(from); "{a}")
-        }
+        // These are the forms that nvcc writes. NVIDIA's assembler can extend the sign for a mixed
+        // one such as `cvt.s64.u32`, when it fuses that with a shift and a sum.
+        (I32, I64 | U64) => emit!(code, to, "cvt.s64.s32"; "{a}"),
+        (U32, I64 | U64) => emit!(code, to, "cvt.u64.u32"; "{a}"),
+        (I64 | U64, I32 | U32) => emit!(code, to, "cvt.u32.u64"; "{a}"),
+        (F32, F64) => emit!(code, to, "cvt.f64.f32"; "{a}"),
         (I32 | I64 | U32 | U64 | F32 | F64, F32 | F64) => {
             emit!(code, to, "cvt.rn", name, suffix(from); "{a}")
         }
