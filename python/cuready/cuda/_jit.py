@@ -84,9 +84,19 @@ class Dispatcher(Decorated):
         return self[(ntasks + threads - 1) // threads, threads, stream, sharedmem]
 
     def _launch(self, sizes: tuple[Any, ...], *arguments: Any) -> None:
+        try:
+            if self._program.global_arrays or self._native.launch(sizes, arguments, None) is None:
+                self._convert_and_launch(sizes, arguments)
+        except CompileError:
+            # In a notebook, the user may now define what was missing and launch it again.
+            if "_source" in vars(self):
+                for name in ("_program", "_native"):
+                    vars(self).pop(name, None)
+                self._globals_on = {}
+            raise
+
+    def _convert_and_launch(self, sizes: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
         constants = self._program.global_arrays
-        if not constants and self._native.launch(sizes, arguments, None) is not None:
-            return
         on_device = (array for array in constants if not isinstance(array, np.ndarray))
         default = next((a.device for a in on_device if isinstance(a, ndarray)), current_runtime())
         converted = Converted(self._program.name, arguments, default)

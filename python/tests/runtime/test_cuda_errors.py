@@ -60,6 +60,22 @@ def test_an_error_in_a_device_function_shows_its_callers():
         cuda.compile_ptx(outer, "void(int8[:])")
 
 
+def test_a_missing_function_can_be_defined_after_the_error():
+    @cuda.jit
+    def kernel(a):
+        a[0] = later()
+
+    a = xp.zeros(1, device=Runtime("cpu"))
+    with pytest.raises(cuda.CompileError, match="later is not defined"):
+        kernel[1, 1](a)
+
+    def later():
+        return 7
+
+    kernel[1, 1](a)
+    assert a[0] == 7
+
+
 def store(a, index):
     if cuda.grid(1) == 37:
         a[1, index] = 1
